@@ -1,0 +1,36 @@
+cmake_minimum_required(VERSION 3.22)
+project(isobit VERSION 0.1.0 LANGUAGES CXX)
+
+option(ISOBIT_TESTS "Build the tests" ON)
+option(ISOBIT_CORE_ONLY "Build only the layers that need nothing but the standard library" OFF)
+option(ISOBIT_FUZZ "Build the fuzz targets, with ASan and UBSan (clang only)" OFF)
+option(ISOBIT_WERROR "Treat warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+# A contracted multiply and add rounds once where the numerics round twice.
+add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow
+                    -Wno-missing-field-initializers)
+if(ISOBIT_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(ISOBIT_FUZZ)
+  add_compile_options(-g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+include(cmake/refuse_unsafe_math.cmake)
+include(cmake/layer.cmake)
+add_subdirectory(src)
+
+if(ISOBIT_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,19 @@
+# isobit_layer(FOLDER [USES layer...] [LINKS library...]) makes the library isobit_<folder's name>
+# from the sources directly in src/FOLDER.
+function(isobit_layer folder)
+  cmake_parse_arguments(ARG "" "" "USES;LINKS" ${ARGN})
+  get_filename_component(name ${folder} NAME)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  list(TRANSFORM ARG_USES PREPEND isobit_)
+  if(sources)
+    add_library(isobit_${name} STATIC ${sources})
+    set(scope PUBLIC)
+  else()
+    add_library(isobit_${name} INTERFACE)
+    set(scope INTERFACE)
+  endif()
+  target_include_directories(isobit_${name} ${scope} ${PROJECT_SOURCE_DIR}/include
+                             ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(isobit_${name} ${scope} ${ARG_USES} ${ARG_LINKS})
+endfunction()

@@ -1,0 +1,124 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "isobit/error.h"
+#include "isobit/options.h"
+#include "isobit/token.h"
+
+namespace isobit {
+
+namespace gguf {
+class File;
+}
+class Scheduler;
+struct Sequence;
+
+// Restricts which tokens may come next, as a grammar does.
+class TokenMask {
+ public:
+  virtual ~TokenMask() = default;
+  // Sets the logits of the tokens that may not follow `generated` to -infinity.
+  virtual void apply(std::span<const Token> generated, std::span<float> logits) = 0;
+};
+
+// One generated token, with the raw logits it was drawn from. They last until the callback returns.
+struct Drawn {
+  int index;
+  Token token;
+  std::span<const float> logits;
+};
+
+struct Request {
+  std::vector<Token> prompt;
+  int max_tokens = -1;  // -1: until an end token or the end of the context
+  SamplingOptions sampling;
+  std::vector<Token> end_tokens;
+  // If not empty, exactly these are generated, at prefill speed; end tokens do not stop them.
+  std::vector<Token> forced;
+  TokenMask* mask = nullptr;
+  // Sees every token, an end token too. Returning false finishes with `stop`. If it throws, the
+  // request finishes with `error`.
+  std::function<bool(const Drawn&)> on_token;
+  // Asked before each step.
+  std::function<bool()> cancelled;
+};
+
+enum class FinishReason { stop, length, cancelled, error };
+
+struct Result {
+  std::vector<Token> tokens;         // an end token included
+  std::vector<uint64_t> row_hashes;  // one for each token
+  FinishReason finish_reason = FinishReason::length;
+  std::string error;      // the cause, when finish_reason is `error`
+  int reused_tokens = 0;  // prompt tokens whose state the session already held
+  double prefill_s = 0;   // until the first token
+  double decode_s = 0;    // from the first token to the last
+};
+
+// One sequence and its attention state, which it keeps between requests: a prompt that continues
+// the last one computes only what is new. A session must not outlive its engine.
+class Session {
+ public:
+  Session(Session&& other) noexcept;
+  Session& operator=(Session&& other) noexcept;
+  ~Session();
+
+  // Queues a request for Engine::step. Throws if it is invalid, before any work.
+  void submit(Request request);
+  bool busy() const;
+  const Result& result() const;
+
+  // Submits, and steps the engine until this request is done. Throws if it ends in an error.
+  Result generate(Request request);
+
+  // A new session that shares this one's state until either moves on.
+  Session fork() const;
+
+ private:
+  friend class Engine;
+  Session(Scheduler* scheduler, Sequence* sequence) : scheduler_(scheduler), sequence_(sequence) {}
+
+  Scheduler* scheduler_;
+  Sequence* sequence_;
+};
+
+struct EngineInfo {
+  std::string family;
+  std::string backend;  // as chosen, never "auto"
+  std::string device;   // for people, such as "avx2, 8 threads"
+  bool exact = true;    // whether the backend gives the reference's bytes
+  int vocabulary = 0;
+  int context = 0;  // as allocated
+  int trained_context = 0;
+  FunctionOptions function;
+};
+
+// A model loaded on a backend: token ids in, token ids out. Use it from one thread at a time.
+class Engine {
+ public:
+  Engine(const std::filesystem::path& gguf_path, const EngineOptions& options);
+  Engine(std::shared_ptr<const gguf::File> file, const EngineOptions& options);
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+  ~Engine();
+
+  const EngineInfo& info() const { return info_; }
+  Session open_session();
+
+  // Advances the busy sessions by one batch. Returns false if there were none.
+  bool step();
+
+ private:
+  std::shared_ptr<const gguf::File> file_;
+  EngineInfo info_;
+  std::unique_ptr<Scheduler> scheduler_;
+};
+
+}  // namespace isobit

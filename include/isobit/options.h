@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "isobit/token.h"
+
+namespace isobit {
+
+// Changes whenever any logit bit or sampled token does. See docs/numerics.md.
+inline constexpr int kNumericsVersion = 1;
+
+enum class ActivationWidth { int8, int16 };
+
+// Options that are part of the function: they change the logits, and are in the fingerprint.
+struct FunctionOptions {
+  ActivationWidth activations = ActivationWidth::int8;
+};
+
+// Options that decide how the work is done. None changes a bit of the result.
+struct ScheduleOptions {
+  std::string backend = "auto";
+  std::string isa = "auto";
+  int threads = 0;    // 0: as many as affinity and the cgroup's quota allow
+  int chunk = 512;    // most tokens in one step
+  int context = 0;    // most tokens in one sequence; 0: the model's own limit
+  int sequences = 1;  // most sessions open at once
+};
+
+struct EngineOptions {
+  FunctionOptions function;
+  ScheduleOptions schedule;
+};
+
+// Applied in this order: bias, penalties, mask, top-k, top-p, min-p, temperature.
+struct SamplingOptions {
+  std::map<Token, float> logit_bias;  // -infinity bans a token
+  float repeat_penalty = 1;           // over the last repeat_last_n tokens, the prompt's too
+  int repeat_last_n = 64;             // -1: all of them
+  float frequency_penalty = 0;        // this and presence_penalty count generated tokens only
+  float presence_penalty = 0;
+  int top_k = 40;  // 0: off
+  float top_p = 0.95f;
+  float min_p = 0.05f;
+  float temperature = 0.8f;  // 0: the most likely token
+  uint64_t seed = 0;
+  uint32_t choice = 0;  // tells apart several replies drawn with one seed
+};
+
+}  // namespace isobit

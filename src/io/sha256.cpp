@@ -1,0 +1,35 @@
+#include "io/sha256.h"
+
+#include <openssl/evp.h>
+
+#include <array>
+#include <iomanip>
+
+#include "base/fail.h"
+
+namespace isobit {
+
+Sha256::Sha256() : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
+  if (!context_ || EVP_DigestInit_ex(context_.get(), EVP_sha256(), nullptr) != 1) {
+    fail("OpenSSL offers no SHA-256");
+  }
+}
+
+Sha256& Sha256::add(Bytes bytes) {
+  EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size());
+  return *this;
+}
+
+Sha256& Sha256::add(std::string_view text) {
+  return add(Bytes(reinterpret_cast<const uint8_t*>(text.data()), text.size()));
+}
+
+std::string Sha256::finish() {
+  std::array<uint8_t, 32> hash{};
+  EVP_DigestFinal_ex(context_.get(), hash.data(), nullptr);
+  std::ostringstream hex;
+  for (const int byte : hash) hex << std::hex << std::setw(2) << std::setfill('0') << byte;
+  return hex.str();
+}
+
+}  // namespace isobit

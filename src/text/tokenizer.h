@@ -1,0 +1,52 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "isobit/token.h"
+
+namespace isobit {
+
+namespace gguf {
+class Metadata;
+}
+
+// A stretch of a prompt. Special tokens are recognised only where `trusted` is set: in a
+// template's own words, never in a user's.
+struct TextSpan {
+  std::string text;
+  bool trusted;
+};
+
+// Turns text into ids and back, by the vocabulary in a GGUF file's metadata.
+class Tokenizer {
+ public:
+  // Throws, naming the key, if the vocabulary is inconsistent or of an unknown kind.
+  explicit Tokenizer(const gguf::Metadata& metadata);
+  ~Tokenizer();
+
+  int size() const;
+
+  // Adds no BOS. Where one span meets the next makes no difference to ordinary text.
+  std::vector<Token> encode(std::span<const TextSpan> spans) const;
+  // As one trusted span.
+  std::vector<Token> encode(std::string_view text) const;
+  // Puts BOS first, if the vocabulary asks for one and it is not there yet.
+  std::vector<Token> with_bos(std::vector<Token> tokens) const;
+
+  // The bytes that a token adds to a reply: none for a control token.
+  std::string_view piece(Token token) const;
+  // A token as the vocabulary spells it, such as "<|im_end|>".
+  std::string_view spelling(Token token) const;
+
+  std::optional<Token> bos() const;
+  std::optional<Token> eos() const;
+  // Every token that ends a reply.
+  const std::vector<Token>& end_tokens() const;
+};
+
+}  // namespace isobit

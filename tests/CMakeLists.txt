@@ -1,0 +1,39 @@
+# tests/LAYER/*_test.cpp make the program LAYER_tests; tests/LAYER/NAME_fuzz.cpp makes NAME_fuzz.
+find_package(GTest REQUIRED)
+
+# Tests spend their time in the product, so they compile with little optimization.
+add_compile_options(-O0)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(test_support STATIC ${support_sources})
+target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(test_support PUBLIC isobit_gguf GTest::gtest)
+target_compile_definitions(test_support PRIVATE ISOBIT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_compile_options(test_support PRIVATE -O2)
+
+foreach(layer base numerics formats gguf graph backends models runtime io text jinja chat generation
+              fidelity store cli)
+  if(NOT TARGET isobit_${layer})
+    continue()
+  endif()
+  file(GLOB sources CONFIGURE_DEPENDS ${layer}/*.cpp)
+  set(fuzzers ${sources})
+  list(FILTER fuzzers INCLUDE REGEX "_fuzz\\.cpp$")
+  list(FILTER sources EXCLUDE REGEX "_fuzz\\.cpp$")
+  if(sources)
+    add_executable(${layer}_tests ${sources})
+    target_link_libraries(${layer}_tests PRIVATE isobit_${layer} test_support GTest::gtest_main)
+    add_test(NAME ${layer} COMMAND ${layer}_tests --gtest_brief=1)
+  endif()
+  foreach(source ${fuzzers})
+    get_filename_component(name ${source} NAME_WE)
+    if(ISOBIT_FUZZ)
+      add_executable(${name} ${source})
+      target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+    else()
+      # Compiled in every build, so that a fuzz target cannot rot.
+      add_library(${name} OBJECT ${source})
+    endif()
+    target_link_libraries(${name} PRIVATE isobit_${layer} test_support)
+  endforeach()
+endforeach()

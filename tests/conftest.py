@@ -1,0 +1,58 @@
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+class Program:
+    """Runs the built program with a model store of its own."""
+
+    def __init__(self, path, home):
+        self.path = path
+        self.env = {**os.environ, "ISOBIT_HOME": str(home)}
+
+    def __call__(self, *args, status=0, input=b"", env=None):
+        """Returns the finished process, with text outputs, once its exit status is checked."""
+        done = subprocess.run(
+            [self.path, *map(str, args)],
+            input=input.encode() if isinstance(input, str) else input,
+            capture_output=True,
+            env={**self.env, **(env or {})},
+        )
+        done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode(errors="replace")
+        assert done.returncode == status, done.stderr
+        return done
+
+
+@pytest.fixture(scope="session")
+def isobit(tmp_path_factory):
+    path = Path(os.environ.get("ISOBIT_PROGRAM", ROOT / "build" / "isobit"))
+    return Program(path, tmp_path_factory.mktemp("home"))
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    """Finds a public test file, or skips."""
+
+    def find(relative):
+        path = Path(os.environ.get("ISOBIT_TEST_DATA", ROOT.parent / "shared" / "data")) / relative
+        if not path.exists():
+            pytest.skip(f"no {relative}: set ISOBIT_TEST_DATA")
+        return path
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def llama_cpp():
+    """Finds a file in the built llama.cpp source tree that LLAMA_CPP names, or skips."""
+
+    def find(relative):
+        if "LLAMA_CPP" not in os.environ:
+            pytest.skip("set LLAMA_CPP to a built llama.cpp source tree")
+        return Path(os.environ["LLAMA_CPP"]) / relative
+
+    return find
