@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "text/stop_matcher.h"
+#include "text/tokenizer.h"
+#include "text/utf8_stream.h"
+
+namespace isobit {
+
+// Turns a reply's tokens into text as they come. Every chunk is valid UTF-8, and the chunks join to
+// the same text however the bytes were cut into tokens.
+class ReplyStream {
+ public:
+  // `starts_text` drops the space that SentencePiece puts before a text's first word: set it for a
+  // chat reply, not for the continuation of a raw prompt. Throws if a stop is empty or not UTF-8.
+  ReplyStream(const Tokenizer& tokenizer, std::vector<std::string> stops, bool starts_text);
+
+  // The text that is now safe to show. Once stopped, nothing.
+  std::string push(Token token);
+  // The text held back, with U+FFFD for a character that the last token left unfinished.
+  std::string finish();
+  // Whether a stop string was met. The text ends just before it.
+  bool stopped() const { return stops_.stopped(); }
+
+ private:
+  const Tokenizer* tokenizer_;
+  bool drops_space_;
+  Utf8Stream characters_;
+  StopMatcher stops_;
+};
+
+}  // namespace isobit
