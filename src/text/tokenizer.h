@@ -22,31 +22,42 @@ struct TextSpan {
   bool trusted;
 };
 
-// Turns text into ids and back, by the vocabulary in a GGUF file's metadata.
+// Turns text into ids and back, by the vocabulary in a GGUF file's metadata. It points into the
+// file, which must outlive it. Any number of threads may use it at once.
 class Tokenizer {
  public:
   // Throws, naming the key, if the vocabulary is inconsistent or of an unknown kind.
   explicit Tokenizer(const gguf::Metadata& metadata);
+  Tokenizer(Tokenizer&& other) noexcept;
   ~Tokenizer();
 
   int size() const;
 
-  // Adds no BOS. Where one span meets the next makes no difference to ordinary text.
+  // Adds no BOS. Where one span meets the next makes no difference to ordinary text. Throws
+  // unless the spans join to valid UTF-8.
   std::vector<Token> encode(std::span<const TextSpan> spans) const;
   // As one trusted span.
   std::vector<Token> encode(std::string_view text) const;
   // Puts BOS first, if the vocabulary asks for one and it is not there yet.
   std::vector<Token> with_bos(std::vector<Token> tokens) const;
 
-  // The bytes that a token adds to a reply: none for a control token.
+  // The bytes that a token adds to a reply: none for a control token. This and spelling()
+  // throw if there is no such token.
   std::string_view piece(Token token) const;
   // A token as the vocabulary spells it, such as "<|im_end|>".
   std::string_view spelling(Token token) const;
+
+  // Whether encoding puts a space before the text, as SentencePiece does.
+  bool adds_space_prefix() const;
 
   std::optional<Token> bos() const;
   std::optional<Token> eos() const;
   // Every token that ends a reply.
   const std::vector<Token>& end_tokens() const;
+
+ private:
+  struct Tables;
+  std::unique_ptr<const Tables> tables_;
 };
 
 }  // namespace isobit

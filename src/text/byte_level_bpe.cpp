@@ -1,0 +1,199 @@
+// GPT-2's scheme: words are cut out by patterns, and their bytes merged by a ranked list of pairs.
+
+#include <array>
+
+#include "base/fail.h"
+#include "text/merger.h"
+#include "text/pre_tokenizer.h"
+#include "text/subword_model.h"
+#include "text/unicode.h"
+
+namespace isobit {
+namespace {
+
+constexpr std::string_view kMergesKey = "tokenizer.ggml.merges";
+constexpr std::string_view kPreKey = "tokenizer.ggml.pre";
+
+// A vocabulary spells each byte as a visible character: itself in Latin-1 if that is visible, and
+// otherwise the next from U+0100 on.
+class ByteAlphabet {
+ public:
+  ByteAlphabet() {
+    bytes_.fill(-1);
+    int next = 0x100;
+    for (int byte = 0; byte < 256; ++byte) {
+      const bool visible = (byte > 0x20 && byte < 0x7f) || (byte > 0xa0 && byte != 0xad);
+      const int code = visible ? byte : next++;
+      bytes_[code] = byte;
+      if (code >= 0x80) letters_[byte] += static_cast<char>(0xc0 | code >> 6);
+      letters_[byte] += static_cast<char>(code < 0x80 ? code : 0x80 | (code & 0x3f));
+    }
+  }
+
+  std::string spell(std::string_view bytes) const {
+    std::string spelling;
+    for (const unsigned char byte : bytes) spelling += letters_[byte];
+    return spelling;
+  }
+
+  // A spelling with other characters in it stands for itself.
+  std::string read(std::string_view spelling) const {
+    std::string bytes;
+    for (size_t at = 0; at < spelling.size(); ++at) {
+      int code = static_cast<unsigned char>(spelling[at]);
+      if (code >= 0x80) {
+        if (code < 0xc2 || code > 0xc5 || ++at == spelling.size()) return std::string(spelling);
+        code = (code & 0x1f) << 6 | (spelling[at] & 0x3f);
+      }
+      if (bytes_[code] < 0) return std::string(spelling);
+      bytes += static_cast<char>(bytes_[code]);
+    }
+    return bytes;
+  }
+
+ private:
+  std::array<std::string, 256> letters_;
+  std::array<int, 0x180> bytes_{};  // by code point; -1 outside the alphabet
+};
+
+// The ranked pairs, by their ids.
+class MergeTable {
+ public:
+  MergeTable(const std::vector<std::string_view>& merges, const Vocabulary& vocabulary)
+      : index_(merges.size()) {
+    rules_.reserve(merges.size());
+    std::string joined;
+    for (size_t item = 0; item < merges.size(); ++item) {
+      const std::string_view merge = merges[item];
+      const auto id_of = [&](std::string_view spelling) {
+        const Token token = vocabulary.find(spelling);
+        if (token == kNoToken) {
+          fail("key ", quote(kMergesKey), ": item ", item, ", ", quote(merge),
+               ": expected a token of the vocabulary, found ", quote(spelling));
+        }
+        return token;
+      };
+      const size_t space = merge.find(' ', 1);
+      if (space == std::string_view::npos) {
+        fail("key ", quote(kMergesKey), ": item ", item,
+             ": expected two tokens with a space between, found ", quote(merge));
+      }
+      const std::string_view left = merge.substr(0, space);
+      const std::string_view right = merge.substr(space + 1);
+      const Rule rule = {id_of(left), id_of(right), id_of(joined.assign(left).append(right))};
+      if (vocabulary.is_text(rule.joined)) add(rule);
+    }
+  }
+
+  std::optional<Merge> find(Token left, Token right) const {
+    const int32_t rank = index_.find(hash_of(left, right), IsPair{rules_, left, right});
+    if (rank == FlatIndex::kAbsent) return std::nullopt;
+    // Exact, since an array has fewer than 2^24 items.
+    return Merge{static_cast<float>(rank), rules_[rank].joined};
+  }
+
+ private:
+  struct Rule {
+    Token left;
+    Token right;
+    Token joined;
+  };
+  struct IsPair {
+    const std::vector<Rule>& rules;
+    Token left;
+    Token right;
+
+    bool operator()(int32_t rank) const {
+      return rules[rank].left == left && rules[rank].right == right;
+    }
+  };
+
+  static uint64_t hash_of(uint64_t left, uint64_t right) { return left << 24 | right; }
+
+  // A pair that is listed twice has its later rank, as in Hugging Face's tokenizers.
+  void add(const Rule& rule) {
+    index_.slot(hash_of(rule.left, rule.right), IsPair{rules_, rule.left, rule.right}) =
+        static_cast<int32_t>(rules_.size());
+    rules_.push_back(rule);
+  }
+
+  std::vector<Rule> rules_;
+  FlatIndex index_;
+};
+
+PreTokenizer read_pre_tokenizer(const gguf::Metadata& metadata) {
+  const std::string_view name = metadata.text(kPreKey);
+  return with_context("key " + quote(kPreKey), [&] { return PreTokenizer(name); });
+}
+
+class ByteLevelBpe final : public SubwordModel {
+ public:
+  ByteLevelBpe(const gguf::Metadata& metadata, const Vocabulary& vocabulary)
+      : vocabulary_(vocabulary),
+        pre_tokenizer_(read_pre_tokenizer(metadata)),
+        merges_(metadata.texts(kMergesKey), vocabulary) {
+    for (int byte = 0; byte < 256; ++byte) {
+      byte_tokens_[byte] = find_word(std::string(1, static_cast<char>(byte)));
+    }
+  }
+
+  std::string_view prefix(std::string_view /*text*/, bool /*starts_prompt*/) const override {
+    return {};
+  }
+
+  std::string normalize(std::string_view text) const override {
+    return pre_tokenizer_.steps().nfc ? to_nfc(text) : std::string(text);
+  }
+
+  void encode(std::string_view text, std::vector<Token>& tokens) const override {
+    Merger merger;
+    std::vector<Symbol> symbols;
+    for (const std::string_view word : pre_tokenizer_.split(text)) {
+      const Token whole = pre_tokenizer_.steps().ignore_merges ? find_word(word) : kNoToken;
+      if (whole != kNoToken) {
+        tokens.push_back(whole);
+        continue;
+      }
+      symbols.clear();
+      for (int32_t at = 0; at < std::ssize(word); ++at) {
+        const Token token = byte_tokens_[static_cast<unsigned char>(word[at])];
+        // SmolLM2 has no token for some bytes, and its own tokenizer leaves them out.
+        if (token != kNoToken) symbols.push_back({token, at, at + 1});
+      }
+      merger.merge(symbols, [this](const Symbol& left, const Symbol& right) {
+        return merges_.find(left.token, right.token);
+      });
+      for (const Symbol& symbol : symbols) tokens.push_back(symbol.token);
+    }
+  }
+
+  std::string decode(Token token) const override {
+    const std::string_view spelling = vocabulary_.spelling(token);
+    // Added tokens are stored as plain text.
+    return vocabulary_.kind(token) == TokenKind::normal ? alphabet_.read(spelling)
+                                                        : std::string(spelling);
+  }
+
+  bool adds_bos_by_default() const override { return pre_tokenizer_.adds_bos(); }
+
+ private:
+  Token find_word(std::string_view bytes) const {
+    const Token token = vocabulary_.find(alphabet_.spell(bytes));
+    return vocabulary_.is_text(token) ? token : kNoToken;
+  }
+
+  const Vocabulary& vocabulary_;
+  PreTokenizer pre_tokenizer_;
+  MergeTable merges_;
+  ByteAlphabet alphabet_;
+  std::array<Token, 256> byte_tokens_{};
+};
+
+}  // namespace
+
+std::unique_ptr<SubwordModel> load_byte_level_bpe(const gguf::Metadata& metadata,
+                                                  const Vocabulary& vocabulary) {
+  return std::make_unique<ByteLevelBpe>(metadata, vocabulary);
+}
+
+}  // namespace isobit

@@ -1,0 +1,142 @@
+// SentencePiece's BPE: characters are merged into the tokens with the highest scores, and a
+// character that has no token is spelled in bytes.
+
+#include <array>
+#include <charconv>
+#include <cmath>
+
+#include "base/fail.h"
+#include "text/keys.h"
+#include "text/merger.h"
+#include "text/subword_model.h"
+#include "text/unicode.h"
+
+namespace isobit {
+namespace {
+
+constexpr std::string_view kScoresKey = "tokenizer.ggml.scores";
+constexpr std::string_view kSpaceSign = "▁";
+
+// Which stretches of text between special tokens get a space before them.
+enum class SpacePrefix { none, every, every_unspaced, first_unspaced };
+
+SpacePrefix read_space_prefix(const gguf::Metadata& metadata) {
+  if (!metadata.flag("tokenizer.ggml.add_space_prefix", true)) return SpacePrefix::none;
+  if (!metadata.has(kPrependSchemeKey)) return SpacePrefix::every;
+  const std::string_view scheme = metadata.text(kPrependSchemeKey);
+  if (scheme == "always") return SpacePrefix::every_unspaced;
+  if (scheme == "first") return SpacePrefix::first_unspaced;
+  fail("key ", quote(kPrependSchemeKey), ": expected 'first' or 'always', found ", quote(scheme));
+}
+
+std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {
+  std::string replaced;
+  for (size_t at = text.find(from); at != std::string_view::npos; at = text.find(from)) {
+    replaced.append(text.substr(0, at)).append(to);
+    text.remove_prefix(at + from.size());
+  }
+  return replaced.append(text);
+}
+
+class SentencePiece final : public SubwordModel {
+ public:
+  SentencePiece(const gguf::Metadata& metadata, const Vocabulary& vocabulary)
+      : vocabulary_(vocabulary),
+        scores_(metadata.reals(kScoresKey)),
+        space_prefix_(read_space_prefix(metadata)) {
+    vocabulary.check_count(kScoresKey, scores_.size());
+    byte_tokens_.fill(kNoToken);
+    for (Token token = 0; token < vocabulary.size(); ++token) {
+      if (std::isnan(scores_[token])) {
+        fail("key ", quote(kScoresKey), ": token ", token, ": expected a number, found NaN");
+      }
+      if (vocabulary.kind(token) == TokenKind::byte) byte_tokens_[byte_of(token)] = token;
+    }
+  }
+
+  std::string_view prefix(std::string_view text, bool starts_prompt) const override {
+    if (space_prefix_ == SpacePrefix::every) return " ";
+    if (text.starts_with(' ') || text.starts_with(kSpaceSign)) return {};
+    if (space_prefix_ == SpacePrefix::every_unspaced) return " ";
+    return space_prefix_ == SpacePrefix::first_unspaced && starts_prompt ? " " : "";
+  }
+
+  std::string normalize(std::string_view text) const override {
+    return replace_all(text, " ", kSpaceSign);
+  }
+
+  void encode(std::string_view text, std::vector<Token>& tokens) const override {
+    const auto text_of = [&](const Symbol& first, const Symbol& last) {
+      return text.substr(first.begin, last.end - first.begin);
+    };
+    std::vector<Symbol> symbols;
+    for (int32_t at = 0; at < std::ssize(text); at = symbols.back().end) {
+      const auto length = static_cast<int32_t>(character_length(text[at]));
+      symbols.push_back({vocabulary_.find(text.substr(at, length)), at, at + length});
+    }
+    Merger().merge(symbols, [&](const Symbol& left, const Symbol& right) -> std::optional<Merge> {
+      const Token token = vocabulary_.find(text_of(left, right));
+      if (!vocabulary_.is_text(token)) return std::nullopt;
+      return Merge{-scores_[token], token};
+    });
+
+    bool after_unknown = false;
+    for (const Symbol& symbol : symbols) {
+      const std::string_view bytes = text_of(symbol, symbol);
+      const bool known = append_known(symbol.token, bytes, tokens);
+      if (!known && !after_unknown) tokens.push_back(unknown_for(bytes));
+      after_unknown = !known;
+    }
+  }
+
+  std::string decode(Token token) const override {
+    if (vocabulary_.kind(token) == TokenKind::byte) return {static_cast<char>(byte_of(token))};
+    return replace_all(vocabulary_.spelling(token), kSpaceSign, " ");
+  }
+
+  bool adds_bos_by_default() const override { return true; }
+
+ private:
+  uint8_t byte_of(Token token) const {
+    const std::string_view spelling = vocabulary_.spelling(token);
+    uint8_t byte = 0;
+    if (spelling.size() != 6 || !spelling.starts_with("<0x") || !spelling.ends_with('>') ||
+        std::from_chars(&spelling[3], &spelling[5], byte, 16).ptr != &spelling[5]) {
+      fail("key 'tokenizer.ggml.tokens': token ", token,
+           ": expected a byte such as '<0x0A>', found ", quote(spelling));
+    }
+    return byte;
+  }
+
+  // Appends `token`, or else the tokens of its bytes. Returns false if there are neither.
+  bool append_known(Token token, std::string_view bytes, std::vector<Token>& tokens) const {
+    if (vocabulary_.is_text(token)) {
+      tokens.push_back(token);
+      return true;
+    }
+    for (const unsigned char byte : bytes) {
+      if (byte_tokens_[byte] == kNoToken) return false;
+    }
+    for (const unsigned char byte : bytes) tokens.push_back(byte_tokens_[byte]);
+    return true;
+  }
+
+  Token unknown_for(std::string_view character) const {
+    if (const std::optional<Token> unknown = vocabulary_.unknown()) return *unknown;
+    fail("the vocabulary has no token for ", quote(character), ", and no unknown token");
+  }
+
+  const Vocabulary& vocabulary_;
+  std::vector<float> scores_;
+  SpacePrefix space_prefix_;
+  std::array<Token, 256> byte_tokens_{};
+};
+
+}  // namespace
+
+std::unique_ptr<SubwordModel> load_sentencepiece(const gguf::Metadata& metadata,
+                                                 const Vocabulary& vocabulary) {
+  return std::make_unique<SentencePiece>(metadata, vocabulary);
+}
+
+}  // namespace isobit

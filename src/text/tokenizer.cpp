@@ -1,0 +1,208 @@
+#include "text/tokenizer.h"
+
+#include <set>
+
+#include "base/fail.h"
+#include "io/text_file.h"
+#include "text/keys.h"
+#include "text/subword_model.h"
+#include "text/token_matcher.h"
+#include "text/unicode.h"
+
+namespace isobit {
+namespace {
+
+// Offsets stay within 32 bits even when normalizing triples the text.
+constexpr size_t kMaxTextBytes = size_t{1} << 29;
+
+// The bytes from `begin` to `end` of a prompt.
+struct Range {
+  size_t begin;
+  size_t end;
+};
+
+std::unique_ptr<SubwordModel> load_model(const gguf::Metadata& metadata,
+                                         const Vocabulary& vocabulary) {
+  constexpr std::string_view kKey = "tokenizer.ggml.model";
+  const std::string_view name = metadata.text(kKey);
+  if (name == "gpt2") return load_byte_level_bpe(metadata, vocabulary);
+  if (name == "llama") return load_sentencepiece(metadata, vocabulary);
+  fail("key ", quote(kKey), ": expected 'gpt2' or 'llama', found ", quote(name));
+}
+
+TokenMatcher match_special(const Vocabulary& vocabulary) {
+  std::vector<TokenMatcher::Entry> entries;
+  for (Token token = 0; token < vocabulary.size(); ++token) {
+    if (!vocabulary.needs_trust(token)) continue;
+    entries.push_back({std::string(vocabulary.spelling(token)), token});
+  }
+  return TokenMatcher(std::move(entries));
+}
+
+TokenMatcher match_added(const Vocabulary& vocabulary, const SubwordModel& model) {
+  std::vector<TokenMatcher::Entry> entries;
+  for (Token token = 0; token < vocabulary.size(); ++token) {
+    if (vocabulary.kind(token) != TokenKind::added) continue;
+    entries.push_back({model.normalize(vocabulary.spelling(token)), token});
+  }
+  return TokenMatcher(std::move(entries));
+}
+
+std::set<Token> read_ids(const gguf::Metadata& metadata, const Vocabulary& vocabulary,
+                         std::string_view key) {
+  std::set<Token> tokens;
+  if (!metadata.has(key)) return tokens;
+  for (const int64_t id : metadata.integers(key)) tokens.insert(vocabulary.checked_id(key, id));
+  return tokens;
+}
+
+// Phi-3 and Phi-4-mini mark their chat tokens rstrip, which other converters do not record.
+std::set<Token> read_right_stripping(const gguf::Metadata& metadata, const Vocabulary& vocabulary) {
+  const bool has_phi_markup =
+      metadata.text("general.architecture", "") == "phi3" && vocabulary.find("<|end|>") != kNoToken;
+  if (metadata.has(kRightStripKey) || !has_phi_markup) {
+    return read_ids(metadata, vocabulary, kRightStripKey);
+  }
+  std::set<Token> tokens;
+  for (Token token = 0; token < vocabulary.size(); ++token) {
+    if (vocabulary.needs_trust(token)) tokens.insert(token);
+  }
+  for (const char* plain : {"<unk>", "<s>", "<|endoftext|>", "<|endofprompt|>"}) {
+    tokens.erase(vocabulary.find(plain));
+  }
+  return tokens;
+}
+
+std::optional<Token> read_leading_bos(const gguf::Metadata& metadata, const Vocabulary& vocabulary,
+                                      const SubwordModel& model) {
+  constexpr std::string_view kKey = "tokenizer.ggml.add_bos_token";
+  if (metadata.flag(kKey, false) && !vocabulary.bos()) {
+    fail("key ", quote(kKey), " is true, but key 'tokenizer.ggml.bos_token_id' is missing");
+  }
+  return metadata.flag(kKey, model.adds_bos_by_default()) ? vocabulary.bos() : std::nullopt;
+}
+
+}  // namespace
+
+struct Tokenizer::Tables {
+  explicit Tables(const gguf::Metadata& metadata)
+      : vocabulary(metadata),
+        model(load_model(metadata, vocabulary)),
+        special(match_special(vocabulary)),
+        added(match_added(vocabulary, *model)),
+        left_stripping(read_ids(metadata, vocabulary, kLeftStripKey)),
+        right_stripping(read_right_stripping(metadata, vocabulary)),
+        leading_bos(read_leading_bos(metadata, vocabulary, *model)) {
+    piece_offsets.reserve(vocabulary.size() + 1);
+    piece_offsets.push_back(0);
+    for (Token token = 0; token < vocabulary.size(); ++token) {
+      const TokenKind kind = vocabulary.kind(token);
+      if (kind != TokenKind::control && kind != TokenKind::unused) pieces += model->decode(token);
+      piece_offsets.push_back(pieces.size());
+    }
+  }
+
+  // Cuts out the special tokens that lie wholly within a trusted range.
+  std::vector<Token> encode(std::string_view text, std::span<const Range> trusted) const {
+    if (text.size() > kMaxTextBytes) {
+      fail("expected at most ", kMaxTextBytes, " bytes of text, found ", text.size());
+    }
+    require_utf8(text, "the text");
+    std::vector<Token> tokens;
+    size_t done = 0;
+    for (const Range& range : trusted) {
+      const std::string_view searched = text.substr(0, range.end);
+      while (const auto match = special.find(searched, std::max(done, range.begin))) {
+        std::string_view before = text.substr(done, match->begin - done);
+        if (left_stripping.contains(match->token)) before.remove_suffix(trailing_space(before));
+        encode_ordinary(before, done == 0, tokens);
+        tokens.push_back(match->token);
+        done = match->end;
+        if (right_stripping.contains(match->token)) done += leading_space(text.substr(done));
+      }
+    }
+    encode_ordinary(text.substr(done), done == 0, tokens);
+    return tokens;
+  }
+
+  void encode_ordinary(std::string_view text, bool starts_prompt,
+                       std::vector<Token>& tokens) const {
+    if (text.empty()) return;
+    const std::string normalized =
+        model->normalize(std::string(model->prefix(text, starts_prompt)).append(text));
+    const std::string_view view = normalized;
+    size_t done = 0;
+    while (const auto match = added.find(view, done)) {
+      model->encode(view.substr(done, match->begin - done), tokens);
+      tokens.push_back(match->token);
+      done = match->end;
+    }
+    model->encode(view.substr(done), tokens);
+  }
+
+  void check(Token token) const {
+    if (token < 0 || token >= vocabulary.size()) {
+      fail("expected a token id from 0 to ", vocabulary.size() - 1, ", found ", token);
+    }
+  }
+
+  Vocabulary vocabulary;
+  std::unique_ptr<SubwordModel> model;
+  TokenMatcher special;
+  TokenMatcher added;
+  std::set<Token> left_stripping;
+  std::set<Token> right_stripping;
+  std::optional<Token> leading_bos;
+  std::string pieces;  // of all tokens, end to end
+  std::vector<size_t> piece_offsets;
+};
+
+Tokenizer::Tokenizer(const gguf::Metadata& metadata)
+    : tables_(std::make_unique<Tables>(metadata)) {}
+Tokenizer::Tokenizer(Tokenizer&& other) noexcept = default;
+Tokenizer::~Tokenizer() = default;
+
+int Tokenizer::size() const { return tables_->vocabulary.size(); }
+
+std::vector<Token> Tokenizer::encode(std::span<const TextSpan> spans) const {
+  std::string text;
+  std::vector<Range> trusted;
+  for (const TextSpan& span : spans) {
+    const size_t begin = text.size();
+    text += span.text;
+    if (!span.trusted) continue;
+    if (trusted.empty() || trusted.back().end != begin) trusted.push_back({begin, begin});
+    trusted.back().end = text.size();
+  }
+  return tables_->encode(text, trusted);
+}
+
+std::vector<Token> Tokenizer::encode(std::string_view text) const {
+  const Range all = {0, text.size()};
+  return tables_->encode(text, {&all, 1});
+}
+
+std::vector<Token> Tokenizer::with_bos(std::vector<Token> tokens) const {
+  const std::optional<Token> first = tables_->leading_bos;
+  if (first && (tokens.empty() || tokens.front() != *first)) tokens.insert(tokens.begin(), *first);
+  return tokens;
+}
+
+std::string_view Tokenizer::piece(Token token) const {
+  tables_->check(token);
+  const size_t begin = tables_->piece_offsets[token];
+  return std::string_view(tables_->pieces).substr(begin, tables_->piece_offsets[token + 1] - begin);
+}
+
+std::string_view Tokenizer::spelling(Token token) const {
+  tables_->check(token);
+  return tables_->vocabulary.spelling(token);
+}
+
+bool Tokenizer::adds_space_prefix() const { return !tables_->model->prefix("", true).empty(); }
+
+std::optional<Token> Tokenizer::bos() const { return tables_->vocabulary.bos(); }
+std::optional<Token> Tokenizer::eos() const { return tables_->vocabulary.eos(); }
+const std::vector<Token>& Tokenizer::end_tokens() const { return tables_->vocabulary.end_tokens(); }
+
+}  // namespace isobit
