@@ -1,0 +1,23 @@
+#pragma once
+
+#include <filesystem>
+#include <span>
+
+namespace isobit {
+
+// A folder of step_N.bin files, each a row of little-endian f32 logits.
+class LogitDump {
+ public:
+  // Makes the folder, and throws if it cannot be written. What it holds stays as it is.
+  explicit LogitDump(std::filesystem::path folder);
+
+  // Removes the step files of an earlier dump, and nothing else. Returns how many there were.
+  int remove_earlier_steps() const;
+  // The file appears whole, or this throws.
+  void write(int step, std::span<const float> logits) const;
+
+ private:
+  std::filesystem::path folder_;
+};
+
+}  // namespace isobit

@@ -1,0 +1,121 @@
+#include "fidelity/receipt.h"
+
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <iomanip>
+
+#include "base/fail.h"
+#include "generation/speed.h"
+#include "io/json.h"
+#include "io/sha256.h"
+
+namespace isobit {
+namespace {
+
+// 0.95f is written 0.95, not 0.949999988079071. JSON has no number for an infinity.
+Json float_json(float value) {
+  if (std::isinf(value)) return value < 0 ? "-inf" : "inf";
+  std::array<char, 32> text{};
+  const char* end = std::to_chars(text.data(), text.data() + text.size(), value).ptr;
+  double shortest = 0;
+  std::from_chars(text.data(), end, shortest);
+  // A reader rounds twice, through a double, and must still arrive at `value`.
+  return static_cast<float>(shortest) == value ? shortest : static_cast<double>(value);
+}
+
+Json sampling_json(const TextRequest& request) {
+  const SamplingOptions& sampling = request.options.sampling;
+  Json biases = Json::object();
+  for (const auto& [token, bias] : sampling.logit_bias) {
+    biases[std::to_string(token)] = float_json(bias);
+  }
+  return {
+      {"temperature", float_json(sampling.temperature)},
+      {"top_k", sampling.top_k},
+      {"top_p", float_json(sampling.top_p)},
+      {"min_p", float_json(sampling.min_p)},
+      {"repeat_penalty", float_json(sampling.repeat_penalty)},
+      {"repeat_last_n", sampling.repeat_last_n},
+      {"frequency_penalty", float_json(sampling.frequency_penalty)},
+      {"presence_penalty", float_json(sampling.presence_penalty)},
+      {"logit_bias", biases},
+      {"choice", sampling.choice},
+      {"max_tokens", request.options.max_tokens},
+      {"stop", request.options.stops},
+      {"ignore_eos", request.options.ignore_eos},
+      {"forced", !request.forced.empty()},
+  };
+}
+
+Json timings_json(const TextRequest& request, const TextResult& result, double load_s) {
+  const Speed prefill = prefill_speed(request, result);
+  const Speed decode = decode_speed(result);
+  return {
+      {"load_s", load_s},
+      {"reused_tokens", result.reused_tokens},
+      {"prefill_tokens", prefill.tokens},
+      {"prefill_s", prefill.seconds},
+      {"prefill_tps", prefill.tokens_per_second()},
+      {"decode_tokens", decode.tokens},
+      {"decode_s", decode.seconds},
+      {"decode_tps", decode.tokens_per_second()},
+      // The engine does not speculate.
+      {"drafted", 0},
+      {"accepted", 0},
+  };
+}
+
+// Strings, since many readers hold a JSON number in a double.
+std::vector<std::string> in_hexadecimal(std::span<const uint64_t> row_hashes) {
+  std::vector<std::string> texts;
+  for (const uint64_t hash : row_hashes) {
+    texts.push_back(concat(std::hex, std::setfill('0'), std::setw(16), hash));
+  }
+  return texts;
+}
+
+}  // namespace
+
+Json make_fingerprint(const std::string& weights_hash, const EngineInfo& engine) {
+  Json fingerprint = {
+      {"weights", weights_hash},
+      {"numerics", kNumericsVersion},
+      {"act", engine.function.activations == ActivationWidth::int8 ? "int8" : "int16"},
+  };
+  if (!engine.exact) fingerprint["inexact_backend"] = engine.backend;
+  return fingerprint;
+}
+
+std::string digest(std::span<const uint64_t> row_hashes) {
+  const Bytes bytes(reinterpret_cast<const uint8_t*>(row_hashes.data()), row_hashes.size_bytes());
+  return Sha256().add(bytes).finish();
+}
+
+Json make_receipt(const Json& fingerprint, const TextRequest& request, const TextResult& result,
+                  double load_s) {
+  Json receipt = {
+      {"receipt_version", kReceiptVersion},
+      {"text", result.text},
+      {"prompt_tokens", request.prompt},
+      {"tokens", result.tokens},
+      {"finish_reason", finish_reason_name(result.finish_reason)},
+      {"seed", request.options.sampling.seed},
+      {"sampling", sampling_json(request)},
+      {"fingerprint", fingerprint},
+      {"row_hashes", in_hexadecimal(result.row_hashes)},
+      {"digest", digest(result.row_hashes)},
+  };
+  receipt["receipt_hash"] = receipt_hash(receipt);
+  receipt["timings"] = timings_json(request, result, load_s);
+  return receipt;
+}
+
+std::string receipt_hash(const Json& receipt) {
+  nlohmann::json sorted = receipt;
+  sorted.erase("timings");
+  sorted.erase("receipt_hash");
+  return Sha256().add(sorted.dump()).finish();
+}
+
+}  // namespace isobit

@@ -1,0 +1,28 @@
+#pragma once
+
+// What a reply was computed from, and hashes of its logits. docs/receipts.md has the format.
+
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "generation/text_generation.h"
+#include "io/json_fwd.h"
+
+namespace isobit {
+
+inline constexpr int kReceiptVersion = 1;
+
+// Names the function from tokens to logits: equal fingerprints promise equal bits.
+Json make_fingerprint(const std::string& weights_hash, const EngineInfo& engine);
+
+// SHA-256 of the row hashes, each as 8 little-endian bytes.
+std::string digest(std::span<const uint64_t> row_hashes);
+
+Json make_receipt(const Json& fingerprint, const TextRequest& request, const TextResult& result,
+                  double load_s);
+
+// Covers every field but `timings` and `receipt_hash`, whatever the order of the keys.
+std::string receipt_hash(const Json& receipt);
+
+}  // namespace isobit

@@ -1,0 +1,67 @@
+#include "generation/text_generation.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace isobit {
+
+TextGeneration::TextGeneration(Session& session, const Tokenizer& tokenizer,
+                               const TextRequest& request, TextCallbacks callbacks)
+    : session_(&session),
+      tokenizer_(&tokenizer),
+      callbacks_(std::move(callbacks)),
+      stream_(tokenizer,
+              request.forced.empty() ? request.options.stops : std::vector<std::string>(),
+              request.starts_text) {
+  session.submit({
+      .prompt = request.prompt,
+      .max_tokens = request.forced.empty() ? request.options.max_tokens : -1,
+      .sampling = request.options.sampling,
+      .end_tokens = request.options.ignore_eos ? std::vector<Token>() : tokenizer.end_tokens(),
+      .forced = request.forced,
+      .on_token = [this](const Drawn& drawn) { return accept(drawn); },
+      .cancelled = callbacks_.cancelled,
+  });
+}
+
+bool TextGeneration::accept(const Drawn& drawn) {
+  if (callbacks_.on_token) callbacks_.on_token(drawn);
+  // A model may pad its vocabulary with rows that no text stands for.
+  const bool is_padding = drawn.token >= tokenizer_->size();
+  const bool is_end = std::ranges::count(tokenizer_->end_tokens(), drawn.token) > 0;
+  if (!is_padding && !is_end) send(stream_.push(drawn.token));
+  return !stream_.stopped();
+}
+
+void TextGeneration::send(std::string_view chunk) {
+  text_ += chunk;
+  if (callbacks_.on_text && !chunk.empty()) callbacks_.on_text(chunk);
+}
+
+TextResult TextGeneration::finish() {
+  const Result& result = session_->result();
+  if (result.finish_reason == FinishReason::error) throw Error(result.error);
+  send(stream_.finish());
+  return {result, std::move(text_)};
+}
+
+TextResult TextGeneration::run(Engine& engine) {
+  while (!done()) engine.step();
+  return finish();
+}
+
+std::string_view finish_reason_name(FinishReason reason) {
+  switch (reason) {
+    case FinishReason::stop:
+      return "stop";
+    case FinishReason::length:
+      return "length";
+    case FinishReason::cancelled:
+      return "cancelled";
+    case FinishReason::error:
+      break;
+  }
+  return "error";
+}
+
+}  // namespace isobit

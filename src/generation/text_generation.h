@@ -1,0 +1,74 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "isobit/engine.h"
+#include "text/reply_stream.h"
+#include "text/tokenizer.h"
+
+namespace isobit {
+
+// What decides a reply, apart from the model and the prompt.
+struct ReplyOptions {
+  SamplingOptions sampling;
+  int max_tokens = -1;  // -1: until an end token or the end of the context
+  std::vector<std::string> stops;
+  bool ignore_eos = false;  // end tokens are drawn as ever, but do not end the reply
+};
+
+struct TextRequest {
+  std::vector<Token> prompt;
+  ReplyOptions options;
+  // If not empty, exactly these are generated, whatever the limit and the stops say.
+  std::vector<Token> forced;
+  // Whether the reply is a text of its own, as in a chat, and not the prompt's continuation.
+  bool starts_text = false;
+};
+
+// Each may be empty. One that throws ends the request with an error.
+struct TextCallbacks {
+  // Chunks of valid UTF-8, none empty, that join to the reply's text.
+  std::function<void(std::string_view)> on_text;
+  // Sees a token before its text is sent.
+  std::function<void(const Drawn&)> on_token;
+  // Asked before each step.
+  std::function<bool()> cancelled;
+};
+
+struct TextResult : Result {
+  std::string text;
+};
+
+// One reply in progress. It advances whenever the session's engine steps, so several can share a
+// batch. It must live until it is done.
+class TextGeneration {
+ public:
+  // Submits the request. Throws if it is invalid, before any work.
+  TextGeneration(Session& session, const Tokenizer& tokenizer, const TextRequest& request,
+                 TextCallbacks callbacks);
+  TextGeneration(const TextGeneration&) = delete;
+  TextGeneration& operator=(const TextGeneration&) = delete;
+
+  bool done() const { return !session_->busy(); }
+  // Once done: sends the text that was held back. Throws if the request ended in an error.
+  TextResult finish();
+  // Steps the session's engine until done, then finishes.
+  TextResult run(Engine& engine);
+
+ private:
+  bool accept(const Drawn& drawn);
+  void send(std::string_view chunk);
+
+  Session* session_;
+  const Tokenizer* tokenizer_;
+  TextCallbacks callbacks_;
+  ReplyStream stream_;
+  std::string text_;
+};
+
+std::string_view finish_reason_name(FinishReason reason);
+
+}  // namespace isobit
