@@ -1,0 +1,18 @@
+#pragma once
+
+// docs/models.md states these.
+
+#include <cstdint>
+
+namespace isobit::store {
+
+inline constexpr uint64_t kMaxHeaderBytes = 16 << 20;
+inline constexpr uint64_t kMaxTextFileBytes = 128 << 20;
+inline constexpr size_t kMaxShards = 1 << 10;
+inline constexpr int64_t kMaxLayers = 1 << 10;
+inline constexpr int64_t kMaxHeadSize = 1 << 12;
+inline constexpr int64_t kMaxVocabulary = 1 << 20;
+inline constexpr int64_t kMaxContext = 1 << 30;
+inline constexpr int64_t kMaxFileBytes = int64_t{1} << 44;
+
+}  // namespace isobit::store

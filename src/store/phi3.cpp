@@ -1,0 +1,56 @@
+#include <cmath>
+
+#include "base/fail.h"
+#include "store/decoder.h"
+#include "store/limits.h"
+
+namespace isobit::store {
+namespace {
+
+std::vector<float> read_factors(const Field& list, size_t count) {
+  if (list.item_count() != count) list.expected(concat("a list of ", count, " numbers"));
+  std::vector<float> factors;
+  list.for_each_item([&](const Field& factor) { factors.push_back(factor.positive()); });
+  return factors;
+}
+
+void describe_long_rope(Decoder& model, int64_t rotated) {
+  const Field& parameters = model.rope.parameters;
+  const int64_t original = model.rope.original_context.integer(2, kMaxContext);
+  const double stretch =
+      parameters["factor"].positive(static_cast<double>(model.context) / original);
+  const double usual = stretch > 1 ? std::sqrt(1 + std::log(stretch) / std::log(original)) : 1;
+  model.set_count("rope.scaling.original_context_length", original);
+  model.set_real("rope.scaling.attn_factor", parameters["attention_factor"].positive(usual));
+  model.add_vector("rope_factors_long", read_factors(parameters["long_factor"], rotated / 2));
+  model.add_vector("rope_factors_short", read_factors(parameters["short_factor"], rotated / 2));
+}
+
+void describe_rope(Decoder& model) {
+  const Rope& rope = model.rope;
+  const double share = rope.rotated_share.positive(1);
+  const auto rotated = share > 1 ? 0 : static_cast<int64_t>(share * model.head_size);
+  if (rotated == 0 || rotated % 2 != 0) {
+    rope.rotated_share.expected(concat("an even share of a head of ", model.head_size));
+  }
+  model.set_count("rope.dimension_count", rotated);
+  if (rope.type_name == "longrope" || rope.type_name == "su") {
+    describe_long_rope(model, rotated);
+  } else if (rope.type_name != "default") {
+    rope.type.unsupported("the known types for phi3 are default and longrope");
+  }
+}
+
+}  // namespace
+
+void describe_phi3(Decoder& model) {
+  model.set_real("attention.layer_norm_rms_epsilon", model.config["rms_norm_eps"].positive(1e-5));
+  const Field window = model.config["sliding_window"];
+  model.set_count("attention.sliding_window", window ? window.integer(1, kMaxContext) : 0);
+  describe_rope(model);
+  const int64_t qkv_rows = (model.heads + 2 * model.kv_heads) * model.head_size;
+  model.add_to_layers({"self_attn.qkv_proj", "attn_qkv", {qkv_rows, model.width}});
+  model.add_to_layers({"mlp.gate_up_proj", "ffn_up", {2 * model.mlp_width, model.width}});
+}
+
+}  // namespace isobit::store

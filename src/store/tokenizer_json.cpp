@@ -1,0 +1,147 @@
+#include <algorithm>
+#include <unordered_map>
+
+#include "base/fail.h"
+#include "store/limits.h"
+#include "store/vocabulary.h"
+#include "text/pre_tokenizer.h"
+
+namespace isobit::store {
+namespace {
+
+constexpr std::string_view kSpaceMark = "▁";
+
+bool is_a(const Field& step, std::string_view type) { return step["type"].text() == type; }
+
+std::vector<Piece> read_pieces(const Field& vocab) {
+  if (!vocab) vocab.expected("an object");
+  std::vector<Piece> pieces;
+  vocab.for_each_member([&](const std::string& text, const Field& field) {
+    const size_t id = field.integer(0, kMaxVocabulary - 1);
+    if (id >= pieces.size()) pieces.resize(id + 1);
+    if (!pieces[id].text.empty()) field.expected("an id of its own");
+    pieces[id].text = text;
+  });
+  return pieces;
+}
+
+// A merge is written "left right" or ["left", "right"].
+std::pair<std::string, std::string> read_merge(const Field& merge) {
+  if (merge.is_list() && merge.item_count() == 2) {
+    return {merge.item(0).text(), merge.item(1).text()};
+  }
+  const size_t space = merge.is_text() ? merge.text().find(' ') : std::string::npos;
+  if (space == std::string::npos) merge.expected("a pair of tokens");
+  return {merge.text().substr(0, space), merge.text().substr(space + 1)};
+}
+
+std::string name_pre_tokenizer(const Field& tokenizer) {
+  PreTokenizerSteps steps{.ignore_merges = tokenizer["model"]["ignore_merges"].flag(false)};
+  for (const Field& step : steps_of(tokenizer["normalizer"], "normalizers")) {
+    if (!is_a(step, "NFC")) step.unsupported();
+    steps.nfc = true;
+  }
+  const std::vector<Field> stages = steps_of(tokenizer["pre_tokenizer"], "pretokenizers");
+  for (const Field& step : stages) {
+    const bool last = &step == &stages.back();
+    if (is_a(step, "Digits") && steps.splits.empty() && step["individual_digits"].flag(false)) {
+      steps.single_digits = true;
+    } else if (is_a(step, "Split") && step["pattern"]["Regex"] &&
+               // Removing all but the matches isolates them, where the pattern matches everywhere.
+               step["behavior"].text() == (step["invert"].flag(false) ? "Removed" : "Isolated")) {
+      steps.splits.push_back(step["pattern"]["Regex"].text());
+    } else if (is_a(step, "ByteLevel") && last && !step["add_prefix_space"].flag(true)) {
+      steps.byte_level_regex = step["use_regex"].flag(true);
+    } else {
+      step.unsupported();
+    }
+  }
+  const auto name = find_pre_tokenizer(steps);
+  if (!name) tokenizer["pre_tokenizer"].unsupported("it is none of the known pre-tokenizers");
+  return std::string(*name);
+}
+
+// Checks that spaces become the space mark, and that nothing else happens but perhaps a prefix.
+bool adds_space_prefix(const Field& tokenizer) {
+  bool marks_spaces = false;
+  bool adds_prefix = false;
+  for (const Field& step : steps_of(tokenizer["normalizer"], "normalizers")) {
+    if (is_a(step, "Prepend") && step["prepend"].text() == kSpaceMark) {
+      adds_prefix = true;
+    } else if (is_a(step, "Replace") && step["pattern"]["String"].text("") == " " &&
+               step["content"].text() == kSpaceMark) {
+      marks_spaces = true;
+    } else {
+      step.unsupported();
+    }
+  }
+  for (const Field& step : steps_of(tokenizer["pre_tokenizer"], "pretokenizers")) {
+    if (!is_a(step, "Metaspace") || step["replacement"].text() != kSpaceMark ||
+        step["split"].flag(true)) {
+      step.unsupported();
+    }
+    marks_spaces = true;
+    adds_prefix |= step["prepend_scheme"].text("always") != "never";
+  }
+  if (!marks_spaces) tokenizer["pre_tokenizer"].expected("ByteLevel or Metaspace");
+  return adds_prefix;
+}
+
+// SentencePiece merges the pair whose result scores best, so the earlier merge gets the higher
+// score.
+void score_by_merges(const Field& merges, std::vector<Piece>& pieces) {
+  std::unordered_map<std::string, size_t> ranks;
+  merges.for_each_item([&](const Field& merge) {
+    const auto [left, right] = read_merge(merge);
+    ranks.emplace(left + right, ranks.size());
+  });
+  for (Piece& piece : pieces) {
+    const auto found = ranks.find(piece.text);
+    piece.score = -static_cast<float>(found == ranks.end() ? ranks.size() : found->second);
+    if (piece.text.size() == 6 && piece.text.starts_with("<0x") && piece.text.ends_with('>')) {
+      piece.type = PieceType::byte;
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<Field> steps_of(const Field& stage, std::string_view list_key) {
+  if (!stage) return {};
+  if (!is_a(stage, "Sequence")) return {stage};
+  std::vector<Field> steps;
+  stage[list_key].for_each_item([&](const Field& step) { steps.push_back(step); });
+  return steps;
+}
+
+bool is_byte_level(const Field& tokenizer) {
+  const std::vector<Field> steps = steps_of(tokenizer["pre_tokenizer"], "pretokenizers");
+  return std::any_of(steps.begin(), steps.end(),
+                     [](const Field& step) { return is_a(step, "ByteLevel"); });
+}
+
+BaseVocabulary read_tokenizer_json(const Field& tokenizer) {
+  const Field model = tokenizer["model"];
+  if (model["type"].text("BPE") != "BPE") model["type"].unsupported("only BPE is");
+  for (const char* key : {"continuing_subword_prefix", "end_of_word_suffix"}) {
+    if (!model[key].text("").empty()) model[key].unsupported();
+  }
+  BaseVocabulary vocabulary{read_pieces(model["vocab"]), is_byte_level(tokenizer)};
+  if (vocabulary.byte_level) {
+    vocabulary.pre_tokenizer = name_pre_tokenizer(tokenizer);
+    model["merges"].for_each_item([&](const Field& merge) {
+      auto [left, right] = read_merge(merge);
+      vocabulary.merges.push_back(left.append(" ").append(right));
+    });
+    return vocabulary;
+  }
+  if (!model["byte_fallback"].flag(false)) {
+    model["byte_fallback"].expected("true, as the tokenizer is not byte-level");
+  }
+  if (model["ignore_merges"].flag(false)) model["ignore_merges"].unsupported();
+  vocabulary.add_space_prefix = adds_space_prefix(tokenizer);
+  score_by_merges(model["merges"], vocabulary.pieces);
+  return vocabulary;
+}
+
+}  // namespace isobit::store

@@ -1,0 +1,77 @@
+"""A stand-in for the Hugging Face hub, on the loopback address."""
+
+import hashlib
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qs, unquote, urlsplit
+
+PAGE = 3
+
+
+def describe(name, content):
+    entry = {"type": "file", "path": name, "size": len(content)}
+    entry["oid"] = hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()
+    if name.endswith((".gguf", ".safetensors")):
+        entry["lfs"] = {"oid": hashlib.sha256(content).hexdigest()}
+    return entry
+
+
+class Handler(BaseHTTPRequestHandler):
+    def log_message(self, *args):
+        pass
+
+    def reply(self, status, body=b"", headers=None, length=None):
+        self.send_response(status)
+        for name, value in {"Content-Length": length or len(body), **(headers or {})}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body)
+
+    def send_listing(self, url):
+        hub = self.server
+        start = int(parse_qs(url.query).get("cursor", [0])[0])
+        entries = [{"type": "directory", "path": "docs"}]
+        entries += [describe(*file) | hub.listed.get(file[0], {}) for file in hub.files.items()]
+        link = {"Link": f'<{hub.url}{url.path}?cursor={start + PAGE}>; rel="next"'}
+        page = json.dumps(entries[start : start + PAGE]).encode()
+        self.reply(200, page, link if start + PAGE < len(entries) else None)
+
+    def send_file(self, name, honour_range=True, stop_at=None):
+        content = self.server.files[name]
+        asked = self.headers["Range"] if honour_range else None
+        start = int(asked.removeprefix("bytes=").rstrip("-")) if asked else 0
+        headers = (
+            {"Content-Range": f"bytes {start}-{len(content) - 1}/{len(content)}"} if asked else {}
+        )
+        self.reply(206 if asked else 200, content[start:stop_at], headers, len(content) - start)
+
+    def do_GET(self):
+        hub, url = self.server, urlsplit(self.path)
+        hub.tokens.append(self.headers["Authorization"])
+        name = unquote(url.path).removeprefix("/own/repo/resolve/main/")
+        if url.path == "/api/models/own/repo/tree/main":
+            self.send_listing(url)
+        elif name in hub.files:
+            hub.downloads.append((name, self.headers["Range"]))
+            (hub.script.pop(0) if hub.script else Handler.send_file)(self, name)
+        else:
+            self.reply(404)
+
+
+class MockHub(ThreadingHTTPServer):
+    """Serves `files` as own/repo.
+
+    `listed` overrides what the listing says of a file. Each function in `script` answers one
+    download in place of the usual reply. `downloads` and `tokens` record what was asked.
+    """
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.files, self.listed, self.script, self.downloads, self.tokens = {}, {}, [], [], []
+        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+
+    def __exit__(self, *args):
+        self.shutdown()
+        self.server_close()

@@ -1,0 +1,26 @@
+#include <cstdlib>
+
+#include "isobit/error.h"
+#include "store/encoders.h"
+#include "store/safetensors.h"
+
+// Reads a safetensors file and encodes all its weights.
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  using namespace isobit;
+  try {
+    for (const auto& [name, tensor] : store::parse_safetensors({data, size})) {
+      size_t count = 1;
+      for (const int64_t length : tensor.shape) count *= length;
+      if (row_bytes(tensor.type, count) != tensor.data.size()) std::abort();
+      std::vector<float> weights(count);
+      decode_row(tensor.type, tensor.data.data(), weights);
+      weights.resize((count + kGroupSize - 1) / kGroupSize * kGroupSize);
+      std::vector<uint8_t> encoded(weights.size() * sizeof(float));
+      for (const char* type : {"F32", "BF16", "Q8_0", "Q4_0", "F16"}) {
+        store::encoder_named(type).encode(weights, encoded.data());
+      }
+    }
+  } catch (const Error&) {
+  }
+  return 0;
+}
