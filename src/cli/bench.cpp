@@ -1,0 +1,129 @@
+#include <algorithm>
+#include <random>
+
+#include "base/fail.h"
+#include "base/stopwatch.h"
+#include "cli/commands.h"
+#include "cli/model.h"
+#include "cli/terminal.h"
+#include "io/json.h"
+#include "store/store.h"
+
+namespace isobit::cli {
+namespace {
+
+// Parallel sessions that each hold `depth` random tokens, and go back to them for every round.
+class Workload {
+ public:
+  Workload(Engine& engine, int parallel, int depth) : engine_(&engine), depth_(depth) {
+    for (int index = 0; index < parallel; ++index) {
+      sessions_.push_back(engine.open_session());
+      prefixes_.push_back(random_tokens(depth));
+    }
+  }
+
+  // In each round every session reads `read` new tokens and draws `drawn`, so the model sees
+  // read + drawn - 1. Returns the rate of those over all the sessions, for each timed round.
+  std::vector<double> measure(int read, int drawn, int repetitions) {
+    // The warm-up also computes the prefixes.
+    time_round(read, std::min(drawn, 2));
+    std::vector<double> rates(repetitions);
+    for (double& rate : rates) {
+      rate = static_cast<double>(sessions_.size()) * (read + drawn - 1) / time_round(read, drawn);
+      for (const Session& session : sessions_) {
+        if (session.result().reused_tokens == depth_) continue;
+        fail("the model recomputed the ", depth_, " tokens of depth, as LongRoPE does on crossing ",
+             "its original context; choose a depth that stays on one side");
+      }
+    }
+    return rates;
+  }
+
+ private:
+  std::vector<Token> random_tokens(int count) {
+    std::vector<Token> tokens(count);
+    for (Token& token : tokens) token = static_cast<Token>(random_() % engine_->info().vocabulary);
+    return tokens;
+  }
+
+  double time_round(int read, int drawn) {
+    ++round_;
+    for (size_t index = 0; index < sessions_.size(); ++index) {
+      std::vector<Token> prompt = random_tokens(read);
+      // Never the first token of the last round, so nothing past the prefix can be reused.
+      prompt.front() = static_cast<Token>((round_ + index) % engine_->info().vocabulary);
+      prompt.insert(prompt.begin(), prefixes_[index].begin(), prefixes_[index].end());
+      sessions_[index].submit(
+          {.prompt = std::move(prompt), .max_tokens = drawn, .sampling = {.temperature = 0}});
+    }
+    const Stopwatch clock;
+    while (engine_->step()) {
+    }
+    const double seconds = clock.seconds();
+    for (const Session& session : sessions_) {
+      if (session.result().finish_reason == FinishReason::error) fail(session.result().error);
+    }
+    return seconds;
+  }
+
+  Engine* engine_;
+  int depth_;
+  std::vector<Session> sessions_;
+  std::vector<std::vector<Token>> prefixes_;
+  std::mt19937 random_;
+  size_t round_ = 0;
+};
+
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
+void print_part(std::string_view name, int tokens, const std::vector<double>& rates) {
+  if (rates.empty()) return;
+  const auto range = std::ranges::minmax(rates);
+  print(concat(name, ' ', tokens, ": ", fixed(median(rates), 2), " tokens/s (median of ",
+               rates.size(), ", from ", fixed(range.min, 2), " to ", fixed(range.max, 2), ")\n"));
+}
+
+}  // namespace
+
+void bench_command(const BenchArguments& arguments) {
+  if (arguments.prefill == 0 && arguments.decode == 0)
+    fail("-p 0 and -n 0 leave nothing to measure");
+  EngineOptions options = arguments.model.engine;
+  options.schedule.sequences = arguments.parallel;
+  LoadedEngine loaded(resolve_model(arguments.model.name), options);
+  const EngineInfo& info = loaded.info();
+  const int64_t needed =
+      int64_t{1} + arguments.depth + std::max(arguments.prefill, arguments.decode);
+  if (needed > info.context) {
+    fail("this benchmark needs a context of ", needed, " tokens, but it is ", info.context);
+  }
+
+  Workload workload(loaded.engine(), arguments.parallel, arguments.depth);
+  std::vector<double> prefill;
+  std::vector<double> decode;
+  if (arguments.prefill > 0)
+    prefill = workload.measure(arguments.prefill, 1, arguments.repetitions);
+  if (!arguments.json) print_part("prefill", arguments.prefill, prefill);
+  if (arguments.decode > 0) decode = workload.measure(1, arguments.decode, arguments.repetitions);
+  if (!arguments.json) return print_part("decode", arguments.decode, decode);
+
+  const Json report = {
+      {"prefill_tps", prefill.empty() ? Json() : Json(median(prefill))},
+      {"decode_tps", decode.empty() ? Json() : Json(median(decode))},
+      {"load_s", loaded.load_s()},
+      {"prefill_tokens", arguments.prefill},
+      {"decode_tokens", arguments.decode},
+      {"depth", arguments.depth},
+      {"parallel", arguments.parallel},
+      {"backend", info.backend},
+      {"device", info.device},
+      {"prefill_samples", prefill},
+      {"decode_samples", decode},
+  };
+  print(report.dump() + '\n');
+}
+
+}  // namespace isobit::cli

@@ -1,0 +1,246 @@
+#include <algorithm>
+#include <cstdlib>
+#include <iomanip>
+
+#include "base/log.h"
+#include "cli/commands.h"
+#include "cli/conversation.h"
+#include "cli/line_editor.h"
+#include "cli/model.h"
+#include "cli/terminal.h"
+#include "io/text_file.h"
+#include "runtime/sampler.h"
+
+namespace isobit::cli {
+namespace {
+
+constexpr std::string_view kHelp = R"(/set NAME VALUE    change a setting; /status lists them
+/set system TEXT   set the system message
+/set NAME          put a setting or the system message back to its default
+/clear             forget the messages; the system message and the settings stay
+/save FILE         save the messages and the settings
+/load FILE         go on from a saved chat
+/status            show the model, the context in use and the settings
+/verbose           show or hide each reply's speed and seed
+/help              show this
+/bye               leave, as Ctrl-D does
+
+Ctrl-C stops a reply. Put """ around a message that has several lines or starts with /.
+)";
+
+constexpr std::string_view kFence = R"(""")";
+constexpr std::string_view kSpaces = " \t\r\n";
+
+std::string_view trim(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(kSpaces), text.size()));
+  return text.substr(0, text.find_last_not_of(kSpaces) + 1);
+}
+
+// Takes the first word off `text`.
+std::string take_word(std::string_view& text) {
+  std::string word(text.substr(0, text.find_first_of(kSpaces)));
+  text = trim(text.substr(word.size()));
+  return word;
+}
+
+std::string_view unquote(std::string_view text) {
+  const bool quoted = text.size() >= 2 && text.front() == text.back() &&
+                      (text.front() == '"' || text.front() == '\'');
+  return quoted ? text.substr(1, text.size() - 2) : text;
+}
+
+std::filesystem::path file_argument(std::string_view command, std::string_view text) {
+  text = unquote(text);
+  if (text.empty() || text == "-") fail("usage: ", command, " FILE");
+  const char* home = std::getenv("HOME");
+  if (home != nullptr && text.starts_with("~/")) return concat(home, text.substr(1));
+  return text;
+}
+
+class ChatLoop {
+ public:
+  explicit ChatLoop(const RunArguments& arguments)
+      : model_(arguments.model.name),
+        prompter_(model_, arguments.chat_template),
+        loaded_(model_, arguments.model.engine),
+        session_(loaded_.engine().open_session()),
+        chat_{{arguments.system}, arguments.settings},
+        verbose_(arguments.verbose) {
+    check(chat_.settings);
+  }
+
+  void run() {
+    const InterruptCatcher interrupts;
+    log_line("/help lists the commands; Ctrl-D leaves");
+    for (std::string line; !leaving_;) {
+      const auto outcome = editor_.read(">>> ", line);
+      if (outcome == LineEditor::Outcome::ended) return;
+      if (outcome == LineEditor::Outcome::interrupted) {
+        log_line("Ctrl-D or /bye leaves");
+        continue;
+      }
+      try {
+        if (line.starts_with('/')) {
+          obey(trim(line));
+        } else if (const auto text = read_block(line); text && !trim(*text).empty()) {
+          reply_to(*text);
+        }
+      } catch (const Error& error) {
+        report_error(error.what());
+      }
+    }
+  }
+
+ private:
+  // `first` as it is, or all up to the closing """ if it opens with one. Nothing if given up.
+  std::optional<std::string> read_block(std::string_view first) {
+    if (!trim(first).starts_with(kFence)) return std::string(first);
+    std::string text(first.substr(first.find(kFence) + kFence.size()));
+    for (std::string line; !trim(text).ends_with(kFence); text += '\n' + line) {
+      if (editor_.read("... ", line) != LineEditor::Outcome::line) return std::nullopt;
+    }
+    text.erase(text.rfind(kFence));
+    // A fence on a line of its own adds no line to the text.
+    if (text.starts_with('\n')) text.erase(0, 1);
+    if (text.ends_with('\n')) text.pop_back();
+    return text;
+  }
+
+  // The chat changes only once there is a reply to keep.
+  void reply_to(const std::string& text) {
+    require_utf8(text, "the message");
+    Conversation next = chat_.conversation;
+    next.messages.push_back({"user", text});
+    const TextRequest request{.prompt = prompter_.tokens(next),
+                              .options = chat_.settings.for_next_reply(),
+                              .starts_text = true};
+    const int context = loaded_.info().context;
+    if (std::ssize(request.prompt) >= context) {
+      fail("the context is full: this message would bring the chat to ", request.prompt.size(),
+           " tokens of ", context, ", so it was not sent. ", advice_on_room());
+    }
+
+    const TextResult result =
+        TextGeneration(session_, model_.tokenizer(), request,
+                       {.on_text = print_reply, .cancelled = InterruptCatcher::caught})
+            .run(loaded_.engine());
+    const bool stopped = result.finish_reason == FinishReason::cancelled;
+    if (!stopped || !result.text.empty()) {
+      next.messages.push_back({"assistant", result.text});
+      chat_.conversation = std::move(next);
+    }
+    print("\n\n");
+    if (stopped && result.text.empty())
+      log_line("stopped before any reply; the message is dropped");
+    if (ran_out_of_context(request, result)) {
+      log_line("the context is full, at ", context, " tokens. ", advice_on_room());
+    }
+    if (verbose_) report_speed(request, result);
+  }
+
+  std::string_view advice_on_room() const {
+    return loaded_.info().context < loaded_.info().trained_context
+               ? "Use /clear, or /save and start again with a larger --ctx"
+               : "Use /clear, after /save if you want to keep this chat";
+  }
+
+  void obey(std::string_view rest) {
+    const std::string command = take_word(rest);
+    if (command == "/set") return set(rest);
+    if (command == "/save") return save(file_argument(command, rest));
+    if (command == "/load") return load(file_argument(command, rest));
+    if (command == "/status") return print(status());
+    if (command == "/help" || command == "/?") return print(kHelp);
+    if (command == "/clear") {
+      chat_.conversation.messages.clear();
+      log_line("the messages are forgotten");
+    } else if (command == "/verbose") {
+      verbose_ = !verbose_;
+      log_line("verbose is ", verbose_ ? "on" : "off");
+    } else if (command == "/bye" || command == "/exit") {
+      leaving_ = true;
+    } else {
+      fail("unknown command ", quote(command), "; see /help");
+    }
+  }
+
+  void set(std::string_view rest) {
+    std::string name = take_word(rest);
+    if (name == "parameter") name = take_word(rest);  // as Ollama has it
+    if (name.empty()) fail("usage: /set NAME VALUE; /status lists the names");
+    const auto value = read_block(rest.starts_with(kFence) ? rest : unquote(rest));
+    if (!value) return;
+    require_utf8(*value, "the value");
+
+    if (name == "system") {
+      chat_.conversation.system = rest.empty() ? std::nullopt : value;
+      return log_line("system: ", describe_system());
+    }
+    const Parameter& parameter = find_parameter(name);
+    Settings next = rest.empty() ? without(chat_.settings, parameter) : chat_.settings;
+    if (!rest.empty()) with_context(parameter.name, [&] { parameter.set(next, *value); });
+    check(next);
+    chat_.settings = next;
+    log_line(parameter.name, ": ", describe(parameter));
+  }
+
+  void save(const std::filesystem::path& path) const {
+    save_chat(chat_, path);
+    log_line("saved ", chat_.conversation.messages.size(), " messages to ", path.string());
+  }
+
+  void load(const std::filesystem::path& path) {
+    Chat saved = load_chat(path);
+    with_context(path.string(), [&] { check(saved.settings); });
+    chat_ = std::move(saved);
+    log_line("loaded ", chat_.conversation.messages.size(), " messages from ", path.string());
+  }
+
+  void check(const Settings& settings) const {
+    validate(settings.reply.sampling, loaded_.info().vocabulary);
+  }
+
+  std::string describe_system() const {
+    return chat_.conversation.system ? quote(*chat_.conversation.system) : "not set";
+  }
+
+  std::string describe(const Parameter& parameter) const {
+    std::vector<std::string> values = parameter.get(chat_.settings);
+    if (parameter.kind == Parameter::Kind::list) {
+      for (std::string& value : values) value = quote(value);
+    }
+    return values.empty() ? "not set" : join(values);
+  }
+
+  std::string status() const {
+    const EngineInfo& info = loaded_.info();
+    const Conversation& conversation = chat_.conversation;
+    const size_t used = conversation.messages.empty() ? 0 : prompter_.tokens(conversation).size();
+    std::string table;
+    const auto row = [&](std::string_view name, const auto&... parts) {
+      table += concat(std::left, std::setw(19), name, parts..., '\n');
+    };
+    row("model", model_.file()->name(), " (", info.family, ")");
+    row("backend", info.backend, " (", info.device, ")");
+    row("context", used, " of ", info.context, " tokens");
+    row("messages", conversation.messages.size());
+    row("system", describe_system());
+    for (const Parameter& parameter : parameters()) row(parameter.name, describe(parameter));
+    return table;
+  }
+
+  ModelFile model_;
+  Prompter prompter_;
+  LoadedEngine loaded_;
+  Session session_;
+  LineEditor editor_;
+  Chat chat_;
+  bool verbose_;
+  bool leaving_ = false;
+};
+
+}  // namespace
+
+void chat_command(const RunArguments& arguments) { ChatLoop(arguments).run(); }
+
+}  // namespace isobit::cli

@@ -1,0 +1,224 @@
+#include "cli/command_line.h"
+
+#include <CLI/CLI.hpp>
+
+#include "base/fail.h"
+#include "chat/chat_template.h"
+#include "cli/commands.h"
+#include "cli/number.h"
+#include "cli/terminal.h"
+#include "store/store.h"
+
+namespace isobit::cli {
+namespace {
+
+using Reader = std::function<void(const std::string&)>;
+
+// Values reach `read` as typed, once for each use: CLI11's own conversions take 010 for octal.
+CLI::Option* add(CLI::App& command, const std::string& names, std::string_view placeholder,
+                 std::string_view help, const Reader& read) {
+  const std::string name = names.substr(names.find(',') + 1);
+  const CLI::callback_t read_each = [name, read](const CLI::results_t& values) {
+    for (const std::string& value : values) with_context(name, [&] { read(value); });
+    return true;
+  };
+  CLI::Option* option = command.add_option(names, read_each, std::string(help));
+  option->type_name(std::string(placeholder));
+  return option->multi_option_policy(names.starts_with('-') ? CLI::MultiOptionPolicy::TakeAll
+                                                            : CLI::MultiOptionPolicy::Throw);
+}
+
+template <class Text>
+Reader into(Text& target) {
+  return [&target](const std::string& value) { target = value; };
+}
+
+Reader count_into(int& target, int least) {
+  return [&target, least](const std::string& value) {
+    target = parse_number<int>(value);
+    if (target < least) fail("expected ", least, " or more, found ", target);
+  };
+}
+
+std::string with_default(std::string_view help, const std::string& value) {
+  return concat(help, " [", value, "]");
+}
+
+void add_count(CLI::App& command, const std::string& names, std::string_view help, int& target,
+               int least) {
+  add(command, names, "N", with_default(help, std::to_string(target)), count_into(target, least));
+}
+
+void add_model(CLI::App& command, std::string& name) {
+  add(command, "MODEL", "", "GGUF file, safetensors folder or owner/repo[:QUANT]", into(name))
+      ->required();
+}
+
+void add_engine_options(CLI::App& command, EngineOptions& options) {
+  command.option_defaults()->group("Schedule (never changes the result)");
+  ScheduleOptions& schedule = options.schedule;
+  add(command, "--backend", "NAME",
+      with_default("One that `isobit devices` lists", schedule.backend), into(schedule.backend));
+  add(command, "--isa", "NAME", with_default("Instruction set of the cpu backend", schedule.isa),
+      into(schedule.isa));
+  add_count(command, "-t,--threads", "Compute threads; 0: all that it may use", schedule.threads,
+            0);
+  add_count(command, "--chunk", "Most prompt tokens in one step", schedule.chunk, 1);
+  add_count(command, "-c,--ctx", "Context size; 0: the model's own", schedule.context, 0);
+
+  command.option_defaults()->group("Function (changes the logits)");
+  add(command, "--act", "int8|int16", "Width of quantized activations [int8]",
+      [&options](const std::string& value) {
+        if (value != "int8" && value != "int16")
+          fail("expected int8 or int16, found ", quote(value));
+        options.function.activations =
+            value == "int8" ? ActivationWidth::int8 : ActivationWidth::int16;
+      });
+}
+
+void add_template_options(CLI::App& command, TemplateArguments& arguments) {
+  add(command, "--chat-template", "FILE", "Jinja template to use instead of the model's",
+      into(arguments.file));
+  add(command, "--date", "YYYY-MM-DD", "The day that the template sees [today]",
+      [&arguments](const std::string& value) { arguments.date = parse_date(value); });
+}
+
+void add_sampling_options(CLI::App& command, Settings& settings) {
+  command.option_defaults()->group("Sampling");
+  for (const Parameter& parameter : parameters()) {
+    const std::string names =
+        concat(parameter.name == "max-tokens" ? "-n,--" : "--", parameter.name);
+    const Reader read = [&](const std::string& value) { parameter.set(settings, value); };
+    if (parameter.kind == Parameter::Kind::flag) {
+      command.add_flag_callback(
+          names, [read] { read("true"); }, std::string(parameter.help));
+      continue;
+    }
+    const std::vector<std::string> preset = parameter.get(settings);
+    add(command, names, parameter.placeholder,
+        preset.empty() ? parameter.help : with_default(parameter.help, preset.front()), read);
+  }
+}
+
+void add_run(CLI::App& app, RunArguments& arguments) {
+  CLI::App& run = *app.add_subcommand("run", "Answer a prompt, or chat if there is none");
+  add_model(run, arguments.model.name);
+  auto* prompt =
+      add(run, "PROMPT", "", "Comes after any --file or piped input", into(arguments.prompt));
+
+  run.option_defaults()->group("Prompt");
+  auto* file = add(run, "-f,--file", "FILE", "Read the prompt from FILE; -: standard input",
+                   into(arguments.prompt_file));
+  auto* tokens = add(run, "--tokens", "FILE", "Take the prompt as a JSON array of ids, exactly",
+                     into(arguments.token_file));
+  auto* raw = run.add_flag("--raw", arguments.raw, "Continue the text, with no chat template");
+  auto* system = add(run, "--system", "TEXT", "System message", into(arguments.system));
+  add_template_options(run, arguments.chat_template);
+  tokens->excludes(prompt, file);
+  system->excludes(raw, tokens);
+  run.get_option("--chat-template")->excludes(raw, tokens);
+
+  add_sampling_options(run, arguments.settings);
+  add(run, "--force-tokens", "FILE", "Generate exactly the ids in this JSON array",
+      into(arguments.forced_file));
+
+  run.option_defaults()->group("Output");
+  run.add_flag("--json", arguments.json, "Print a receipt instead of the text");
+  add(run, "--dump-logits", "DIR", "Write each token's raw f32 logits to DIR/step_N.bin",
+      into(arguments.dump_folder));
+  run.add_flag("-v,--verbose", arguments.verbose, "Report token counts and speeds");
+  add_engine_options(run, arguments.model.engine);
+  run.callback([&arguments] { run_command(arguments); });
+}
+
+void add_bench(CLI::App& app, BenchArguments& arguments) {
+  CLI::App& bench = *app.add_subcommand("bench", "Measure prefill and decode speed");
+  add_model(bench, arguments.model.name);
+  add_count(bench, "-p,--prefill", "Prompt tokens; 0: skip", arguments.prefill, 0);
+  add_count(bench, "-n,--decode", "Generated tokens; 0: skip", arguments.decode, 0);
+  add_count(bench, "-d,--depth", "Tokens already in the context", arguments.depth, 0);
+  add_count(bench, "--parallel", "Sequences at once; speeds are totals", arguments.parallel, 1);
+  add_count(bench, "-r,--repetitions", "Timed repetitions", arguments.repetitions, 1);
+  bench.add_flag("--json", arguments.json, "Print the figures as JSON");
+  add_engine_options(bench, arguments.model.engine);
+  bench.callback([&arguments] { bench_command(arguments); });
+}
+
+// Of the commands that take only a few.
+struct ToolArguments {
+  std::string model;
+  std::string input = "-";
+  std::string output;
+  std::string type = "q8_0";
+  TemplateArguments chat_template;
+};
+
+void add_text_tools(CLI::App& app, ToolArguments& arguments) {
+  CLI::App& tokenize = *app.add_subcommand("tokenize", "Print a text's token ids as a JSON array");
+  add_model(tokenize, arguments.model);
+  add(tokenize, "-f,--file", "FILE", "The text [standard input]", into(arguments.input));
+  tokenize.callback([&arguments] { tokenize_command(arguments.model, arguments.input); });
+
+  CLI::App& render = *app.add_subcommand("template", "Print the prompt for a chat request");
+  add_model(render, arguments.model);
+  add(render, "-f,--file", "FILE", "An OpenAI-style request, as JSON [standard input]",
+      into(arguments.input));
+  add_template_options(render, arguments.chat_template);
+  render.callback([&arguments] {
+    template_command(arguments.model, arguments.input, arguments.chat_template);
+  });
+}
+
+void add_store_tools(CLI::App& app, ToolArguments& arguments) {
+  CLI::App& pull = *app.add_subcommand("pull", "Download a model and print its file's path");
+  add(pull, "NAME", "", "A Hugging Face name, owner/repo[:QUANT]", into(arguments.model))
+      ->required();
+  pull.callback([&arguments] { print(pull_model(arguments.model).string() + '\n'); });
+
+  CLI::App& convert = *app.add_subcommand("convert", "Turn a safetensors model into a GGUF file");
+  add(convert, "SRC", "", "A safetensors folder or owner/repo", into(arguments.model))->required();
+  add(convert, "OUT", "", "The GGUF file to write", into(arguments.output))->required();
+  add(convert, "--type", "TYPE", with_default("bf16, f16, f32, q8_0 or q4_0", arguments.type),
+      into(arguments.type));
+  convert.callback(
+      [&arguments] { convert_model(arguments.model, arguments.output, arguments.type); });
+}
+
+}  // namespace
+
+void run_command_line(int argument_count, const char* const* arguments) {
+  CLI::App app("Runs GGUF language models, with the same logits on every backend.", "isobit");
+  app.set_version_flag("--version",
+                       concat("isobit " ISOBIT_VERSION ", numerics ", kNumericsVersion));
+  app.require_subcommand(0, 1);
+  app.get_formatter()->column_width(30);
+  app.get_formatter()->label("SUBCOMMAND", "COMMAND");
+
+  RunArguments run;
+  BenchArguments bench;
+  ToolArguments tools;
+  add_run(app, run);
+  add_text_tools(app, tools);
+  add_bench(app, bench);
+  add_store_tools(app, tools);
+  app.add_subcommand("devices", "List the backends and devices that this build can use")
+      ->callback(devices_command);
+  app.footer(
+      "`isobit COMMAND --help` lists a command's options. To start:\n"
+      "  isobit run HuggingFaceTB/SmolLM2-360M-Instruct");
+
+  try {
+    app.parse(argument_count, arguments);
+    if (app.get_subcommands().empty()) fail("no command given; see isobit --help");
+  } catch (const CLI::CallForVersion& version) {
+    print(concat(version.what(), '\n'));
+  } catch (const CLI::CallForHelp&) {
+    print(app.help());
+  } catch (const CLI::ParseError& error) {
+    const auto commands = app.get_subcommands();
+    fail(error.what(), "; see isobit ", commands.empty() ? "" : commands.front()->get_name() + " ",
+         "--help");
+  }
+}
+
+}  // namespace isobit::cli

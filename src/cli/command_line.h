@@ -1,0 +1,8 @@
+#pragma once
+
+namespace isobit::cli {
+
+// Parses the arguments and runs the command that they name. Throws an Error if it cannot.
+void run_command_line(int argument_count, const char* const* arguments);
+
+}  // namespace isobit::cli

@@ -1,0 +1,127 @@
+#include "cli/conversation.h"
+
+#include "base/fail.h"
+#include "base/output_file.h"
+#include "io/json.h"
+
+namespace isobit::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kVersionKey = "isobit_chat_version";
+constexpr int kVersion = 1;
+
+Json settings_json(const Settings& settings) {
+  Json object = Json::object();
+  for (const Parameter& parameter : parameters()) {
+    const std::vector<std::string> texts = parameter.get(settings);
+    const std::string name(parameter.name);
+    if (parameter.kind == Parameter::Kind::list) {
+      object[name] = texts;
+    } else if (!texts.empty()) {
+      object[name] = parse_json(texts.front(), name);
+    }
+  }
+  return object;
+}
+
+Settings parse_settings(const Json& object) {
+  if (!object.is_object()) fail("expected an object, found ", object.type_name());
+  Settings settings;
+  for (const auto& item : object.items()) {
+    const Parameter& parameter = find_parameter(item.key());
+    const bool is_list = parameter.kind == Parameter::Kind::list && item.value().is_array();
+    with_context(parameter.name, [&] {
+      for (const Json& value : is_list ? item.value() : Json::array({item.value()})) {
+        if (parameter.kind == Parameter::Kind::list && !value.is_string()) {
+          fail("expected a string, found ", value.type_name());
+        }
+        parameter.set(settings, value.is_string() ? value.get<std::string>() : value.dump());
+      }
+    });
+  }
+  return settings;
+}
+
+std::string text_field(const Json& message, const char* key) {
+  if (!message.contains(key) || !message[key].is_string()) {
+    fail("expected an object with a string \"", key, "\"");
+  }
+  return message[key].get<std::string>();
+}
+
+Conversation parse_conversation(const Json& messages) {
+  if (!messages.is_array()) fail("messages: expected an array, found ", messages.type_name());
+  Conversation conversation;
+  for (size_t index = 0; index < messages.size(); ++index) {
+    with_context(concat("messages[", index, "]"), [&] {
+      Message message{text_field(messages[index], "role"), text_field(messages[index], "content")};
+      if (index == 0 && message.role == "system") {
+        conversation.system = message.content;
+      } else if (message.role == "user" || message.role == "assistant") {
+        conversation.messages.push_back(std::move(message));
+      } else {
+        fail("expected the role user or assistant, found ", quote(message.role));
+      }
+    });
+  }
+  return conversation;
+}
+
+bool may_replace(const fs::path& path) {
+  // A model, given by mistake, is refused without being read.
+  constexpr uintmax_t kLargestChat = uintmax_t{64} << 20;
+  std::error_code absent;
+  const uintmax_t size = fs::file_size(path, absent);
+  if (absent || size == 0) return true;
+  try {
+    return size <= kLargestChat && read_json_file(path).contains(kVersionKey);
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+}  // namespace
+
+Json messages_json(const Conversation& conversation) {
+  Json messages = Json::array();
+  const auto add = [&](const std::string& role, const std::string& content) {
+    messages.push_back({{"role", role}, {"content", content}});
+  };
+  if (conversation.system) add("system", *conversation.system);
+  for (const Message& message : conversation.messages) add(message.role, message.content);
+  return messages;
+}
+
+Json chat_json(const Chat& chat) {
+  return {{kVersionKey, kVersion},
+          {"settings", settings_json(chat.settings)},
+          {"messages", messages_json(chat.conversation)}};
+}
+
+Chat parse_chat(const Json& document) {
+  if (!document.contains(kVersionKey)) fail("not a saved chat: it has no \"", kVersionKey, "\"");
+  if (document[kVersionKey] != kVersion) {
+    fail("expected a saved chat of version ", kVersion, ", found ",
+         quote(document[kVersionKey].dump()));
+  }
+  return {parse_conversation(document.value("messages", Json())), with_context("settings", [&] {
+            return parse_settings(document.value("settings", Json::object()));
+          })};
+}
+
+void save_chat(const Chat& chat, const fs::path& path) {
+  if (!may_replace(path))
+    fail(path.string(), " exists and is not a saved chat; choose another name");
+  OutputFile file(path);
+  file.write(chat_json(chat).dump(2) + '\n');
+  file.commit();
+}
+
+Chat load_chat(const fs::path& path) {
+  const Json document = read_json_file(path);
+  return with_context(path.string(), [&] { return parse_chat(document); });
+}
+
+}  // namespace isobit::cli

@@ -1,0 +1,19 @@
+#include <exception>
+#include <new>
+
+#include "cli/command_line.h"
+#include "cli/terminal.h"
+
+int main(int argument_count, char** arguments) {
+  constexpr int kCouldNotRun = 2;
+  isobit::cli::guard_standard_streams();
+  try {
+    isobit::cli::run_command_line(argument_count, arguments);
+    return 0;
+  } catch (const std::bad_alloc&) {
+    isobit::cli::report_error("out of memory");
+  } catch (const std::exception& error) {
+    isobit::cli::report_error(error.what());
+  }
+  return kCouldNotRun;
+}

@@ -1,0 +1,90 @@
+#include "cli/model.h"
+
+#include "base/log.h"
+#include "base/stopwatch.h"
+#include "cli/terminal.h"
+#include "generation/speed.h"
+#include "io/json.h"
+#include "io/text_file.h"
+#include "store/store.h"
+
+namespace isobit::cli {
+namespace {
+
+ChatTemplate choose_template(const ModelFile& model, const std::optional<std::string>& file) {
+  if (!file) {
+    return with_context(model.file()->name(), [&] {
+      return ChatTemplate::from_gguf(model.file()->metadata(), model.tokenizer());
+    });
+  }
+  const std::string source = read_text_file(*file);
+  return with_context(*file, [&] { return ChatTemplate(source, model.tokenizer()); });
+}
+
+}  // namespace
+
+ModelFile::ModelFile(const std::string& model) {
+  const std::filesystem::path path = resolve_model(model);
+  const Stopwatch clock;
+  file_ = std::make_shared<const gguf::File>(path);
+  tokenizer_ = with_context(file_->name(),
+                            [&] { return std::make_unique<const Tokenizer>(file_->metadata()); });
+  open_s_ = clock.seconds();
+}
+
+LoadedEngine::LoadedEngine(const std::filesystem::path& gguf_path, const EngineOptions& options) {
+  const Stopwatch clock;
+  engine_ = std::make_unique<Engine>(gguf_path, options);
+  load_s_ = clock.seconds();
+  announce(gguf_path);
+}
+
+LoadedEngine::LoadedEngine(const ModelFile& model, const EngineOptions& options) {
+  const Stopwatch clock;
+  engine_ = std::make_unique<Engine>(model.file(), options);
+  load_s_ = model.open_s() + clock.seconds();
+  if (model.tokenizer().size() > info().vocabulary) {
+    fail(model.file()->name(), ": tokenizer.ggml.tokens has ", model.tokenizer().size(),
+         " tokens, but the model has rows for only ", info().vocabulary);
+  }
+  announce(model.file()->name());
+}
+
+void LoadedEngine::announce(const std::filesystem::path& gguf_path) const {
+  log_line("loaded ", gguf_path.filename().string(), " in ", fixed(load_s_, 2), " s on ",
+           info().backend, " (", info().device, "), context ", info().context);
+}
+
+Prompter::Prompter(const ModelFile& model, const TemplateArguments& arguments)
+    : tokenizer_(&model.tokenizer()),
+      template_(choose_template(model, arguments.file)),
+      date_(arguments.date) {}
+
+std::vector<TextSpan> Prompter::render(const Json& request) const {
+  return template_.render(request, date_);
+}
+
+std::vector<Token> Prompter::tokens(const Conversation& conversation) const {
+  return prompt_tokens(render({{"messages", messages_json(conversation)}}), *tokenizer_);
+}
+
+bool ran_out_of_context(const TextRequest& request, const Result& result) {
+  const auto wanted =
+      request.forced.empty() ? request.options.max_tokens : static_cast<int>(request.forced.size());
+  return result.finish_reason == FinishReason::length &&
+         static_cast<int>(result.tokens.size()) != wanted;
+}
+
+void report_speed(const TextRequest& request, const Result& result) {
+  const auto describe = [](Speed speed) {
+    return concat(fixed(speed.seconds, 2), " s, ", fixed(speed.tokens_per_second(), 1),
+                  " tokens/s");
+  };
+  log_line("prompt ", request.prompt.size(), " tokens (", result.reused_tokens, " reused), ",
+           describe(prefill_speed(request, result)));
+  log_line("reply ", result.tokens.size(), " tokens, ", describe(decode_speed(result)),
+           ", finish reason ", finish_reason_name(result.finish_reason), ", seed ",
+           request.options.sampling.seed);
+}
+
+}  // namespace isobit::cli

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "chat/chat_template.h"
+#include "cli/commands.h"
+#include "cli/conversation.h"
+#include "generation/text_generation.h"
+#include "gguf/file.h"
+
+namespace isobit::cli {
+
+// A MODEL argument's file and tokenizer. No weights are read, and there need be none.
+class ModelFile {
+ public:
+  explicit ModelFile(const std::string& model);
+
+  const std::shared_ptr<const gguf::File>& file() const { return file_; }
+  const Tokenizer& tokenizer() const { return *tokenizer_; }
+  // How long reading them took, apart from any download or conversion.
+  double open_s() const { return open_s_; }
+
+ private:
+  std::shared_ptr<const gguf::File> file_;
+  std::unique_ptr<const Tokenizer> tokenizer_;
+  double open_s_;
+};
+
+// An engine that has said on stderr what it runs on and how long it took to load.
+class LoadedEngine {
+ public:
+  LoadedEngine(const std::filesystem::path& gguf_path, const EngineOptions& options);
+  // Also checks that the tokenizer suits the model.
+  LoadedEngine(const ModelFile& model, const EngineOptions& options);
+
+  Engine& engine() { return *engine_; }
+  const EngineInfo& info() const { return engine_->info(); }
+  double load_s() const { return load_s_; }
+
+ private:
+  void announce(const std::filesystem::path& gguf_path) const;
+
+  std::unique_ptr<Engine> engine_;
+  double load_s_;
+};
+
+// The chat template that the options choose. It must not outlive `model`.
+class Prompter {
+ public:
+  Prompter(const ModelFile& model, const TemplateArguments& arguments);
+
+  std::vector<TextSpan> render(const Json& request) const;
+  std::vector<Token> tokens(const Conversation& conversation) const;
+
+ private:
+  const Tokenizer* tokenizer_;
+  ChatTemplate template_;
+  std::optional<Date> date_;
+};
+
+// Whether the reply was cut short by the end of the context.
+bool ran_out_of_context(const TextRequest& request, const Result& result);
+
+// A reply's token counts, speeds and seed, on stderr.
+void report_speed(const TextRequest& request, const Result& result);
+
+}  // namespace isobit::cli

@@ -1,0 +1,130 @@
+#include <fcntl.h>
+#include <poll.h>
+#include <unistd.h>
+
+#include <limits>
+
+#include "base/log.h"
+#include "cli/commands.h"
+#include "cli/model.h"
+#include "cli/terminal.h"
+#include "cli/token_file.h"
+#include "fidelity/logit_dump.h"
+#include "fidelity/receipt.h"
+#include "fidelity/weights_hash.h"
+#include "io/json.h"
+#include "io/text_file.h"
+#include "runtime/sampler.h"
+
+namespace isobit::cli {
+namespace {
+
+// A pipe that was merely inherited may stay open and silent for ever.
+bool input_is_piped() {
+  constexpr int kPatienceSeconds = 2;
+  if (isatty(STDIN_FILENO) != 0) return false;
+  pollfd input{.fd = STDIN_FILENO, .events = POLLIN};
+  if (poll(&input, 1, kPatienceSeconds * 1000) > 0) {
+    // nohup leaves a descriptor that cannot be read.
+    return (fcntl(STDIN_FILENO, F_GETFL) & O_ACCMODE) != O_WRONLY;
+  }
+  log_line("standard input was silent for ", kPatienceSeconds,
+           " s and is left out of the prompt; --file - waits for it");
+  return false;
+}
+
+// The file or the piped input, then PROMPT.
+std::string read_prompt(const RunArguments& arguments) {
+  std::string text;
+  if (arguments.prompt_file) {
+    text = read_text_file(*arguments.prompt_file);
+  } else if (!arguments.prompt || input_is_piped()) {
+    text = read_text_file("-");
+  }
+  if (arguments.prompt) {
+    require_utf8(*arguments.prompt, "PROMPT");
+    text += text.empty() ? *arguments.prompt : " " + *arguments.prompt;
+  }
+  if (text.empty() && !arguments.raw) {
+    fail("the prompt is empty: give PROMPT, --file or piped input, or chat on a terminal");
+  }
+  return text;
+}
+
+std::vector<Token> encode_prompt(const std::string& text, const ModelFile& model,
+                                 const RunArguments& arguments) {
+  if (arguments.raw) return model.tokenizer().with_bos(model.tokenizer().encode(text));
+  return Prompter(model, arguments.chat_template).tokens({arguments.system, {{"user", text}}});
+}
+
+TextResult generate(Engine& engine, const Tokenizer& tokenizer, const TextRequest& request,
+                    const std::optional<LogitDump>& dump, bool streams) {
+  const InterruptCatcher interrupts;
+  TextCallbacks callbacks{.cancelled = InterruptCatcher::caught};
+  if (streams) callbacks.on_text = print_reply;
+  if (dump) {
+    callbacks.on_token = [&](const Drawn& drawn) { dump->write(drawn.index, drawn.logits); };
+  }
+  Session session = engine.open_session();
+  TextGeneration generation(session, tokenizer, request, callbacks);
+  // Not before now, so that a refused request leaves the earlier dump whole.
+  if (const int removed = dump ? dump->remove_earlier_steps() : 0; removed > 0) {
+    log_line("replacing an earlier dump of ", removed, " steps");
+  }
+  return generation.run(engine);
+}
+
+void answer(const RunArguments& arguments) {
+  // Whatever can be refused without the model comes first: getting it may take minutes.
+  TextRequest request{.options = arguments.settings.for_next_reply(),
+                      .starts_text = !arguments.raw && !arguments.token_file};
+  const std::string text = arguments.token_file ? "" : read_prompt(arguments);
+  if (arguments.token_file) request.prompt = read_token_file(*arguments.token_file);
+  if (arguments.forced_file) request.forced = read_token_file(*arguments.forced_file);
+  std::optional<LogitDump> dump;
+  if (arguments.dump_folder) dump.emplace(*arguments.dump_folder);
+
+  const ModelFile model(arguments.model.name);
+  std::optional<WeightsHash> weights;
+  if (arguments.json) weights.emplace(model.file()->name(), weights_hash_folder());
+  if (!arguments.token_file) request.prompt = encode_prompt(text, model, arguments);
+  LoadedEngine loaded(model, arguments.model.engine);
+
+  const TextResult result =
+      generate(loaded.engine(), model.tokenizer(), request, dump, !arguments.json);
+  if (weights) {
+    const Json fingerprint = make_fingerprint(weights->get(), loaded.info());
+    print(make_receipt(fingerprint, request, result, loaded.load_s()).dump());
+  }
+  print("\n");
+
+  const SamplingOptions& sampling = request.options.sampling;
+  if (arguments.verbose) {
+    report_speed(request, result);
+  } else if (!arguments.settings.seed && sampling.temperature != 0 && request.forced.empty()) {
+    log_line("--seed ", sampling.seed, " repeats this reply");
+  }
+  if (ran_out_of_context(request, result)) {
+    log_line("the reply was cut short: the context of ", loaded.info().context, " tokens is full");
+  }
+  // Dying of the signal tells a calling script to stop too.
+  if (result.finish_reason == FinishReason::cancelled) std::raise(SIGINT);
+}
+
+}  // namespace
+
+void run_command(const RunArguments& arguments) {
+  // Token ids are checked again once the vocabulary is known.
+  validate(arguments.settings.reply.sampling, std::numeric_limits<Token>::max());
+  if (arguments.system) require_utf8(*arguments.system, "--system");
+  const bool has_prompt = arguments.prompt || arguments.prompt_file || arguments.token_file;
+  if (has_prompt || isatty(STDIN_FILENO) == 0) return answer(arguments);
+  if (arguments.raw || arguments.json || arguments.forced_file || arguments.dump_folder) {
+    fail(
+        "--raw, --json, --force-tokens and --dump-logits need a prompt; they do not work in a "
+        "chat");
+  }
+  chat_command(arguments);
+}
+
+}  // namespace isobit::cli

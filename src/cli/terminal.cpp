@@ -1,0 +1,80 @@
+#include "cli/terminal.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cerrno>
+#include <iomanip>
+
+#include "base/log.h"
+
+namespace isobit::cli {
+namespace {
+
+std::atomic<bool> interrupted = false;
+
+}  // namespace
+
+void guard_standard_streams() {
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  for (const int descriptor : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    // The lowest free descriptor is this one. It reads as empty and refuses writes.
+    if (fcntl(descriptor, F_GETFD) < 0) open("/dev/null", O_RDONLY);
+  }
+}
+
+void print(std::string_view text) {
+  while (!text.empty()) {
+    const ssize_t written = write(STDOUT_FILENO, text.data(), text.size());
+    if (written < 0 && errno != EINTR) fail_errno("cannot write to standard output");
+    if (written > 0) text.remove_prefix(written);
+  }
+}
+
+std::string with_visible_controls(std::string_view text) {
+  std::string shown;
+  for (const char c : text) {
+    const auto byte = static_cast<unsigned char>(c);
+    if (byte < 0x20 && c != '\t' && c != '\n' && c != '\r') {
+      shown += {'\xE2', '\x90', static_cast<char>(0x80 + byte)};  // U+2400 onwards
+    } else {
+      shown += c;
+    }
+  }
+  return shown;
+}
+
+void print_reply(std::string_view text) {
+  static const bool to_terminal = isatty(STDOUT_FILENO) != 0;
+  print(to_terminal ? with_visible_controls(text) : text);
+}
+
+void report_error(std::string_view message) {
+  std::string line = with_visible_controls(message);
+  std::ranges::replace(line, '\n', ' ');
+  std::ranges::replace(line, '\r', ' ');
+  log_line(line);
+}
+
+std::string fixed(double value, int decimals) {
+  return concat(std::fixed, std::setprecision(decimals), value);
+}
+
+InterruptCatcher::InterruptCatcher() {
+  forget();
+  // No SA_RESTART, so that a read from the terminal returns.
+  struct sigaction action {};
+  action.sa_handler = [](int) { interrupted = true; };
+  sigaction(SIGINT, &action, &previous_);
+}
+
+InterruptCatcher::~InterruptCatcher() { sigaction(SIGINT, &previous_, nullptr); }
+
+bool InterruptCatcher::caught() { return interrupted; }
+
+void InterruptCatcher::forget() { interrupted = false; }
+
+}  // namespace isobit::cli

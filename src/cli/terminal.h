@@ -1,0 +1,45 @@
+#pragma once
+
+// The standard streams and Ctrl-C.
+
+#include <csignal>
+#include <string>
+#include <string_view>
+
+namespace isobit::cli {
+
+// Makes a closed or broken stream fail a write, where it would kill the program or hand its
+// descriptor to the next file opened.
+void guard_standard_streams();
+
+// Writes to stdout at once, or throws.
+void print(std::string_view text);
+
+// Control characters, but for tabs and line ends, as their Unicode pictures.
+std::string with_visible_controls(std::string_view text);
+
+// As print, but a model's text cannot drive a terminal.
+void print_reply(std::string_view text);
+
+// The message as one line on stderr.
+void report_error(std::string_view message);
+
+// A number with `decimals` digits after the point.
+std::string fixed(double value, int decimals);
+
+// While one exists, Ctrl-C sets a flag and does not end the program.
+class InterruptCatcher {
+ public:
+  InterruptCatcher();
+  InterruptCatcher(const InterruptCatcher&) = delete;
+  InterruptCatcher& operator=(const InterruptCatcher&) = delete;
+  ~InterruptCatcher();
+
+  static bool caught();
+  static void forget();
+
+ private:
+  struct sigaction previous_ {};
+};
+
+}  // namespace isobit::cli
