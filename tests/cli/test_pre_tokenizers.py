@@ -1,0 +1,103 @@
+"""Each pre-tokenizer against Hugging Face's `tokenizers`, on a vocabulary trained here."""
+
+import json
+
+import pytest
+from text.samples import first_difference, mixed_text, tokenize, write_vocabulary
+from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, trainers
+
+from gguf import TokenType
+
+CONTRACTION = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
+LEAD = r"[^\r\n\p{L}\p{N}]?"
+UPPER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]"
+LOWER = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+SIGNS = r" ?[^\s\p{L}\p{N}]+"
+SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
+
+LLAMA3 = rf"{CONTRACTION}|{LEAD}\p{{L}}+|\p{{N}}{{1,3}}|{SIGNS}[\r\n]*|{SPACES}"
+QWEN2 = LLAMA3.replace("{1,3}", "")
+QWEN35 = QWEN2.replace(r"\p{L}+", r"[\p{L}\p{M}]+").replace(r"\s\p{L}", r"\s\p{L}\p{M}")
+GPT4O = (
+    rf"{LEAD}{UPPER}*{LOWER}+{CONTRACTION}?|{LEAD}{UPPER}+{LOWER}*{CONTRACTION}?"
+    rf"|\p{{N}}{{1,3}}|{SIGNS}[\r\n/]*|{SPACES}"
+)
+TEKKEN = GPT4O.replace(f"{CONTRACTION}?", "").replace("{1,3}", "")
+
+STEPS = {
+    "gpt-2": {},
+    "olmo": {"nfc": True},
+    "smollm": {"digits": True},
+    "llama-bpe": {"split": LLAMA3, "ignore_merges": True},
+    "dbrx": {"split": LLAMA3},
+    "qwen2": {"split": QWEN2, "nfc": True},
+    "stablelm2": {"split": QWEN2},
+    "qwen35": {"split": QWEN35, "nfc": True},
+    "gpt-4o": {"split": GPT4O},
+    "llama4": {"split": GPT4O, "ignore_merges": True},
+    "tekken": {"split": TEKKEN, "ignore_merges": True},
+}
+CONTROL = ["<|im_end|>"]
+USER_DEFINED = ["</think>", "\t\t", "      "]
+TEXT = mixed_text(2, 20_000, CONTROL + USER_DEFINED)
+
+
+@pytest.fixture(scope="module")
+def trained():
+    """Tokens and merges learnt across word boundaries, so that a wrong boundary changes the ids."""
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+    trainer = trainers.BpeTrainer(
+        vocab_size=4000, initial_alphabet=pre_tokenizers.ByteLevel.alphabet(), show_progress=False
+    )
+    tokenizer.train_from_iterator((mixed_text(seed, 20) for seed in range(2000)), trainer)
+    model = json.loads(tokenizer.to_str())["model"]
+    # With every fifth merge gone, some words are tokens that merging cannot reach.
+    merges = [tuple(pair) for rank, pair in enumerate(model["merges"]) if rank % 5 != 4]
+    return sorted(model["vocab"], key=model["vocab"].get), merges
+
+
+def reference(trained, split=None, digits=False, nfc=False, ignore_merges=False):
+    tokens, merges = trained
+    ids = {token: index for index, token in enumerate(tokens)}
+    tokenizer = Tokenizer(models.BPE(ids, merges, ignore_merges=ignore_merges))
+    steps = [pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=split is None)]
+    if split:
+        steps.insert(0, pre_tokenizers.Split(Regex(split), "isolated"))
+    if digits:
+        steps.insert(0, pre_tokenizers.Digits(individual_digits=True))
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(steps)
+    if nfc:
+        tokenizer.normalizer = normalizers.NFC()
+    tokenizer.add_special_tokens(CONTROL)
+    tokenizer.add_tokens(USER_DEFINED)
+    return tokenizer
+
+
+@pytest.fixture(scope="module")
+def expected(trained):
+    return {name: reference(trained, **steps).encode(TEXT).ids for name, steps in STEPS.items()}
+
+
+def write(path, trained, name):
+    tokens, merges = trained
+    types = [TokenType.NORMAL] * len(tokens) + [TokenType.CONTROL] * len(CONTROL)
+    types += [TokenType.USER_DEFINED] * len(USER_DEFINED)
+    merges = [" ".join(pair) for pair in merges]
+    spellings = tokens + CONTROL + USER_DEFINED
+    return write_vocabulary(path, "gpt2", spellings, types, pre=name, merges=merges)
+
+
+@pytest.mark.parametrize("name", STEPS)
+def test_equals_tokenizers(isobit, tmp_path, trained, expected, name):
+    ids = tokenize(isobit, write(tmp_path / "vocabulary.gguf", trained, name), TEXT)
+    assert first_difference(ids, expected[name]) is None
+    # The text tells every pre-tokenizer from every other.
+    assert [other for other in STEPS if expected[other] == ids] == [name]
+
+
+def test_an_unknown_name_is_refused(isobit, tmp_path, trained):
+    model = write(tmp_path / "vocabulary.gguf", trained, "novel")
+    (tmp_path / "text").write_text("hi")
+    done = isobit("tokenize", model, "--file", tmp_path / "text", status=2)
+    assert "unknown pre-tokenizer 'novel'" in done.stderr
