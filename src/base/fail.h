@@ -31,6 +31,13 @@ template <class... Parts>
   throw Error(concat(parts...));
 }
 
+template <class Number, class Bound>
+void require_within(std::string_view what, Number value, Bound lowest, Bound highest) {
+  if (value >= lowest && value <= highest) return;
+  if (lowest == highest) fail(what, ": expected ", lowest, ", found ", value);
+  fail(what, ": expected a value from ", lowest, " to ", highest, ", found ", value);
+}
+
 // Throws "<what>: <the system's words for errno>".
 [[noreturn]] void fail_errno(std::string_view what);
 
