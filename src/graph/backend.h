@@ -1,0 +1,48 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "graph/batch.h"
+#include "isobit/options.h"
+
+namespace isobit {
+
+// The state that a program keeps for each sequence, in whatever form suits its backend.
+class SequenceStore {
+ public:
+  virtual ~SequenceStore() = default;
+
+  virtual SequenceId open() = 0;
+  virtual void close(SequenceId sequence) = 0;
+  // A copy that shares what it can. A checkpoint is a fork that nothing is added to.
+  virtual SequenceId fork(SequenceId source) = 0;
+  // Keeps the first `length` tokens and forgets the rest.
+  virtual void commit(SequenceId sequence, int length) = 0;
+};
+
+// A graph loaded on a backend, with its weights, buffers and sequences.
+class Program {
+ public:
+  virtual ~Program() = default;
+
+  virtual SequenceStore& sequences() = 0;
+  virtual void run(const Batch& batch) = 0;
+  // One of the graph's outputs for one wanted row of the last run. It lasts until the next run.
+  virtual std::span<const float> output(int index, int wanted_row) = 0;
+};
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual std::string name() const = 0;
+  virtual std::string device() const = 0;
+  // Whether it gives the reference backend's bytes.
+  virtual bool exact() const = 0;
+  // Throws, naming the op, if it cannot run the graph. The weights must outlive the program.
+  virtual std::unique_ptr<Program> load(Graph graph, const FunctionOptions& function,
+                                        const Limits& limits) const = 0;
+};
+
+}  // namespace isobit

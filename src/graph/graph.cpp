@@ -1,0 +1,30 @@
+#include "graph/graph.h"
+
+#include "base/fail.h"
+
+namespace isobit {
+
+Weight Weight::slice(int first_row, int count) const {
+  return {concat(name, "[", first_row, ":", first_row + count, "]"),
+          type,
+          count,
+          columns,
+          row(first_row),
+          mapping};
+}
+
+void Weight::release(int first_row, int count) const {
+  if (mapping != nullptr) mapping->release({row(first_row), row(first_row + count)});
+}
+
+void RopeTable::rotations(int position, bool long_rope, Rotation* out) const {
+  for (const double pair_turns : long_rope ? long_turns : turns) {
+    *out++ = rotation_at(position, pair_turns, magnitude);
+  }
+}
+
+std::string_view Node::op_name() const {
+  return std::visit([](const auto& held) { return held.kName; }, op);
+}
+
+}  // namespace isobit
