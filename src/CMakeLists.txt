@@ -12,6 +12,15 @@ isobit_layer(backends USES reference cpu)
 isobit_layer(models USES gguf graph)
 isobit_layer(runtime USES backends models)
 
+# Only the kernels are compiled for an instruction set; the rest of the program runs anywhere.
+set_property(SOURCE backends/cpu/kernels_avx2.cpp backends/cpu/packed_weights.cpp
+             PROPERTY COMPILE_OPTIONS -O3)
+set_property(SOURCE backends/cpu/kernels_portable.cpp PROPERTY COMPILE_OPTIONS -Wno-psabi)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set_property(SOURCE backends/cpu/kernels_avx2.cpp APPEND PROPERTY COMPILE_OPTIONS
+               -mavx2 -mfma -mf16c -mtune=haswell)
+endif()
+
 if(ISOBIT_CORE_ONLY)
   return()
 endif()
@@ -28,7 +37,7 @@ pkg_check_modules(LIBEDIT REQUIRED IMPORTED_TARGET libedit)
 
 isobit_layer(io USES base LINKS nlohmann_json::nlohmann_json OpenSSL::Crypto PkgConfig::UTF8PROC)
 isobit_layer(text USES gguf io LINKS PkgConfig::PCRE2)
-isobit_layer(jinja USES io LINKS fmt::fmt)
+isobit_layer(jinja USES io)
 isobit_layer(chat USES text jinja)
 isobit_layer(generation USES text runtime)
 isobit_layer(fidelity USES generation)

@@ -1,0 +1,59 @@
+#pragma once
+
+// How the CPU holds a matmul's quantized input.
+
+#include "backends/cpu/packed_layout.h"
+#include "isobit/options.h"
+#include "numerics/reduce.h"
+
+namespace isobit::cpu {
+
+// Bytes, in the order of the weights' quads.
+struct NarrowGroup {
+  int8_t codes[kGroupSize];
+  float scale;
+  float scaled_sum;
+  int16_t half_sums[2];
+};
+
+// 16-bit pairs: codes i and 16 + i.
+struct WideGroup {
+  int16_t codes[kGroupSize];
+  float scale;
+  float scaled_sum;
+};
+
+enum class InputForm { floats, narrow, wide };
+
+// Byte products are summed in pairs in 16 bits, which 8-bit weights would overflow.
+template <class Format>
+ISOBIT_INLINE constexpr InputForm input_form(ActivationWidth width) {
+  if constexpr (Format::kQuantized) {
+    return width == ActivationWidth::int8 && Format::kBits < 8 ? InputForm::narrow
+                                                               : InputForm::wide;
+  } else {
+    return InputForm::floats;
+  }
+}
+
+// Tokens are multiplied this many at a time.
+inline constexpr int kTileTokens = 6;
+
+// A run of groups within one slice, for one tile of tokens. They are stored [slice][tile][group]
+// [token], the order in which they are read.
+struct ActivationRun {
+  size_t start;
+  int groups;
+  int tokens;
+};
+
+ISOBIT_INLINE ActivationRun activation_run(int columns, int tokens, int first_group,
+                                           int first_token) {
+  const int groups_left = columns / kGroupSize - first_group;
+  const int slice_groups = slice_length(columns) / kGroupSize;
+  const int groups = groups_left < slice_groups ? groups_left : slice_groups;
+  return {static_cast<size_t>(first_group) * tokens + static_cast<size_t>(first_token) * groups,
+          groups, tokens - first_token < kTileTokens ? tokens - first_token : kTileTokens};
+}
+
+}  // namespace isobit::cpu

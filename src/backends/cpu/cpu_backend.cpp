@@ -1,0 +1,64 @@
+#include "backends/cpu/cpu_backend.h"
+
+#include "backends/cpu/cpu_program.h"
+#include "base/cpu_count.h"
+#include "base/fail.h"
+
+namespace isobit {
+namespace {
+
+struct Isa {
+  std::string name;
+  const cpu::Kernels* kernels;
+};
+
+std::vector<Isa> find_isas() {
+  std::vector<Isa> isas;
+#ifdef __x86_64__
+  // Every CPU with these two also has F16C.
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+    isas.push_back({"avx2", &cpu::kAvx2Kernels});
+  }
+#endif
+  isas.push_back({"portable", &cpu::kPortableKernels});
+  return isas;
+}
+
+class CpuBackend final : public Backend {
+ public:
+  CpuBackend(Isa isa, int threads) : isa_(std::move(isa)), threads_(threads) {}
+
+  std::string name() const override { return "cpu"; }
+  std::string device() const override {
+    return concat(isa_.name, ", ", threads_, threads_ == 1 ? " thread" : " threads");
+  }
+  bool exact() const override { return true; }
+
+  std::unique_ptr<Program> load(Graph graph, const FunctionOptions& function,
+                                const Limits& limits) const override {
+    return cpu::make_program(std::move(graph), function, limits, *isa_.kernels, threads_);
+  }
+
+ private:
+  Isa isa_;
+  int threads_;
+};
+
+}  // namespace
+
+std::vector<std::string> usable_isas() {
+  std::vector<std::string> names;
+  for (const Isa& isa : find_isas()) names.push_back(isa.name);
+  return names;
+}
+
+std::unique_ptr<Backend> make_cpu_backend(const std::string& isa, int threads) {
+  for (const Isa& usable : find_isas()) {
+    if (isa != "auto" && isa != usable.name) continue;
+    return std::make_unique<CpuBackend>(usable, threads == 0 ? usable_cores() : threads);
+  }
+  fail("the instruction set ", quote(isa), " cannot be used here (usable: auto, ",
+       join(usable_isas()), ")");
+}
+
+}  // namespace isobit

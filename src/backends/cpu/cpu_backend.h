@@ -1,0 +1,15 @@
+#pragma once
+
+#include <vector>
+
+#include "graph/backend.h"
+
+namespace isobit {
+
+// The instruction sets that this build has and this CPU runs, the fastest first.
+std::vector<std::string> usable_isas();
+
+// `isa` may be "auto", and `threads` 0.
+std::unique_ptr<Backend> make_cpu_backend(const std::string& isa, int threads);
+
+}  // namespace isobit

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "backends/cpu/kernels.h"
+#include "graph/backend.h"
+
+namespace isobit::cpu {
+
+// A program that shares each op's work among threads, which call `kernels`.
+std::unique_ptr<Program> make_program(Graph graph, const FunctionOptions& function,
+                                      const Limits& limits, const Kernels& kernels, int threads);
+
+}  // namespace isobit::cpu

@@ -1,0 +1,225 @@
+#pragma once
+
+#include "backends/cpu/kernels.h"
+
+namespace isobit::cpu::ISOBIT_ISA {
+
+static_assert(kLanes == kKeyLanes && kStripColumns == 2 * kLanes);
+
+// Queries are taken through a tile this many at a time.
+inline constexpr int kBlockQueries = 6;
+
+struct QueryState {
+  int begin;  // the keys it sees
+  int end;
+  float scale;
+  Partial span;
+  Partial all;
+  FoldFactors factors;  // of the current tile
+};
+
+struct AttendScratch {
+  alignas(64) float span_num[AttendTask::kMaxQueries * kMaxHeadSize];
+  alignas(64) float all_num[AttendTask::kMaxQueries * kMaxHeadSize];
+  alignas(64) int16_t query_codes[AttendTask::kMaxQueries * kMaxHeadSize];
+  alignas(64) float scores[kBlockQueries][kTileKeys];
+  alignas(64) int16_t weight_codes[kBlockQueries][kTileKeys];
+  QueryState states[AttendTask::kMaxQueries];
+};
+static_assert(sizeof(AttendScratch) <= AttendTask::kScratchBytes);
+
+inline void store_kv(const KvHistory& history, int position, const float* key, const float* value) {
+  const int size = history.head_size;
+  int16_t key_codes[kMaxHeadSize];
+  int16_t value_codes[kMaxHeadSize];
+  const KvScales scales = stored_scales(quantize_by_norm(key, size, key_codes),
+                                        quantize_by_largest(value, size, kInt16Bound, value_codes));
+  const KvTile tile = history.tile_of(position);
+  const int slot = position % kTileKeys;
+  tile.key_scales[slot] = scales.key;
+  tile.value_scales[slot] = scales.value;
+  for (int i = 0; i < size; ++i) {
+    tile.keys[KvTile::index(slot, i, size)] = key_codes[i];
+    tile.values[KvTile::index(i, slot, kTileKeys)] = value_codes[i];
+  }
+}
+
+// Rows of int16 times a strip. Calls take(row, half, dots) for each 8 columns of the result.
+template <int kRows, class Take>
+ISOBIT_INLINE void multiply_strip(const int16_t* rows, int row_stride, const int16_t* strip,
+                                  int pairs, const Take& take) {
+  Words sums[kRows][2];
+  ISOBIT_UNROLL
+  for (int i = 0; i < 2 * kRows; ++i) sums[i / 2][i % 2] = Words{};
+  for (int pair = 0; pair < pairs; ++pair, strip += 2 * kStripColumns) {
+    __builtin_prefetch(strip + 1024);
+    const Words columns[2] = {load<Words>(strip), load<Words>(strip + 2 * kLanes)};
+    ISOBIT_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      const Words word = broadcast_word(rows + row * row_stride + 2 * pair);
+      ISOBIT_UNROLL
+      for (int half = 0; half < 2; ++half) {
+        sums[row][half] += dot_pairs(columns[half], word);
+        pin(sums[row][half]);
+      }
+    }
+  }
+  ISOBIT_UNROLL
+  for (int i = 0; i < 2 * kRows; ++i) take(i / 2, i % 2, to_floats(sums[i / 2][i % 2]));
+}
+
+ISOBIT_INLINE float largest_lane(Floats x) {
+  float largest = x.lanes[0];
+  for (int lane = 1; lane < kLanes; ++lane) largest = isobit::at_least(x.lanes[lane], largest);
+  return largest;
+}
+
+ISOBIT_INLINE float sum_lanes(Floats x) {
+  float lanes[kLanes];
+  store(lanes, x);
+  return sum_key_lanes(lanes);
+}
+
+// Turns `keys` scores, of which [begin, end) are visible, into weight codes.
+template <bool kMasked>
+ISOBIT_INLINE Partial weigh(float* scores, const float* value_scales, int keys, int begin, int end,
+                            float query_scale, int16_t* codes) {
+  const auto visible = [&](int key, Floats x, float otherwise) ISOBIT_INLINE_LAMBDA {
+    if constexpr (!kMasked) return x;
+    const Ints index = Ints{0, 1, 2, 3, 4, 5, 6, 7} + key;
+    return select((index >= begin) & (index < end), x, Floats(otherwise));
+  };
+  Floats top(-infinity());
+  for (int key = 0; key < keys; key += kLanes) {
+    top = at_least(visible(key, load_floats(scores + key), -infinity()), top);
+  }
+  const float exponent = tile_exponent(largest_lane(top), query_scale);
+
+  Floats den(0.0f);
+  Floats weight_sum(0.0f);
+  Floats heaviest(0.0f);
+  for (int key = 0; key < keys; key += kLanes) {
+    const Floats e =
+        power_of_two(fused(load_floats(scores + key), Floats(query_scale), Floats(-exponent)));
+    const Floats weight = visible(key, e * load_floats(value_scales + key), 0);
+    den = den + visible(key, e, 0);
+    weight_sum = weight_sum + weight;
+    heaviest = at_least(weight, heaviest);
+    store(scores + key, weight);
+  }
+  const TileResult tile =
+      tile_result(exponent, sum_lanes(den), largest_lane(heaviest), sum_lanes(weight_sum));
+
+  const auto rounded = [&](int key) ISOBIT_INLINE_LAMBDA {
+    return Words(
+        weight_code_with_rounder(load_floats(scores + key), Floats(tile.inverse_unit)).lanes);
+  };
+  for (int key = 0; key < keys; key += 2 * kLanes) {
+    const Words pairs = low_halves(rounded(key), rounded(key + kLanes));
+    __builtin_memcpy(codes + key, &pairs, sizeof pairs);
+  }
+  return tile.partial;
+}
+
+ISOBIT_INLINE void fold_numerators(float* running, Floats added, FoldFactors factors) {
+  store(running,
+        fused(added, Floats(factors.added), load_floats(running) * Floats(factors.running)));
+}
+
+// Folds the tile that starts at `first_key` into the spans of queries [first, first + kQueries).
+template <int kQueries>
+[[gnu::noinline]] void fold_tile(const KvHistory& history, int first_key, int first,
+                                 AttendScratch& scratch) {
+  const int size = history.head_size;
+  const int padded = round_up(size, kStripColumns);
+  const KvTile tile = history.tile_of(first_key);
+  QueryState* states = scratch.states + first;
+  const int keys =
+      round_up(smaller(kTileKeys, states[kQueries - 1].end - first_key), kStripColumns);
+
+  for (int key = 0; key < keys; key += kStripColumns) {
+    multiply_strip<kQueries>(scratch.query_codes + first * size, size, tile.keys + key * size,
+                             size / 2, [&](int query, int half, Floats dots) ISOBIT_INLINE_LAMBDA {
+                               const int at = key + half * kLanes;
+                               store(scratch.scores[query] + at,
+                                     dots * load_floats(tile.key_scales + at));
+                             });
+  }
+#pragma GCC unroll 1
+  for (int query = 0; query < kQueries; ++query) {
+    QueryState& state = states[query];
+    const int begin = state.begin - first_key;
+    const int end = state.end - first_key;
+    float* scores = scratch.scores[query];
+    int16_t* codes = scratch.weight_codes[query];
+    Partial partial = empty_partial();
+    if (begin <= 0 && end >= keys) {
+      partial = weigh<false>(scores, tile.value_scales, keys, begin, end, state.scale, codes);
+    } else if (begin < keys && end > 0) {
+      partial = weigh<true>(scores, tile.value_scales, keys, begin, end, state.scale, codes);
+    } else {
+      __builtin_memset(codes, 0, sizeof scratch.weight_codes[query]);
+    }
+    state.factors = fold(state.span, partial);
+  }
+  for (int element = 0; element < size; element += kStripColumns) {
+    multiply_strip<kQueries>(scratch.weight_codes[0], kTileKeys, tile.values + element * kTileKeys,
+                             keys / 2, [&](int query, int half, Floats dots) ISOBIT_INLINE_LAMBDA {
+                               float* num = scratch.span_num + (first + query) * padded + element +
+                                            half * kLanes;
+                               fold_numerators(num, dots, states[query].factors);
+                             });
+  }
+}
+
+inline void close_span(QueryState& state, float* span_num, float* all_num, int padded) {
+  const FoldFactors factors = fold(state.all, state.span);
+  state.span = empty_partial();
+  for (int i = 0; i < padded; i += kLanes) {
+    fold_numerators(all_num + i, load_floats(span_num + i), factors);
+    store(span_num + i, Floats(0.0f));
+  }
+}
+
+inline void attend(const AttendTask& task, uint8_t* scratch_bytes) {
+  auto& scratch = *reinterpret_cast<AttendScratch*>(scratch_bytes);
+  const int size = task.history.head_size;
+  const int padded = round_up(size, kStripColumns);
+  const int queries = task.rows * task.heads;
+  const auto offset_of = [&](int query) {
+    return static_cast<size_t>(query / task.heads) * task.row_width + query % task.heads * size;
+  };
+  for (int query = 0; query < queries; ++query) {
+    const int position = task.first_position + query / task.heads;
+    const float scale =
+        quantize_by_norm(task.queries + offset_of(query), size, scratch.query_codes + query * size);
+    scratch.states[query] = {first_visible_key(position, task.window), position + 1,
+                             query_scale(scale, task.scale), empty_partial(), empty_partial()};
+  }
+  __builtin_memset(scratch.span_num, 0, queries * padded * sizeof(float));
+  __builtin_memset(scratch.all_num, 0, queries * padded * sizeof(float));
+
+  const int end = scratch.states[queries - 1].end;
+  for (int key = scratch.states[0].begin / kTileKeys * kTileKeys; key < end; key += kTileKeys) {
+    for (int first = 0; first < queries; first += kBlockQueries) {
+      const int count = smaller(kBlockQueries, queries - first);
+      if (scratch.states[first + count - 1].end <= key) continue;
+      with_constant<kBlockQueries>(
+          count, [&](auto block) { fold_tile<block.value>(task.history, key, first, scratch); });
+    }
+    if ((key + kTileKeys) % kSpanKeys != 0 && key + kTileKeys < end) continue;
+    for (int query = 0; query < queries; ++query) {
+      close_span(scratch.states[query], scratch.span_num + query * padded,
+                 scratch.all_num + query * padded, padded);
+    }
+  }
+
+  for (int query = 0; query < queries; ++query) {
+    const float inverse_den = 1.0f / scratch.states[query].all.den;
+    const float* num = scratch.all_num + query * padded;
+    float* out = task.out + offset_of(query);
+    for (int i = 0; i < size; ++i) out[i] = attention_output(num[i], inverse_den);
+  }
+}
+
+}  // namespace isobit::cpu::ISOBIT_ISA

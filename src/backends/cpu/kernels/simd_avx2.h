@@ -1,0 +1,53 @@
+#pragma once
+
+// simd_portable.h says what each of these means.
+
+#include <immintrin.h>
+
+#include "backends/cpu/kernels/vectors.h"
+
+// Accumulators stay in registers only if every index is a constant.
+#define ISOBIT_UNROLL _Pragma("GCC unroll 16")
+
+namespace isobit::cpu::ISOBIT_ISA {
+
+ISOBIT_INLINE Floats fused(Floats a, Floats b, Floats c) {
+  return _mm256_fmadd_ps(a.lanes, b.lanes, c.lanes);
+}
+
+ISOBIT_INLINE Floats at_least(Floats x, Floats bound) {
+  return _mm256_max_ps(x.lanes, bound.lanes);
+}
+ISOBIT_INLINE Floats at_most(Floats x, Floats bound) { return _mm256_min_ps(x.lanes, bound.lanes); }
+
+ISOBIT_INLINE Words dot_bytes(Words unsigned_bytes, Words signed_bytes) {
+  return Words(_mm256_maddubs_epi16(__m256i(unsigned_bytes), __m256i(signed_bytes)));
+}
+
+ISOBIT_INLINE Words dot_pairs(Words a, Words b) {
+  return Words(_mm256_madd_epi16(__m256i(a), __m256i(b)));
+}
+
+ISOBIT_INLINE Floats load_f16(const uint8_t* from) { return _mm256_cvtph_ps(load<__m128i>(from)); }
+
+ISOBIT_INLINE Floats load_bf16(const uint8_t* from) {
+  return FloatLanes(Words(_mm256_cvtepu16_epi32(load<__m128i>(from))) << 16);
+}
+
+ISOBIT_INLINE Words load_signed_bytes(const uint8_t* from) {
+  return Words(_mm256_cvtepi8_epi32(_mm_cvtsi64_si128(load<int64_t>(from))));
+}
+
+ISOBIT_INLINE Words load_signed_byte_pairs(const uint8_t* from) {
+  return Words(_mm256_cvtepi8_epi16(load<__m128i>(from)));
+}
+
+ISOBIT_INLINE Words low_halves(Words first, Words second) {
+  const __m256i packed = _mm256_packus_epi32(__m256i(first & 0xffff), __m256i(second & 0xffff));
+  return Words(_mm256_permute4x64_epi64(packed, 0xd8));
+}
+
+// Stops the compiler from regrouping integer sums, which makes it spill the accumulators.
+ISOBIT_INLINE void pin(Words& accumulator) { asm volatile("" : "+x"(accumulator)); }
+
+}  // namespace isobit::cpu::ISOBIT_ISA

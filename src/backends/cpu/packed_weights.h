@@ -1,0 +1,26 @@
+#pragma once
+
+#include "backends/cpu/packed_layout.h"
+#include "base/reserved_memory.h"
+#include "base/thread_pool.h"
+#include "graph/graph.h"
+
+namespace isobit::cpu {
+
+// The CPU's copy of every weight that a matmul reads.
+class PackedWeights {
+ public:
+  // Releases the source as it goes, so that the two are never resident together.
+  PackedWeights(const Graph& graph, ThreadPool& pool);
+
+  const PackedMatrix& matrix(int weight) const { return matrices_[weight]; }
+  // Decodes from the packed copy if there is one, so that a tied table is held once.
+  void decode_row(int weight, int row, std::span<float> out) const;
+
+ private:
+  const Graph& graph_;
+  std::vector<PackedMatrix> matrices_;
+  ReservedMemory memory_;
+};
+
+}  // namespace isobit::cpu

@@ -1,0 +1,106 @@
+#include "backends/reference/attention.h"
+
+#include <algorithm>
+
+namespace isobit::reference {
+namespace {
+
+using EntryAt = std::function<const KvEntry&(int position)>;
+
+struct Query {
+  std::vector<int16_t> codes;
+  float scale;
+};
+
+struct Sum {
+  explicit Sum(size_t head_size) : num(head_size) {}
+
+  void add(const Sum& other) {
+    const FoldFactors factors = fold(partial, other.partial);
+    for (size_t i = 0; i < num.size(); ++i) num[i] = fold_numerator(num[i], other.num[i], factors);
+  }
+
+  Partial partial = empty_partial();
+  std::vector<float> num;
+};
+
+// The keys in [begin, end) are all in one tile.
+Sum sum_tile(const Query& query, int begin, int end, const EntryAt& entry_at) {
+  const size_t size = query.codes.size();
+  float scores[kTileKeys];
+  float top = -infinity();
+  for (int key = begin; key < end; ++key) {
+    const KvEntry& entry = entry_at(key);
+    int32_t dot = 0;
+    for (size_t i = 0; i < size; ++i) dot += query.codes[i] * entry.key[i];
+    scores[key - begin] = static_cast<float>(dot) * entry.scales.key;
+    top = at_least(scores[key - begin], top);
+  }
+  const float exponent = tile_exponent(top, query.scale);
+
+  float weights[kTileKeys];
+  float den_lanes[kKeyLanes] = {};
+  float weight_lanes[kKeyLanes] = {};
+  float heaviest = 0;
+  for (int key = begin; key < end; ++key) {
+    const float e = power_of_two(fused(scores[key - begin], query.scale, -exponent));
+    weights[key - begin] = e * entry_at(key).scales.value;
+    den_lanes[key % kKeyLanes] += e;
+    weight_lanes[key % kKeyLanes] += weights[key - begin];
+    heaviest = at_least(weights[key - begin], heaviest);
+  }
+  const TileResult tile =
+      tile_result(exponent, sum_key_lanes(den_lanes), heaviest, sum_key_lanes(weight_lanes));
+
+  std::vector<int32_t> num(size);
+  for (int key = begin; key < end && tile.inverse_unit != 0; ++key) {
+    const int code =
+        rounded_integer(weight_code_with_rounder(weights[key - begin], tile.inverse_unit));
+    const KvEntry& entry = entry_at(key);
+    for (size_t i = 0; i < size; ++i) num[i] += code * entry.value[i];
+  }
+  Sum sum(size);
+  sum.partial = tile.partial;
+  for (size_t i = 0; i < size; ++i) sum.num[i] = static_cast<float>(num[i]);
+  return sum;
+}
+
+// Cuts [begin, end) at the multiples of `length`, and folds the pieces' sums left to right.
+template <class SumPiece>
+Sum fold_pieces(size_t head_size, int begin, int end, int length, const SumPiece& sum_piece) {
+  Sum sum(head_size);
+  while (begin < end) {
+    const int piece_end = std::min(end, (begin / length + 1) * length);
+    sum.add(sum_piece(begin, piece_end));
+    begin = piece_end;
+  }
+  return sum;
+}
+
+}  // namespace
+
+KvEntry quantize_kv(std::span<const float> key, std::span<const float> value) {
+  const int size = static_cast<int>(key.size());
+  KvEntry entry{std::vector<int16_t>(size), std::vector<int16_t>(size), {}};
+  entry.scales =
+      stored_scales(quantize_by_norm(key.data(), size, entry.key.data()),
+                    quantize_by_largest(value.data(), size, kInt16Bound, entry.value.data()));
+  return entry;
+}
+
+void attend(std::span<const float> query, float softmax_scale, int begin, int end,
+            const EntryAt& entry_at, std::span<float> out) {
+  const size_t size = query.size();
+  Query quantized{std::vector<int16_t>(size), 0};
+  quantized.scale =
+      query_scale(quantize_by_norm(query.data(), static_cast<int>(size), quantized.codes.data()),
+                  softmax_scale);
+  const Sum sum = fold_pieces(size, begin, end, kSpanKeys, [&](int span_begin, int span_end) {
+    return fold_pieces(size, span_begin, span_end, kTileKeys, [&](int tile_begin, int tile_end) {
+      return sum_tile(quantized, tile_begin, tile_end, entry_at);
+    });
+  });
+  for (size_t i = 0; i < size; ++i) out[i] = attention_output(sum.num[i], 1.0f / sum.partial.den);
+}
+
+}  // namespace isobit::reference

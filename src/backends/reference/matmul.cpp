@@ -1,0 +1,120 @@
+#include "backends/reference/matmul.h"
+
+#include <algorithm>
+
+#include "formats/formats.h"
+#include "numerics/quantize.h"
+
+namespace isobit::reference {
+namespace {
+
+struct ActivationGroup {
+  int16_t codes[kGroupSize];
+  float scale;
+  float scaled_sum;
+};
+
+struct WeightGroup {
+  int16_t codes[kGroupSize];  // times their sub-scale, if it is per 16
+  float scale;
+  float offset;
+};
+
+// step(acc, i) adds term i to a slice's accumulator. A term covers `term_size` weights.
+template <class Step>
+float sum_in_slices(int columns, int term_size, const Step& step) {
+  float total = 0;
+  for (int start = 0; start < columns; start += slice_length(columns)) {
+    const int end = std::min(columns, start + slice_length(columns));
+    float acc = 0;
+    for (int term = start / term_size; term < end / term_size; ++term) acc = step(acc, term);
+    total += acc;
+  }
+  return total;
+}
+
+ActivationGroup quantize_group(const float* x, ActivationWidth width) {
+  ActivationGroup group{};
+  const float bound = width == ActivationWidth::int8 ? kInt8Bound : kInt16Bound;
+  group.scale = quantize_by_largest(x, kGroupSize, bound, group.codes);
+  int sum = 0;
+  for (const int code : group.codes) sum += code;
+  group.scaled_sum = group.scale * static_cast<float>(sum);
+  return group;
+}
+
+template <class Format>
+void unpack_row(const uint8_t* row, std::span<WeightGroup> groups) {
+  typename Format::Fields fields{};
+  for (size_t index = 0; index < groups.size(); ++index) {
+    const int group = static_cast<int>(index % Format::kGroups);
+    if (group == 0) Format::unpack(row + index / Format::kGroups * Format::kBytes, fields);
+    for (int i = 0; i < kGroupSize; ++i) {
+      const int at = group * kGroupSize + i;
+      const int sub_scale =
+          Format::kSubScales == SubScales::per_16 ? fields.sub_scales[at / 16] : 1;
+      groups[index].codes[i] = (fields.stored[at] - Format::kZero) * sub_scale;
+    }
+    groups[index].scale = group_scale<Format>(fields, group);
+    groups[index].offset = group_offset<Format>(fields, group);
+  }
+}
+
+// With sub-scales and 16-bit activations, 32 products can pass 2^31; 16 cannot.
+int64_t exact_dot(const int16_t* a, const int16_t* b) {
+  static_assert(int64_t{16} * (Q6_K::kZero * 128) * 32639 <= INT32_MAX);
+  int32_t first = 0;
+  int32_t second = 0;
+  for (int i = 0; i < 16; ++i) first += a[i] * b[i];
+  for (int i = 16; i < 32; ++i) second += a[i] * b[i];
+  return int64_t{first} + second;
+}
+
+template <class Format>
+void quantized_matmul(const Weight& weight, ActivationWidth width, const float* x, int tokens,
+                      float* y) {
+  const size_t groups = weight.columns / kGroupSize;
+  std::vector<ActivationGroup> activations(tokens * groups);
+  for (size_t i = 0; i < activations.size(); ++i) {
+    activations[i] = quantize_group(x + i * kGroupSize, width);
+  }
+  std::vector<WeightGroup> row_groups(groups);
+  for (int row = 0; row < weight.rows; ++row) {
+    unpack_row<Format>(weight.row(row), row_groups);
+    for (size_t token = 0; token < static_cast<size_t>(tokens); ++token) {
+      y[token * weight.rows + row] =
+          sum_in_slices(weight.columns, kGroupSize, [&](float acc, int g) {
+            const WeightGroup& w = row_groups[g];
+            const ActivationGroup& a = activations[token * groups + g];
+            acc = fused(static_cast<float>(exact_dot(w.codes, a.codes)) * w.scale, a.scale, acc);
+            return Format::kHasOffset ? fused(w.offset, a.scaled_sum, acc) : acc;
+          });
+    }
+  }
+}
+
+void float_matmul(const Weight& weight, const float* x, int tokens, float* y) {
+  std::vector<float> weights(weight.columns);
+  for (int row = 0; row < weight.rows; ++row) {
+    decode_row(weight.type, weight.row(row), weights);
+    for (size_t token = 0; token < static_cast<size_t>(tokens); ++token) {
+      y[token * weight.rows + row] = sum_in_slices(weight.columns, 1, [&](float acc, int i) {
+        return fused(weights[i], x[token * weight.columns + i], acc);
+      });
+    }
+  }
+}
+
+}  // namespace
+
+void matmul(const Weight& weight, ActivationWidth width, const float* x, int tokens, float* y) {
+  visit_format(weight.type, [&]<class Format>(Format) {
+    if constexpr (Format::kQuantized) {
+      quantized_matmul<Format>(weight, width, x, tokens, y);
+    } else {
+      float_matmul(weight, x, tokens, y);
+    }
+  });
+}
+
+}  // namespace isobit::reference

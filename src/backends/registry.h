@@ -1,0 +1,21 @@
+#pragma once
+
+#include <vector>
+
+#include "graph/backend.h"
+
+namespace isobit {
+
+struct DeviceListing {
+  std::string backend;
+  std::string device;
+  std::string detail;
+};
+
+// What this build can use on this machine, the fastest first.
+std::vector<DeviceListing> list_devices();
+
+// Throws if the backend or instruction set asked for is unknown or missing: there is no fallback.
+std::unique_ptr<Backend> make_backend(const ScheduleOptions& schedule);
+
+}  // namespace isobit

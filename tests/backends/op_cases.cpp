@@ -1,0 +1,207 @@
+// The op suite's cases. Sizes sit on both sides of every tile, slice and span.
+
+#include <algorithm>
+#include <map>
+
+#include "backends/op_case.h"
+#include "base/fail.h"
+
+namespace isobit::test {
+namespace {
+
+// One step of each size, all in one sequence.
+int set_steps(OpCase& op_case, std::initializer_list<int> sizes) {
+  int total = 0;
+  for (const int size : sizes) {
+    op_case.steps.push_back({{0, size}});
+    total += size;
+  }
+  return total;
+}
+
+// The last rows get the largest and smallest codes and sub-scales, and bytes at random, which make
+// subnormal, infinite and NaN scales.
+std::vector<uint8_t> extreme_weights(Random& random, TensorType type, int rows, int columns) {
+  std::vector<uint8_t> bytes = random_weights(random, type, rows, columns);
+  if (rows < 15) return bytes;
+  const size_t stride = row_bytes(type, columns);
+  const TypeInfo& info = type_info(type);
+  const size_t scale_at = type == TensorType::q6_k ? 208 : 0;
+  const size_t scale_bytes = type == TensorType::q6_k || type == TensorType::q8_0 ||
+                                     type == TensorType::q4_0 || type == TensorType::q5_0
+                                 ? 2
+                                 : 4;
+  const std::pair<int, int> fills[] = {{0, 0x80},    {0, 0x7f},    {0xff, 0xff},
+                                       {0xff, 0x80}, {0x80, 0x80}, {0x7f, 0x7f}};
+  uint8_t* row = bytes.data() + bytes.size() - stride;
+  std::generate_n(row, stride, [&] { return static_cast<uint8_t>(random()); });
+  for (const auto& fill : fills) {
+    row -= stride;
+    for (size_t i = 0; i < stride && info.quantized; ++i) {
+      const size_t at = i % info.block_bytes;
+      // Q6_K's sub-scales start at byte 192.
+      if (at < scale_at || at >= scale_at + scale_bytes)
+        row[i] = at < 192 ? fill.first : fill.second;
+    }
+  }
+  return bytes;
+}
+
+struct AttentionShape {
+  int heads;
+  int kv_heads;
+  int head_size;
+  int window;
+};
+
+enum class AttentionInputs { ordinary, awkward, poisoned };
+
+OpCase attention_case(const AttentionShape& shape, AttentionInputs kind,
+                      std::vector<std::vector<Run>> steps) {
+  OpCase c(concat("attention, ", shape.heads, "/", shape.kv_heads, " heads of ", shape.head_size,
+                  ", window ", shape.window, ", inputs ", static_cast<int>(kind)));
+  c.steps = std::move(steps);
+  int rows = 0;
+  for (const auto& step : c.steps) {
+    for (const Run& run : step) rows += run.count;
+  }
+  const auto input = [&](int heads) {
+    std::vector<float> values =
+        kind == AttentionInputs::ordinary
+            ? random_floats(c.random, static_cast<size_t>(rows) * heads * shape.head_size, 2)
+            : awkward_rows(c.random, rows * heads, shape.head_size, false);
+    if (kind == AttentionInputs::poisoned) {
+      for (const float poison : {quiet_nan(), infinity(), 3e38f}) {
+        values[c.random() % values.size()] = poison;
+      }
+    }
+    return c.add_input(heads * shape.head_size, std::move(values));
+  };
+  const Value keys = input(shape.kv_heads);
+  const int cache = c.builder.store_kv(keys, input(shape.kv_heads), shape.head_size);
+  c.graph = c.builder.finish({c.builder.attend(input(shape.heads), cache, 0.125f, shape.window)});
+  return c;
+}
+
+// Projections, rotation, attention and a gated MLP, in the patterns that backends fuse.
+OpCase layer_case(TensorType type, ActivationWidth width, RopePairing pairing) {
+  OpCase c(concat("layer, ", type_info(type).name, ", act ", static_cast<int>(width)));
+  c.function.activations = width;
+  c.steps = {{{0, 40, 3}, {1, 1}}, {{0, 1}}, {{0, 1}, {1, 1}, {2, 5}}, {{1, 100, 50}, {0, 90, 90}}};
+  GraphBuilder& g = c.builder;
+  const auto times = [&](int rows, int columns, Value x) {
+    return g.matmul(
+        c.add_weight(type, rows, columns, random_weights(c.random, type, rows, columns)), x);
+  };
+  const auto norm = [&](Value x) { return g.rms_norm(x, random_floats(c.random, 256, 2), 1e-5f); };
+  const int rope = g.add_rope_table({pairing, std::vector<double>(24, 0.0123)});
+  Value x = c.add_input(256, random_floats(c.random, 239 * 256));
+  for (int layer = 0; layer < 2; ++layer) {
+    Value normed = norm(x);
+    const Value keys = times(128, 256, normed);
+    const Value values = times(128, 256, normed);
+    const Value queries = times(256, 256, normed);
+    const int cache = g.store_kv(g.rope(keys, rope, 64), values, 64);
+    x = g.add(x, times(256, 256, g.attend(g.rope(queries, rope, 64), cache, 0.125f)));
+    normed = norm(x);
+    const Value gates = times(512, 256, normed);
+    x = g.add(x, times(256, 512, g.swiglu(gates, times(512, 256, normed))));
+  }
+  c.graph = g.finish({x});
+  return c;
+}
+
+}  // namespace
+
+void for_each_matmul_case(const CaseVisitor& visit) {
+  using Shapes = std::vector<std::pair<int, int>>;
+  const std::map<int, Shapes> shapes_by_block = {
+      {1, {{1, 1}, {17, 33}, {15, 257}, {33, 2049}, {130, 576}}},
+      {32, {{1, 32}, {17, 96}, {15, 288}, {33, 2080}, {130, 576}, {16, 4128}}},
+      {256, {{1, 256}, {17, 768}, {33, 2304}, {130, 512}, {16, 4352}}}};
+  for (const TypeInfo& type : all_types()) {
+    for (const auto& [rows, columns] : shapes_by_block.at(type.block_weights)) {
+      for (const auto width : {ActivationWidth::int8, ActivationWidth::int16}) {
+        OpCase c(concat("matmul, ", type.name, " ", rows, "x", columns, ", act ",
+                        static_cast<int>(width)),
+                 rows + columns);
+        c.function.activations = width;
+        const int tokens = rows == 130 ? set_steps(c, {1, 8, 9, 16, 17, 33, 64, 131})
+                                       : set_steps(c, {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 23});
+        const Weight weight = c.add_weight(type.type, rows, columns,
+                                           extreme_weights(c.random, type.type, rows, columns));
+        const Value x = c.add_input(columns, awkward_rows(c.random, tokens, columns));
+        c.graph = c.builder.finish({c.builder.matmul(weight, x)});
+        visit(c);
+      }
+    }
+  }
+}
+
+void for_each_row_op_case(const CaseVisitor& visit) {
+  for (const TypeInfo& type : all_types()) {
+    for (const bool tied : {false, true}) {
+      OpCase c(concat("embed, ", type.name, tied ? ", tied" : ""));
+      set_steps(c, {1, 40});
+      const Weight table =
+          c.add_weight(type.type, 37, 512, extreme_weights(c.random, type.type, 37, 512));
+      std::vector<Value> outputs = {c.builder.embed(table)};
+      if (tied) outputs.push_back(c.builder.matmul(table, outputs[0]));
+      c.graph = c.builder.finish(outputs);
+      visit(c);
+    }
+  }
+  for (const int width : {1, 7, 31, 32, 33, 255, 256, 257, 576, 4100}) {
+    OpCase c(concat("norm, swiglu and add, width ", width), width);
+    c.steps = {{{0, 1}}, {{0, 30}, {1, 19, 2}}};
+    const Value a = c.add_input(width, awkward_rows(c.random, 50, width));
+    const Value b = c.add_input(width, awkward_rows(c.random, 50, width));
+    c.graph = c.builder.finish({c.builder.rms_norm(a, random_floats(c.random, width), 1e-6f),
+                                c.builder.swiglu(a, b), c.builder.add(a, b)});
+    visit(c);
+  }
+  for (const auto pairing : {RopePairing::adjacent, RopePairing::halves}) {
+    for (const auto& [head_size, pairs] : {std::pair{2, 1}, {64, 32}, {128, 48}, {70, 17}}) {
+      OpCase c(concat("rope, ", pairs, " pairs of ", head_size));
+      c.steps = {{{0, 30}, {1, 9, 2, true}}, {{1, 1, 1, true}}};
+      RopeTable table = {pairing, {}, {}, 1.19f};
+      for (int pair = 0; pair < pairs; ++pair) {
+        table.turns.push_back(uniform(c.random, 0, 0.2f));
+        table.long_turns.push_back(uniform(c.random, 0, 1e4f));
+      }
+      const Value x = c.add_input(3 * head_size, awkward_rows(c.random, 40, 3 * head_size));
+      c.graph = c.builder.finish({c.builder.rope(x, c.builder.add_rope_table(table), head_size)});
+      visit(c);
+    }
+  }
+  for (const auto width : {ActivationWidth::int8, ActivationWidth::int16}) {
+    visit(layer_case(TensorType::q8_0, width, RopePairing::halves));
+    visit(layer_case(TensorType::q4_k, width, RopePairing::adjacent));
+  }
+  visit(layer_case(TensorType::bf16, ActivationWidth::int8, RopePairing::adjacent));
+}
+
+void for_each_attention_case(const CaseVisitor& visit) {
+  const std::vector<std::vector<Run>> mixed = {
+      {{0, 1}},         {{0, 126}, {1, 17}},     {{0, 1}, {1, 1}},
+      {{0, 1}, {2, 3}}, {{1, 130, 7}, {0, 140}}, {{2, 1}, {1, 1}, {0, 1}}};
+  const AttentionShape shapes[] = {{1, 1, 2, 0},   {9, 3, 64, 0},  {4, 1, 128, 0},  {2, 2, 96, 0},
+                                   {14, 2, 18, 0}, {50, 1, 16, 0}, {2, 1, 256, 0},  {1, 1, 512, 0},
+                                   {4, 2, 64, 1},  {6, 2, 80, 37}, {4, 1, 128, 130}};
+  for (const AttentionShape& shape : shapes) {
+    for (const auto kind :
+         {AttentionInputs::ordinary, AttentionInputs::awkward, AttentionInputs::poisoned}) {
+      visit(attention_case(shape, kind, mixed));
+    }
+  }
+  const std::vector<std::vector<Run>> deep = {
+      {{0, 1000, 100}},         {{0, 23}}, {{0, 1}},        {{0, 1}},
+      {{0, 1000, 333}, {1, 1}}, {{0, 60}}, {{1, 1}, {0, 1}}};
+  for (const AttentionShape& shape :
+       {AttentionShape{4, 1, 128, 0}, {6, 2, 64, 0}, {2, 1, 64, 1030}}) {
+    visit(attention_case(shape, AttentionInputs::ordinary, deep));
+    visit(attention_case(shape, AttentionInputs::awkward, deep));
+  }
+}
+
+}  // namespace isobit::test

@@ -1,0 +1,104 @@
+// The reference is the definition, so it is checked against plain mathematics in double precision.
+
+#include <cmath>
+
+#include "backends/op_case.h"
+#include "backends/reference/reference_backend.h"
+#include "support/testing.h"
+
+namespace isobit::test {
+namespace {
+
+double relative_error(const std::vector<double>& exact, const float* actual) {
+  double error = 0;
+  double size = 0;
+  for (size_t i = 0; i < exact.size(); ++i) {
+    error += (actual[i] - exact[i]) * (actual[i] - exact[i]);
+    size += exact[i] * exact[i];
+  }
+  return std::sqrt(error / size);
+}
+
+double matmul_error(TensorType type, ActivationWidth width) {
+  constexpr int kRows = 64;
+  constexpr int kColumns = 2304;
+  OpCase c("matmul");
+  c.function.activations = width;
+  c.steps = {{{0, 1}}};
+  const Weight weight =
+      c.add_weight(type, kRows, kColumns, random_weights(c.random, type, kRows, kColumns));
+  const Value x = c.add_input(kColumns, random_floats(c.random, kColumns));
+  c.graph = c.builder.finish({c.builder.matmul(weight, x)});
+
+  std::vector<double> exact(kRows);
+  std::vector<float> weights(kColumns);
+  for (int row = 0; row < kRows; ++row) {
+    decode_row(type, weight.row(row), weights);
+    for (int i = 0; i < kColumns; ++i)
+      exact[row] += static_cast<double>(weights[i]) * c.inputs[0][i];
+  }
+  return relative_error(exact, run_case(*make_reference_backend(), c).data());
+}
+
+TEST(Reference, MatMulErrsByTheActivationWidthAlone) {
+  for (const TypeInfo& type : all_types()) {
+    EXPECT_LT(matmul_error(type.type, ActivationWidth::int16), 3e-5) << type.name;
+    const double narrow = matmul_error(type.type, ActivationWidth::int8);
+    EXPECT_LT(narrow, 7e-3) << type.name;
+    EXPECT_EQ(narrow > 1e-3, type.quantized) << type.name;
+  }
+}
+
+constexpr int kHeadSize = 64;
+
+OpCase one_head(int keys, int window) {
+  OpCase c("attention");
+  c.steps = {{{0, keys, keys}}};
+  const auto input = [&] {
+    return c.add_input(kHeadSize, random_floats(c.random, keys * kHeadSize, 2));
+  };
+  const Value key_rows = input();
+  const int cache = c.builder.store_kv(key_rows, input(), kHeadSize);
+  c.graph = c.builder.finish({c.builder.attend(input(), cache, 0.125f, window)});
+  return c;
+}
+
+std::vector<double> exact_attention(const OpCase& c, int begin, int end) {
+  std::vector<double> num(kHeadSize);
+  double den = 0;
+  for (int key = begin; key < end; ++key) {
+    double score = 0;
+    for (int i = 0; i < kHeadSize; ++i) {
+      score += 0.125 * c.inputs[0][key * kHeadSize + i] * c.inputs[2][(end - 1) * kHeadSize + i];
+    }
+    den += std::exp(score);
+    for (int i = 0; i < kHeadSize; ++i)
+      num[i] += std::exp(score) * c.inputs[1][key * kHeadSize + i];
+  }
+  for (double& value : num) value /= den;
+  return num;
+}
+
+TEST(Reference, AttentionIsASoftmaxOverExactlyItsWindow) {
+  for (const auto& [keys, window] :
+       {std::pair{2, 0}, {129, 0}, {1031, 0}, {2500, 0}, {1100, 200}}) {
+    const OpCase c = one_head(keys, window);
+    const std::vector<float> out = run_case(*make_reference_backend(), c);
+    const int begin = window == 0 ? 0 : keys - window;
+    EXPECT_LT(relative_error(exact_attention(c, begin, keys), out.data()), 6e-4) << keys;
+    EXPECT_GT(relative_error(exact_attention(c, begin + 1, keys), out.data()), 6e-4) << keys;
+  }
+}
+
+TEST(Reference, ANonFiniteKeyOrValueSpoilsOnlyRowsThatSeeIt) {
+  for (const int input : {0, 1}) {
+    for (const int key : {199, 200}) {
+      OpCase c = one_head(300, 100);
+      c.inputs[input][key * kHeadSize + 5] = infinity();
+      EXPECT_EQ(std::isnan(run_case(*make_reference_backend(), c)[0]), key == 200);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace isobit::test
