@@ -1,0 +1,41 @@
+#include "models/model.h"
+
+#include <map>
+
+#include "base/fail.h"
+#include "base/float_mode.h"
+#include "models/families.h"
+
+namespace isobit {
+namespace {
+
+using BuildModel = Model (*)(ModelFile&);
+
+BuildModel find_family(std::string_view name) {
+  static const std::map<std::string_view, BuildModel> families = {{"llama", build_llama},
+                                                                  {"phi3", build_phi3}};
+  if (const auto found = families.find(name); found != families.end()) return found->second;
+  std::vector<std::string_view> known;
+  known.reserve(families.size());
+  for (const auto& family : families) known.push_back(family.first);
+  fail("the model family ", quote(name), " is not supported (known: ", join(known), ")");
+}
+
+}  // namespace
+
+Model load_model(const gguf::File& file) {
+  const StandardFloatMode float_mode;
+  return with_context(file.name(), [&] {
+    if (const int64_t parts = file.metadata().integer("split.count", 1); parts > 1) {
+      fail("this is one of ", parts, " parts; merge them with llama-gguf-split --merge");
+    }
+    ModelFile model_file(file);
+    const BuildModel build = find_family(model_file.family());
+    if (file.tensors().empty()) fail("the file holds no weights");
+    Model model = build(model_file);
+    model_file.require_all_used();
+    return model;
+  });
+}
+
+}  // namespace isobit

@@ -1,0 +1,84 @@
+#include "isobit/engine.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "backends/registry.h"
+#include "base/fail.h"
+#include "models/model.h"
+#include "runtime/scheduler.h"
+
+namespace isobit {
+namespace {
+
+constexpr int kMaxThreads = 1024;
+constexpr int kMaxChunk = 1 << 16;
+constexpr int kMaxSequences = 4096;
+// Rows of logits are large, so forced tokens are scored this many at a time.
+constexpr int kWantedRows = 64;
+
+void check(const ScheduleOptions& schedule) {
+  require_within("threads", schedule.threads, 0, kMaxThreads);
+  require_within("chunk", schedule.chunk, 1, kMaxChunk);
+  require_within("context", schedule.context, 0, kMaxContext);
+  require_within("sequences", schedule.sequences, 1, kMaxSequences);
+}
+
+}  // namespace
+
+Engine::Engine(const std::filesystem::path& gguf_path, const EngineOptions& options)
+    : Engine(std::make_shared<const gguf::File>(gguf_path), options) {}
+
+Engine::Engine(std::shared_ptr<const gguf::File> file, const EngineOptions& options)
+    : file_(std::move(file)) {
+  const ScheduleOptions& schedule = options.schedule;
+  check(schedule);
+  const std::unique_ptr<Backend> backend = make_backend(schedule);
+  Model model = load_model(*file_);
+  const int context = schedule.context == 0 ? model.trained_context : schedule.context;
+  const Limits limits = {schedule.chunk,
+                         std::min(schedule.chunk, std::max(kWantedRows, schedule.sequences)),
+                         schedule.sequences, context};
+  info_ = {model.family,     backend->name(), backend->device(),     backend->exact(),
+           model.vocabulary, context,         model.trained_context, options.function};
+  scheduler_ =
+      std::make_unique<Scheduler>(backend->load(std::move(model.graph), options.function, limits),
+                                  limits, model.vocabulary, model.long_rope_from);
+}
+
+Engine::~Engine() = default;
+
+Session Engine::open_session() { return {scheduler_.get(), &scheduler_->open()}; }
+
+bool Engine::step() { return scheduler_->step(); }
+
+Session::Session(Session&& other) noexcept
+    : scheduler_(other.scheduler_), sequence_(std::exchange(other.sequence_, nullptr)) {}
+
+Session& Session::operator=(Session&& other) noexcept {
+  Session taken(std::move(other));
+  std::swap(scheduler_, taken.scheduler_);
+  std::swap(sequence_, taken.sequence_);
+  return *this;
+}
+
+Session::~Session() {
+  if (sequence_ != nullptr) scheduler_->close(*sequence_);
+}
+
+void Session::submit(Request request) { scheduler_->submit(*sequence_, std::move(request)); }
+
+bool Session::busy() const { return sequence_->busy; }
+
+const Result& Session::result() const { return sequence_->result; }
+
+Result Session::generate(Request request) {
+  submit(std::move(request));
+  while (busy()) scheduler_->step();
+  if (result().finish_reason == FinishReason::error) fail(result().error);
+  return result();
+}
+
+Session Session::fork() const { return {scheduler_, &scheduler_->fork(*sequence_)}; }
+
+}  // namespace isobit

@@ -1,0 +1,150 @@
+#include "runtime/sampler.h"
+
+#include <algorithm>
+#include <functional>
+#include <utility>
+
+#include "base/fail.h"
+#include "numerics/sampling.h"
+
+namespace isobit {
+namespace {
+
+bool has_penalties(const SamplingOptions& options) {
+  return options.repeat_penalty != 1 || options.frequency_penalty != 0 ||
+         options.presence_penalty != 0;
+}
+
+}  // namespace
+
+void validate(const SamplingOptions& options, int vocabulary) {
+  require_within("temperature", options.temperature, 0.0f, 1e6f);
+  require_within("top-k", options.top_k, 0, INT32_MAX);
+  require_within("top-p", options.top_p, 0.0f, 1.0f);
+  require_within("min-p", options.min_p, 0.0f, 1.0f);
+  require_within("repeat penalty", options.repeat_penalty, 1e-3f, 1e3f);
+  require_within("repeat-last-n", options.repeat_last_n, -1, INT32_MAX);
+  require_within("frequency penalty", options.frequency_penalty, -1e6f, 1e6f);
+  require_within("presence penalty", options.presence_penalty, -1e6f, 1e6f);
+  for (const auto& [token, bias] : options.logit_bias) {
+    require_within("the token of a logit bias", token, 0, vocabulary - 1);
+    if (bias != -infinity()) require_within("logit bias", bias, -1e30f, 1e30f);
+  }
+}
+
+uint64_t checked_row_hash(std::span<const float> logits) {
+  uint64_t hash = 0;
+  for (uint32_t id = 0; id < logits.size(); ++id) {
+    if (!is_finite(logits[id])) {
+      fail("the logit of token ", id, " is not finite; the model's weights may be damaged");
+    }
+    hash += logit_hash(id, logits[id]);
+  }
+  return hash;
+}
+
+Sampler::Sampler(int vocabulary) : adjusted_(vocabulary), counts_(vocabulary) {
+  candidates_.reserve(vocabulary);
+}
+
+Token Sampler::draw(std::span<const float> logits, const SamplingOptions& options,
+                    std::span<const Token> context, size_t prompt_length, TokenMask* mask) {
+  if (!options.logit_bias.empty() || has_penalties(options) || mask != nullptr) {
+    std::copy(logits.begin(), logits.end(), adjusted_.begin());
+    for (const auto& [token, bias] : options.logit_bias) adjusted_[token] += bias;
+    if (has_penalties(options)) penalize(options, context, prompt_length);
+    if (mask != nullptr) mask->apply(context.subspan(prompt_length), adjusted_);
+    logits = adjusted_;
+  }
+
+  keep_top_k(logits, options.temperature == 0 ? 1 : options.top_k);
+  if (candidates_.empty()) fail("no token is allowed: the logit bias or the mask bans them all");
+  const uint64_t top = *std::max_element(candidates_.begin(), candidates_.end());
+  if (candidates_.size() == 1) return static_cast<Token>(ranked_id(top));
+  const float top_logit = ranked_logit(top);
+  if (!is_finite(top_logit)) fail("the logit bias or a penalty made a logit infinite");
+  keep_likely(top_logit, options.top_p, options.min_p);
+
+  const uint64_t key =
+      noise_key(options.seed, options.choice, static_cast<uint32_t>(context.size()));
+  uint64_t winner = rank_key(ranked_id(top), gumbel_noise(key, ranked_id(top)));
+  for (const uint64_t candidate : candidates_) {
+    const float score = tempered(ranked_logit(candidate), top_logit, options.temperature);
+    if (score + kLargestNoise < ranked_logit(winner)) continue;
+    const uint32_t id = ranked_id(candidate);
+    winner = std::max(winner, rank_key(id, score + gumbel_noise(key, id)));
+  }
+  return static_cast<Token>(ranked_id(winner));
+}
+
+void Sampler::penalize(const SamplingOptions& options, std::span<const Token> context,
+                       size_t prompt_length) {
+  const auto for_each_distinct = [&](std::span<const Token> tokens, const auto& change) {
+    for (const Token token : tokens) ++counts_[token];
+    for (const Token token : tokens) {
+      if (const int count = std::exchange(counts_[token], 0)) change(adjusted_[token], count);
+    }
+  };
+  const size_t window = options.repeat_last_n < 0 ? context.size() : options.repeat_last_n;
+  for_each_distinct(context.last(std::min(window, context.size())), [&](float& logit, int) {
+    logit = logit > 0 ? logit / options.repeat_penalty : logit * options.repeat_penalty;
+  });
+  for_each_distinct(context.subspan(prompt_length), [&](float& logit, int count) {
+    logit -= fused(static_cast<float>(count), options.frequency_penalty, options.presence_penalty);
+  });
+}
+
+void Sampler::keep_top_k(std::span<const float> logits, int count) {
+  const size_t wanted = count == 0 ? logits.size() : count;
+  const auto cut = [&] {
+    std::nth_element(candidates_.begin(), candidates_.begin() + wanted - 1, candidates_.end(),
+                     std::greater<>());
+    candidates_.resize(wanted);
+  };
+  candidates_.clear();
+  // Ids ascend, so a later token that only ties with the worst one kept ranks below it.
+  float worst_kept = -infinity();
+  for (uint32_t id = 0; id < logits.size(); ++id) {
+    if (!(logits[id] > worst_kept)) continue;
+    candidates_.push_back(rank_key(id, logits[id]));
+    if (candidates_.size() == 2 * wanted) {
+      cut();
+      worst_kept = ranked_logit(candidates_.back());
+    }
+  }
+  if (candidates_.size() > wanted) cut();
+}
+
+void Sampler::keep_likely(float top_logit, float top_p, float min_p) {
+  const auto mass_of = [top_logit](uint64_t key) {
+    return probability_mass(ranked_logit(key), top_logit);
+  };
+  const auto mass_between = [&](auto first, auto last) {
+    uint64_t mass = 0;
+    for (; first != last; ++first) mass += mass_of(*first);
+    return mass;
+  };
+  if (top_p < 1) {
+    // Bisects for the last token kept, which spares a sort.
+    auto first = candidates_.begin();
+    auto last = candidates_.end();
+    uint64_t missing = share_of_mass(mass_between(first, last), top_p);
+    while (last - first > 1) {
+      const auto middle = first + (last - first) / 2;
+      std::nth_element(first, middle, last, std::greater<>());
+      if (const uint64_t better_half = mass_between(first, middle); better_half >= missing) {
+        last = middle;
+      } else {
+        missing -= better_half;
+        first = middle;
+      }
+    }
+    candidates_.erase(last, candidates_.end());
+  }
+  if (min_p > 0) {
+    const uint64_t least = share_of_mass(probability_mass(top_logit, top_logit), min_p);
+    std::erase_if(candidates_, [&](uint64_t key) { return mass_of(key) < least; });
+  }
+}
+
+}  // namespace isobit
