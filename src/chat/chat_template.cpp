@@ -1,0 +1,125 @@
+#include "chat/chat_template.h"
+
+#include <algorithm>
+#include <ctime>
+
+#include "base/fail.h"
+#include "chat/request.h"
+#include "gguf/metadata.h"
+#include "io/text_file.h"
+
+namespace isobit {
+namespace {
+
+constexpr std::string_view kTemplateKey = "tokenizer.chat_template";
+constexpr std::string_view kToolTemplateKey = "tokenizer.chat_template.tool_use";
+
+std::shared_ptr<const jinja::Template> compile(std::string_view source, std::string_view name) {
+  return with_context(name, [&] { return std::make_shared<const jinja::Template>(source); });
+}
+
+std::string spelling_of(std::optional<Token> token, const Tokenizer& tokenizer) {
+  return token ? std::string(tokenizer.spelling(*token)) : "";
+}
+
+std::tm clock_time(std::optional<Date> date) {
+  std::tm time{};
+  if (date) {
+    const std::time_t midnight =
+        std::chrono::sys_seconds(std::chrono::sys_days(*date)).time_since_epoch().count();
+    gmtime_r(&midnight, &time);
+  } else {
+    const std::time_t now = std::time(nullptr);
+    localtime_r(&now, &time);
+  }
+  return time;
+}
+
+std::vector<TextSpan> spans_of(const jinja::Text& text) {
+  std::vector<TextSpan> spans;
+  for (size_t at = 0; at < text.size();) {
+    const size_t end = text.end_of_span(at);
+    spans.push_back({std::string(text.bytes().substr(at, end - at)), text.trusted_at(at)});
+    at = end;
+  }
+  return spans;
+}
+
+}  // namespace
+
+Date parse_date(std::string_view text) {
+  constexpr std::string_view kShape = "0000-00-00";
+  const auto fits = [](char shape, char c) {
+    return shape == '-' ? c == '-' : c >= '0' && c <= '9';
+  };
+  if (std::equal(kShape.begin(), kShape.end(), text.begin(), text.end(), fits)) {
+    const auto number = [&](size_t at) { return std::stoi(std::string(text.substr(at))); };
+    const Date date = std::chrono::year(number(0)) / number(5) / number(8);
+    if (date.ok() && number(0) > 0) return date;
+  }
+  fail(quote(text), " is not a date of the form YYYY-MM-DD");
+}
+
+ChatTemplate::ChatTemplate(std::string_view source, std::string bos, std::string eos)
+    : plain_(compile(source, "chat template")),
+      with_tools_(plain_),
+      bos_(std::move(bos)),
+      eos_(std::move(eos)) {
+  require_utf8(bos_, "the BOS token");
+  require_utf8(eos_, "the EOS token");
+}
+
+ChatTemplate::ChatTemplate(std::string_view source, const Tokenizer& tokenizer)
+    : ChatTemplate(source, spelling_of(tokenizer.bos(), tokenizer),
+                   spelling_of(tokenizer.eos(), tokenizer)) {}
+
+ChatTemplate ChatTemplate::from_gguf(const gguf::Metadata& metadata, const Tokenizer& tokenizer) {
+  const std::string_view source = metadata.text(kTemplateKey, "");
+  if (source.empty()) {
+    fail("the model has no chat template; give one with --chat-template FILE, or use --raw");
+  }
+  ChatTemplate result(source, tokenizer);
+  if (metadata.has(kToolTemplateKey)) {
+    result.with_tools_ = compile(metadata.text(kToolTemplateKey), kToolTemplateKey);
+  }
+  return result;
+}
+
+std::vector<TextSpan> ChatTemplate::render(const Json& request, std::optional<Date> date) const {
+  const jinja::Template& chosen = chat::has_tools(request) ? *with_tools_ : *plain_;
+  const std::tm now = clock_time(date);
+  const auto render_with = [&](chat::NoContent no_content) {
+    jinja::Dict variables = chat::request_variables(request, chosen, no_content);
+    for (const auto& [name, spelling] : {std::pair{"bos_token", bos_}, {"eos_token", eos_}}) {
+      if (spelling.empty()) continue;
+      variables.set(jinja::Value::literal(name), jinja::Value::literal(spelling));
+    }
+    try {
+      return spans_of(chosen.render(variables, now));
+    } catch (const jinja::Refusal&) {
+      throw;
+    } catch (const Error& error) {
+      fail("chat template: ", error.what());
+    }
+  };
+  try {
+    return render_with(chat::NoContent::as_given);
+  } catch (const Error&) {
+    // OpenAI's clients send null content beside tool calls. Some templates rely on that, and others
+    // can only read a string.
+    if (!chat::lacks_content(request)) throw;
+    return render_with(chat::NoContent::empty_string);
+  }
+}
+
+std::string prompt_text(std::span<const TextSpan> prompt) {
+  std::string text;
+  for (const TextSpan& span : prompt) text += span.text;
+  return text;
+}
+
+std::vector<Token> prompt_tokens(std::span<const TextSpan> prompt, const Tokenizer& tokenizer) {
+  return tokenizer.with_bos(tokenizer.encode(prompt));
+}
+
+}  // namespace isobit

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "io/json_fwd.h"
+#include "text/tokenizer.h"
+
+namespace isobit {
+
+namespace jinja {
+class Template;
+}
+
+using Date = std::chrono::year_month_day;
+
+// Throws unless `text` is a day of the calendar, written YYYY-MM-DD.
+Date parse_date(std::string_view text);
+
+// Turns a conversation into a model's prompt. Safe to share between threads.
+class ChatTemplate {
+ public:
+  // `bos` and `eos` are those tokens' spellings, empty for none. Throws, naming the line, if
+  // `source` is not a template that we can run.
+  ChatTemplate(std::string_view source, std::string bos, std::string eos);
+  // With the spellings of `tokenizer`.
+  ChatTemplate(std::string_view source, const Tokenizer& tokenizer);
+
+  // A model's own template, and its variant for requests with tools if it has one. Throws if the
+  // model has no template.
+  static ChatTemplate from_gguf(const gguf::Metadata& metadata, const Tokenizer& tokenizer);
+
+  // Renders an OpenAI-style request: `messages`, and optionally `tools`, `add_generation_prompt`
+  // (true if absent) and `chat_template_kwargs`; other fields are ignored. The request's text comes
+  // back in untrusted spans. The template sees midnight of `date`, or else the local time. Throws,
+  // naming the field, on a malformed request, and with the template's message if it refuses one.
+  std::vector<TextSpan> render(const Json& request, std::optional<Date> date = {}) const;
+
+ private:
+  std::shared_ptr<const jinja::Template> plain_;
+  std::shared_ptr<const jinja::Template> with_tools_;
+  std::string bos_;
+  std::string eos_;
+};
+
+// A rendered prompt as one string.
+std::string prompt_text(std::span<const TextSpan> prompt);
+
+// A rendered prompt's ids. They start with one BOS if the vocabulary or the template asks for it.
+std::vector<Token> prompt_tokens(std::span<const TextSpan> prompt, const Tokenizer& tokenizer);
+
+}  // namespace isobit

@@ -1,0 +1,54 @@
+#include "jinja/budget.h"
+
+#include <climits>
+
+#include "base/fail.h"
+
+namespace isobit::jinja {
+namespace {
+
+struct Meter {
+  Limits limits{INT64_MAX, INT64_MAX, INT64_MAX, INT_MAX};
+  int64_t steps = 0;
+  int64_t memory = 0;
+  int depth = 0;
+};
+
+thread_local Meter meter;
+
+}  // namespace
+
+Budget::Budget(const Limits& limits) { meter = {limits}; }
+
+Budget::~Budget() { meter = {}; }
+
+void spend(size_t steps) {
+  meter.steps += static_cast<int64_t>(steps);
+  if (meter.steps > meter.limits.steps) fail("over the limit of ", meter.limits.steps, " steps");
+}
+
+void require_text_size(size_t bytes) {
+  if (static_cast<int64_t>(bytes) > meter.limits.text_size) {
+    fail("text over the limit of ", meter.limits.text_size, " bytes");
+  }
+}
+
+void claim_memory(size_t bytes) {
+  if (meter.memory + static_cast<int64_t>(bytes) > meter.limits.memory) {
+    fail("over the limit of ", meter.limits.memory, " bytes of memory");
+  }
+  spend_on_bytes(bytes);
+  meter.memory += static_cast<int64_t>(bytes);
+}
+
+void release_memory(size_t bytes) noexcept { meter.memory -= static_cast<int64_t>(bytes); }
+
+Nesting::Nesting() {
+  if (meter.depth >= meter.limits.depth) fail("nested deeper than ", meter.limits.depth, " levels");
+  spend();
+  ++meter.depth;
+}
+
+Nesting::~Nesting() { --meter.depth; }
+
+}  // namespace isobit::jinja
