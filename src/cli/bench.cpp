@@ -7,7 +7,6 @@
 #include "cli/model.h"
 #include "cli/terminal.h"
 #include "io/json.h"
-#include "store/store.h"
 
 namespace isobit::cli {
 namespace {
@@ -93,7 +92,7 @@ void bench_command(const BenchArguments& arguments) {
     fail("-p 0 and -n 0 leave nothing to measure");
   EngineOptions options = arguments.model.engine;
   options.schedule.sequences = arguments.parallel;
-  LoadedEngine loaded(resolve_model(arguments.model.name), options);
+  LoadedEngine loaded(ModelFile(arguments.model.name, ModelFile::Parts::file_only), options);
   const EngineInfo& info = loaded.info();
   const int64_t needed =
       int64_t{1} + arguments.depth + std::max(arguments.prefill, arguments.decode);

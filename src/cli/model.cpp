@@ -23,36 +23,24 @@ ChatTemplate choose_template(const ModelFile& model, const std::optional<std::st
 
 }  // namespace
 
-ModelFile::ModelFile(const std::string& model) {
+ModelFile::ModelFile(const std::string& model, Parts parts) {
   const std::filesystem::path path = resolve_model(model);
   const Stopwatch clock;
   file_ = std::make_shared<const gguf::File>(path);
-  tokenizer_ = with_context(file_->name(),
-                            [&] { return std::make_unique<const Tokenizer>(file_->metadata()); });
+  if (parts == Parts::with_tokenizer) {
+    tokenizer_ = with_context(file_->name(),
+                              [&] { return std::make_unique<const Tokenizer>(file_->metadata()); });
+  }
   open_s_ = clock.seconds();
-}
-
-LoadedEngine::LoadedEngine(const std::filesystem::path& gguf_path, const EngineOptions& options) {
-  const Stopwatch clock;
-  engine_ = std::make_unique<Engine>(gguf_path, options);
-  load_s_ = clock.seconds();
-  announce(gguf_path);
 }
 
 LoadedEngine::LoadedEngine(const ModelFile& model, const EngineOptions& options) {
   const Stopwatch clock;
   engine_ = std::make_unique<Engine>(model.file(), options);
   load_s_ = model.open_s() + clock.seconds();
-  if (model.tokenizer().size() > info().vocabulary) {
-    fail(model.file()->name(), ": tokenizer.ggml.tokens has ", model.tokenizer().size(),
-         " tokens, but the model has rows for only ", info().vocabulary);
-  }
-  announce(model.file()->name());
-}
-
-void LoadedEngine::announce(const std::filesystem::path& gguf_path) const {
-  log_line("loaded ", gguf_path.filename().string(), " in ", fixed(load_s_, 2), " s on ",
-           info().backend, " (", info().device, "), context ", info().context);
+  log_line("loaded ", std::filesystem::path(model.file()->name()).filename().string(), " in ",
+           fixed(load_s_, 2), " s on ", info().backend, " (", info().device, "), context ",
+           info().context);
 }
 
 Prompter::Prompter(const ModelFile& model, const TemplateArguments& arguments)

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
@@ -17,7 +16,9 @@ namespace isobit::cli {
 // A MODEL argument's file and tokenizer. No weights are read, and there need be none.
 class ModelFile {
  public:
-  explicit ModelFile(const std::string& model);
+  enum class Parts { with_tokenizer, file_only };
+
+  explicit ModelFile(const std::string& model, Parts parts = Parts::with_tokenizer);
 
   const std::shared_ptr<const gguf::File>& file() const { return file_; }
   const Tokenizer& tokenizer() const { return *tokenizer_; }
@@ -33,8 +34,6 @@ class ModelFile {
 // An engine that has said on stderr what it runs on and how long it took to load.
 class LoadedEngine {
  public:
-  LoadedEngine(const std::filesystem::path& gguf_path, const EngineOptions& options);
-  // Also checks that the tokenizer suits the model.
   LoadedEngine(const ModelFile& model, const EngineOptions& options);
 
   Engine& engine() { return *engine_; }
@@ -42,8 +41,6 @@ class LoadedEngine {
   double load_s() const { return load_s_; }
 
  private:
-  void announce(const std::filesystem::path& gguf_path) const;
-
   std::unique_ptr<Engine> engine_;
   double load_s_;
 };

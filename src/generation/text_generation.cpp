@@ -26,10 +26,8 @@ TextGeneration::TextGeneration(Session& session, const Tokenizer& tokenizer,
 
 bool TextGeneration::accept(const Drawn& drawn) {
   if (callbacks_.on_token) callbacks_.on_token(drawn);
-  // A model may pad its vocabulary with rows that no text stands for.
-  const bool is_padding = drawn.token >= tokenizer_->size();
   const bool is_end = std::ranges::count(tokenizer_->end_tokens(), drawn.token) > 0;
-  if (!is_padding && !is_end) send(stream_.push(drawn.token));
+  if (!is_end) send(stream_.push(drawn.token));
   return !stream_.stopped();
 }
 

@@ -1,0 +1,48 @@
+import json
+
+import pytest
+from cli.tiny_gguf import write_model
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    return write_model(tmp_path_factory.mktemp("tiny") / "tiny.gguf")
+
+
+@pytest.fixture
+def refused(isobit):
+    """Runs a command that must exit 2 with nothing on stdout, and returns its one line of error."""
+
+    def run(*args, **options):
+        done = isobit(*args, status=2, **options)
+        lines = [line for line in done.stderr.splitlines() if not line.startswith("isobit: loaded")]
+        assert done.stdout == ""
+        assert len(lines) == 1, done.stderr
+        return lines[0]
+
+    return run
+
+
+@pytest.fixture
+def file(tmp_path):
+    """Writes text or bytes to a new file."""
+
+    def write(content):
+        path = tmp_path / f"input-{len(list(tmp_path.iterdir()))}"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write
+
+
+@pytest.fixture
+def receipt(isobit, tiny_model):
+    """Runs the tiny model, greedily and for 8 tokens unless told otherwise."""
+
+    def run(*args, model=tiny_model, **options):
+        done = isobit(
+            "run", model, "--json", "-n", 8, "--temp", 0, "--ignore-eos", *args, **options
+        )
+        return json.loads(done.stdout)
+
+    return run

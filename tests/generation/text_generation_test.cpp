@@ -1,0 +1,107 @@
+#include "generation/text_generation.h"
+
+#include "base/fail.h"
+#include "gguf/file.h"
+#include "support/random_model.h"
+#include "support/testing.h"
+
+namespace isobit {
+namespace {
+
+// A byte's id is its value. The end token is user-defined, so it has a text of its own.
+constexpr Token kEnd = 256;
+
+std::vector<uint8_t> model_with_byte_vocabulary() {
+  constexpr int32_t kUserDefined = 4;
+  constexpr int32_t kByte = 6;
+  constexpr std::string_view kDigits = "0123456789ABCDEF";
+  std::vector<std::string> tokens;
+  tokens.reserve(kEnd + 1);
+  for (int byte = 0; byte < kEnd; ++byte) {
+    tokens.push_back(concat("<0x", kDigits[byte / 16], kDigits[byte % 16], '>'));
+  }
+  tokens.emplace_back("<|end|>");
+  std::vector<int32_t> types(kEnd, kByte);
+  types.push_back(kUserDefined);
+
+  gguf::Writer writer = test::random_model_writer({.vocabulary = kEnd + 1, .tied = false});
+  writer.set_text("tokenizer.ggml.model", "llama");
+  writer.set_texts("tokenizer.ggml.tokens", tokens);
+  writer.set_i32s("tokenizer.ggml.token_type", types);
+  writer.set_f32s("tokenizer.ggml.scores", std::vector<float>(tokens.size()));
+  writer.set_u32("tokenizer.ggml.eos_token_id", kEnd);
+  return writer.to_bytes();
+}
+
+class TextGenerationTest : public testing::Test {
+ protected:
+  TextResult generate(const TextRequest& request, TextCallbacks callbacks = {}) {
+    Session session = engine_.open_session();
+    return TextGeneration(session, tokenizer_, request, std::move(callbacks)).run(engine_);
+  }
+
+  static TextRequest repeating(Token token) {
+    return {{1}, {.sampling = {.logit_bias = {{token, 100.0f}}}, .max_tokens = 5}};
+  }
+
+  std::vector<uint8_t> bytes_ = model_with_byte_vocabulary();
+  std::shared_ptr<const gguf::File> file_ = std::make_shared<gguf::File>(bytes_, "test");
+  Tokenizer tokenizer_{file_->metadata()};
+  Engine engine_{file_, {.schedule = {.threads = 1, .sequences = 3}}};
+};
+
+TEST_F(TextGenerationTest, ChunksAreWholeCharactersAndJoinToTheText) {
+  std::vector<std::string> chunks;
+  const TextResult result =
+      generate({.prompt = {1}, .forced = {'a', 0xC3, 0xA9, kEnd, 0xE2}},
+               {.on_text = [&](std::string_view chunk) { chunks.emplace_back(chunk); }});
+  EXPECT_EQ(chunks, (std::vector<std::string>{"a", "é", "\uFFFD"}));
+  EXPECT_EQ(result.text, "aé\uFFFD");
+}
+
+TEST_F(TextGenerationTest, AnEndTokenIsNeverShown) {
+  TextRequest request = repeating(kEnd);
+  const TextResult ended = generate(request);
+  EXPECT_EQ(ended.finish_reason, FinishReason::stop);
+  EXPECT_EQ(ended.tokens, std::vector{kEnd});
+  request.options.ignore_eos = true;
+  const TextResult ignored = generate(request);
+  EXPECT_EQ(ignored.tokens, std::vector(5, kEnd));
+  EXPECT_EQ(ended.text + ignored.text, "");
+}
+
+TEST_F(TextGenerationTest, TextHeldForAStopIsSentWhenCancelled) {
+  TextRequest request = repeating('a');
+  request.options.stops = {"aaab"};
+  int drawn = 0;
+  const TextResult result = generate(request, {.on_token = [&](const Drawn&) { ++drawn; },
+                                               .cancelled = [&] { return drawn == 2; }});
+  EXPECT_EQ(result.finish_reason, FinishReason::cancelled);
+  EXPECT_EQ(result.text, "aa");
+}
+
+TEST_F(TextGenerationTest, RepliesThatShareStepsEqualThoseMadeAlone) {
+  const TextRequest requests[] = {
+      {{1, 2, 3}, {.sampling = {.seed = 1}, .max_tokens = 20, .ignore_eos = true}},
+      {{4}, {.sampling = {.seed = 2}, .max_tokens = 9, .ignore_eos = true}},
+  };
+  const TextResult alone[] = {generate(requests[0]), generate(requests[1])};
+  ASSERT_NE(alone[0].text, alone[1].text);
+
+  Session sessions[] = {engine_.open_session(), engine_.open_session(), engine_.open_session()};
+  TextGeneration together[] = {{sessions[0], tokenizer_, requests[0], {}},
+                               {sessions[1], tokenizer_, requests[1], {}}};
+  TextGeneration broken(sessions[2], tokenizer_, repeating('a'),
+                        {.on_text = [](std::string_view) { fail("the reader left"); }});
+  while (engine_.step()) {
+  }
+  EXPECT_FAILS(broken.finish(), "the reader left");
+  for (const int index : {0, 1}) {
+    const TextResult result = together[index].finish();
+    EXPECT_EQ(result.text, alone[index].text);
+    EXPECT_EQ(result.row_hashes, alone[index].row_hashes);
+  }
+}
+
+}  // namespace
+}  // namespace isobit
