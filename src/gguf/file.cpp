@@ -63,9 +63,10 @@ Entry read_entry(Cursor& cursor, std::string_view name) {
     fail("expected ", type.name, " rows to be a multiple of ", type.block_weights, " long, found ",
          shape[0]);
   }
-  return {{name, type.type, std::move(shape), {}},
-          cursor.number<uint64_t>(),
-          row_bytes(type.type, static_cast<int64_t>(weights))};
+  // Read first: if it throws inside the braces below, g++ 12 destroys `shape` twice.
+  const auto offset = cursor.number<uint64_t>();
+  const uint64_t size = row_bytes(type.type, static_cast<int64_t>(weights));
+  return {{name, type.type, std::move(shape), {}}, offset, size};
 }
 
 uint64_t read_alignment(const Metadata& metadata) {

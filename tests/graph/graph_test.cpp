@@ -1,0 +1,84 @@
+#include "graph/buffer_plan.h"
+#include "graph/builder.h"
+#include "graph/paged_sequences.h"
+#include "support/testing.h"
+
+namespace isobit::test {
+namespace {
+
+Weight square(const char* name) { return {name, TensorType::f32, 8, 8, nullptr}; }
+
+TEST(Builder, ChecksShapes) {
+  GraphBuilder builder;
+  const Value eight = builder.input(8);
+  const Value six = builder.input(6);
+  EXPECT_FAILS(builder.matmul(square("w"), six), "matmul by w: expected rows of 8, found 6");
+  EXPECT_FAILS(builder.add(eight, six), "add: expected rows of 8, found 6");
+  EXPECT_FAILS(builder.store_kv(six, six, 4), "a multiple of 4, found 6");
+  EXPECT_FAILS(builder.attend(six, builder.store_kv(eight, eight, 4), 1), "attend");
+}
+
+Graph one_layer() {
+  GraphBuilder builder;
+  const Value x = builder.embed(square("tied"));
+  const int cache = builder.store_kv(builder.matmul(square("k"), x), x, 4);
+  const Value attended = builder.attend(builder.matmul(square("q"), x), cache, 1);
+  return builder.finish({builder.matmul(square("tied"), builder.add(x, attended))});
+}
+
+TEST(Builder, ComputesAllRowsOnlyForWhatFeedsACache) {
+  const Graph graph = one_layer();
+  std::string listing;
+  for (const Node& node : graph.nodes) {
+    listing.append(node.op_name()).append(node.rows == RowSet::all ? "* " : " ");
+  }
+  EXPECT_EQ(listing, "embed* matmul* store_kv* select_wanted matmul attend add matmul ");
+  EXPECT_EQ(graph.weights.size(), 3);
+}
+
+TEST(BufferPlan, ReusesRoomButNeverOfALiveNode) {
+  const Graph graph = one_layer();
+  const BufferPlan plan = plan_buffers(graph, {8, 8, 1, 8});
+  EXPECT_EQ(plan.total, 3 * 64);
+  for (int reader = 0; reader < std::ssize(graph.nodes); ++reader) {
+    for (const int input : graph.nodes[reader].inputs) {
+      for (int writer = input + 1; writer <= reader; ++writer) {
+        EXPECT_TRUE(graph.nodes[writer].width == 0 || plan.offsets[writer] != plan.offsets[input]);
+      }
+    }
+  }
+}
+
+Batch rows(SequenceId sequence, int begin, int end) {
+  Batch batch;
+  for (int position = begin; position < end; ++position)
+    batch.rows.push_back({0, position, sequence});
+  return batch;
+}
+
+TEST(PagedSequences, ForksSharePagesUntilWritten) {
+  std::vector<std::pair<int, int>> copies;
+  PagedSequences store({300, 1, 2, 400}, [&](int from, int to) { copies.emplace_back(from, to); });
+  const SequenceId first = store.open();
+  store.extend(rows(first, 0, 200));
+  const SequenceId second = store.fork(first);
+  EXPECT_EQ(store.pages_in_use(), 2);
+  EXPECT_FAILS(store.open(), "all 2 sequences are in use");
+
+  store.extend(rows(second, 200, 201));
+  store.extend(rows(first, 200, 201));
+  EXPECT_EQ(copies, (std::vector{std::pair{1, 2}}));
+  store.commit(first, 128);
+  EXPECT_EQ(store.pages_in_use(), 2);
+  store.close(second);
+  EXPECT_EQ(store.pages_in_use(), 1);
+
+  EXPECT_FAILS(store.extend(rows(first, 129, 130)), "expected position 128");
+  EXPECT_FAILS(store.extend(rows(first, 128, 401)), "in a context of 400");
+  EXPECT_FAILS(store.extend(rows(second, 0, 1)), "not open");
+  EXPECT_FAILS(store.commit(first, 129), "cannot keep 129");
+  EXPECT_EQ(store.pages_in_use(), 1);
+}
+
+}  // namespace
+}  // namespace isobit::test

@@ -1,0 +1,236 @@
+#include <cfenv>
+
+#include "numerics/scalar.h"
+#include "runtime/run_file.h"
+#include "support/random_model.h"
+#include "support/testing.h"
+
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
+
+namespace isobit::test {
+namespace {
+
+std::vector<Token> random_tokens(uint64_t seed, int count) {
+  Random random(seed);
+  std::vector<Token> tokens(count);
+  for (Token& token : tokens) token = static_cast<Token>(1 + random() % 299);
+  return tokens;
+}
+
+// A request that keeps the bits of every row of logits.
+Request recorded(std::vector<Token> prompt, int max_tokens, std::vector<uint32_t>& bits) {
+  Request request = {
+      .prompt = std::move(prompt), .max_tokens = max_tokens, .sampling = {.seed = 7}};
+  request.on_token = [&bits](const Drawn& drawn) {
+    for (const float logit : drawn.logits) bits.push_back(bits_of(logit));
+    return true;
+  };
+  return request;
+}
+
+class TestModel {
+ public:
+  explicit TestModel(const ModelShape& shape = {}) : bytes_(random_model(shape)) {}
+
+  std::unique_ptr<Engine> engine(ScheduleOptions schedule = {},
+                                 FunctionOptions function = {}) const {
+    if (schedule.backend == "auto") schedule.backend = "cpu";
+    return std::make_unique<Engine>(std::make_shared<const gguf::File>(bytes_, "test"),
+                                    EngineOptions{function, schedule});
+  }
+
+  std::vector<uint32_t> logits(const std::vector<Token>& prompt, int max_tokens,
+                               const ScheduleOptions& schedule = {},
+                               FunctionOptions function = {}) const {
+    std::vector<uint32_t> bits;
+    engine(schedule, function)->open_session().generate(recorded(prompt, max_tokens, bits));
+    return bits;
+  }
+
+  std::vector<uint8_t>& bytes() { return bytes_; }
+
+ private:
+  std::vector<uint8_t> bytes_;
+};
+
+const ModelShape kLongRope = {.family = "phi3", .tied = false, .long_rope_from = 620};
+
+TEST(Engine, NoScheduleChangesABit) {
+  const std::vector<Token> prompt = random_tokens(1, 600);
+  const ModelShape k_quants = {.type = TensorType::q4_k, .width = 256, .ffn_width = 256};
+  for (const ModelShape& shape : {ModelShape{}, k_quants, kLongRope}) {
+    const TestModel model(shape);
+    std::vector<uint32_t> other_width;
+    for (const auto width : {ActivationWidth::int8, ActivationWidth::int16}) {
+      const auto expected = model.logits(prompt, 64, {.backend = "reference"}, {width});
+      ASSERT_EQ(expected.size(), 64 * 300);
+      const ScheduleOptions schedules[] = {{.threads = 1, .chunk = 1},
+                                           {.threads = 2, .chunk = 7, .context = 664},
+                                           {.threads = 7, .chunk = 128, .context = 9000},
+                                           {.isa = "portable"}};
+      for (const ScheduleOptions& schedule : schedules) {
+        EXPECT_TRUE(model.logits(prompt, 64, schedule, {width}) == expected)
+            << shape.family << ", chunk " << schedule.chunk;
+      }
+      EXPECT_TRUE(expected != other_width);
+      other_width = expected;
+    }
+  }
+}
+
+TEST(Engine, NeighboursInABatchChangeNothing) {
+  const TestModel model(kLongRope);
+  const int lengths[] = {600, 1, 130, 700, 37};
+  const auto engine = model.engine({.chunk = 100, .sequences = 5});
+  std::vector<Session> sessions;
+  std::vector<uint32_t> bits[5];
+  for (int i = 0; i < 5; ++i) {
+    sessions.push_back(engine->open_session());
+    sessions[i].submit(recorded(random_tokens(i, lengths[i]), 64, bits[i]));
+    engine->step();
+  }
+  while (engine->step()) {
+  }
+  for (int i = 0; i < 5; ++i)
+    EXPECT_TRUE(bits[i] == model.logits(random_tokens(i, lengths[i]), 64)) << i;
+}
+
+TEST(Engine, EveryRowIsThatOfAFreshPassOnBothSidesOfTheLongRopeCrossing) {
+  const TestModel model(kLongRope);
+  const std::vector<Token> text = random_tokens(2, 630);
+  std::vector<uint32_t> fresh;
+  for (int length = 615; length < 630; ++length) {
+    const auto row = model.logits({text.begin(), text.begin() + length}, 1);
+    fresh.insert(fresh.end(), row.begin(), row.end());
+  }
+  const auto engine = model.engine();
+  Session session = engine->open_session();
+  // The second time, the session starts out in the long regime.
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    std::vector<uint32_t> forced;
+    Request request = recorded({text.begin(), text.begin() + 615}, -1, forced);
+    request.forced = {text.begin() + 615, text.end()};
+    EXPECT_EQ(session.generate(request).tokens, request.forced);
+    EXPECT_TRUE(forced == fresh);
+  }
+
+  ModelShape later = kLongRope;
+  later.long_rope_from = 1000;
+  for (const int length : {620, 621}) {
+    const std::vector<Token> prompt(text.begin(), text.begin() + length);
+    EXPECT_EQ(TestModel(later).logits(prompt, 1) == model.logits(prompt, 1), length == 620);
+  }
+}
+
+TEST(Engine, ReusedAndForkedStateGivesTheColdBits) {
+  const TestModel model;
+  for (const char* backend : {"cpu", "reference"}) {
+    const auto engine = model.engine({.backend = backend, .sequences = 2});
+    Session original = engine->open_session();
+    std::vector<Token> prompt = random_tokens(3, 200);
+    original.generate({.prompt = prompt, .max_tokens = 5});
+    Session fork = original.fork();
+    for (const auto& [session, changed] : {std::pair{&fork, 150}, {&original, 190}}) {
+      std::vector<Token> edited = prompt;
+      edited[changed] = 0;
+      std::vector<uint32_t> bits;
+      EXPECT_EQ(session->generate(recorded(edited, 5, bits)).reused_tokens, changed);
+      EXPECT_TRUE(bits == model.logits(edited, 5));
+    }
+  }
+}
+
+TEST(Engine, TheHostsFloatModeChangesNothingAndIsRestored) {
+  const TestModel model;
+  const std::vector<Token> prompt = random_tokens(4, 50);
+  const auto expected = model.logits(prompt, 8);
+  std::fesetround(FE_UPWARD);
+#ifdef __x86_64__
+  _mm_setcsr(_mm_getcsr() | 0x8040);  // flush subnormals to zero
+#endif
+  const auto actual = model.logits(prompt, 8);
+  EXPECT_EQ(std::fegetround(), FE_UPWARD);
+  std::fesetenv(FE_DFL_ENV);
+  EXPECT_TRUE(actual == expected);
+}
+
+TEST(Engine, ANanFailsItsOwnSequenceAlone) {
+  TestModel model({.tied = false});
+  const Bytes table = gguf::File(model.bytes(), "test").tensors().at("token_embd.weight").data;
+  model.bytes()[table.data() - model.bytes().data() + 1] = 0x7e;  // token 0's first scale
+
+  const auto engine = model.engine({.sequences = 2});
+  Session spoiled = engine->open_session();
+  Session sound = engine->open_session();
+  std::vector<uint32_t> bits;
+  spoiled.submit({.prompt = {5, 0, 6}});
+  sound.generate(recorded({5, 6}, 3, bits));
+  EXPECT_EQ(spoiled.result().finish_reason, FinishReason::error);
+  EXPECT_NE(spoiled.result().error.find("not finite"), std::string::npos);
+  EXPECT_TRUE(bits == model.logits({5, 6}, 3));
+  bits.clear();
+  EXPECT_EQ(spoiled.generate(recorded({5, 6}, 3, bits)).reused_tokens, 0);
+  EXPECT_TRUE(bits == model.logits({5, 6}, 3));
+}
+
+TEST(Engine, FinishesForTheRightReason) {
+  const TestModel model;
+  const auto engine = model.engine({.chunk = 2, .context = 10});
+  Session session = engine->open_session();
+  const std::vector<Token> prompt = {1, 2, 3, 4, 5};
+  const Result full = session.generate({.prompt = prompt});
+  EXPECT_EQ(full.tokens.size(), 5);
+  EXPECT_EQ(full.finish_reason, FinishReason::length);
+  EXPECT_TRUE(session.generate({.prompt = prompt, .max_tokens = 0}).tokens.empty());
+
+  const Result ended = session.generate({.prompt = prompt, .end_tokens = {full.tokens[0]}});
+  EXPECT_EQ(ended.tokens, std::vector{full.tokens[0]});
+  EXPECT_EQ(ended.finish_reason, FinishReason::stop);
+
+  int steps = 0;
+  const Result cancelled =
+      session.generate({.prompt = {9, 8, 7, 6}, .cancelled = [&] { return ++steps > 1; }});
+  EXPECT_EQ(cancelled.finish_reason, FinishReason::cancelled);
+  EXPECT_TRUE(cancelled.tokens.empty());
+  EXPECT_FAILS(
+      session.generate(
+          {.prompt = prompt, .on_token = [](const Drawn&) -> bool { throw Error("disk full"); }}),
+      "disk full");
+  EXPECT_EQ(session.generate({.prompt = prompt}).row_hashes, full.row_hashes);
+}
+
+TEST(Engine, RefusesBadRequestsBeforeAnyWork) {
+  const TestModel model;
+  const auto engine = model.engine({.context = 4});
+  Session session = engine->open_session();
+  EXPECT_FAILS(session.submit({}), "the prompt is empty");
+  EXPECT_FAILS(session.submit({.prompt = {1, 2, 3, 4, 5}}),
+               "has 5 tokens, but the context holds 4");
+  EXPECT_FAILS(session.submit({.prompt = {300}}), "from 0 to 299, found 300");
+  EXPECT_FAILS(session.submit({.prompt = {1}, .forced = {-1}}), "found -1");
+  EXPECT_FAILS(session.submit({.prompt = {1}, .sampling = {.top_p = 2}}), "top-p");
+  EXPECT_FALSE(engine->step());
+  EXPECT_FAILS(model.engine({.chunk = 0}), "chunk: expected a value from 1");
+}
+
+TEST(Engine, ACorruptFileRunsOrGivesAnError) {
+  Random random(5);
+  int ran = 0;
+  constexpr int kAttempts = 1000;
+  for (const ModelShape& shape :
+       {ModelShape{.layers = 1}, {.family = "phi3", .layers = 1, .long_rope_from = 7}}) {
+    const std::vector<uint8_t> clean = random_model(shape);
+    for (int attempt = 0; attempt < kAttempts / 2; ++attempt) {
+      std::vector<uint8_t> bytes = clean;
+      bytes[random() % 1200] = random();
+      ran += run_file(bytes) ? 1 : 0;
+    }
+  }
+  EXPECT_GT(ran, 0);
+  EXPECT_LT(ran, kAttempts / 2);
+}
+
+}  // namespace
+}  // namespace isobit::test

@@ -1,0 +1,142 @@
+#include "runtime/sampler.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <set>
+
+#include "numerics/sampling.h"
+#include "support/random_model.h"
+#include "support/testing.h"
+
+namespace isobit::test {
+namespace {
+
+const SamplingOptions kPlain = {.top_k = 0, .top_p = 1, .min_p = 0, .temperature = 1};
+const std::vector<float> kLogits = {std::log(0.15f), std::log(0.5f), std::log(0.05f),
+                                    std::log(0.3f)};
+
+std::vector<double> frequencies(SamplingOptions options, int draws = 20000) {
+  Sampler sampler(4);
+  std::vector<double> shares(4);
+  for (int draw = 0; draw < draws; ++draw, ++options.seed) {
+    shares[sampler.draw(kLogits, options, {}, 0)] += 1.0 / draws;
+  }
+  return shares;
+}
+
+std::set<int> drawn(const std::function<void(SamplingOptions&)>& change) {
+  SamplingOptions options = kPlain;
+  change(options);
+  const std::vector<double> shares = frequencies(options, 500);
+  std::set<int> tokens;
+  for (int token = 0; token < 4; ++token) {
+    if (shares[token] > 0) tokens.insert(token);
+  }
+  return tokens;
+}
+
+TEST(Sampler, DrawsFromTheTemperedSoftmax) {
+  for (const float temperature : {1.0f, 0.5f}) {
+    SamplingOptions options = kPlain;
+    options.temperature = temperature;
+    const std::vector<double> shares = frequencies(options);
+    double total = 0;
+    for (const float logit : kLogits) total += std::exp(logit / temperature);
+    for (int i = 0; i < 4; ++i)
+      EXPECT_NEAR(shares[i], std::exp(kLogits[i] / temperature) / total, 0.01);
+  }
+}
+
+TEST(Sampler, FiltersApplyInOrder) {
+  EXPECT_EQ(drawn([](auto&) {}), (std::set{0, 1, 2, 3}));
+  EXPECT_EQ(drawn([](auto& o) { o.temperature = 0; }), std::set{1});
+  EXPECT_EQ(drawn([](auto& o) { o.top_k = 3; }), (std::set{0, 1, 3}));
+  EXPECT_EQ(drawn([](auto& o) { o.top_p = 0.79f; }), (std::set{1, 3}));
+  EXPECT_EQ(drawn([](auto& o) { o.top_p = 0.81f; }), (std::set{0, 1, 3}));
+  EXPECT_EQ(drawn([](auto& o) { o.top_p = 0; }), std::set{1});
+  EXPECT_EQ(drawn([](auto& o) { o.min_p = 0.4f; }), (std::set{1, 3}));
+  EXPECT_EQ(drawn([](auto& o) { o.top_k = 2, o.top_p = 0.6f; }), std::set{1});
+  EXPECT_EQ(drawn([](auto& o) { o.top_p = 0.6f, o.temperature = 100; }), (std::set{1, 3}));
+  EXPECT_EQ(drawn([](auto& o) {
+              o.logit_bias = {{1, -infinity()}}, o.top_k = 2;
+            }),
+            (std::set{0, 3}));
+}
+
+// The definition, with a full sort and no skipping.
+Token draw_slowly(const std::vector<float>& logits, const SamplingOptions& options) {
+  std::vector<uint32_t> ids(logits.size());
+  std::iota(ids.begin(), ids.end(), 0);
+  std::stable_sort(ids.begin(), ids.end(), [&](auto a, auto b) { return logits[a] > logits[b]; });
+  if (options.top_k > 0) ids.resize(options.top_k);
+  const float top = logits[ids[0]];
+  uint64_t total = 0;
+  for (const uint32_t id : ids) total += probability_mass(logits[id], top);
+  uint64_t kept = 0;
+  uint64_t best = 0;
+  for (const uint32_t id : ids) {
+    const uint64_t mass = probability_mass(logits[id], top);
+    if (mass < share_of_mass(uint64_t{1} << 32, options.min_p)) break;
+    const float noise = gumbel_noise(noise_key(options.seed, 0, 0), id);
+    best = std::max(best, rank_key(id, tempered(logits[id], top, options.temperature) + noise));
+    kept += mass;
+    if (options.top_p < 1 && kept >= share_of_mass(total, options.top_p)) break;
+  }
+  return static_cast<Token>(ranked_id(best));
+}
+
+TEST(Sampler, ShortcutsChangeNoDraw) {
+  Random random(1);
+  Sampler sampler(500);
+  for (int attempt = 0; attempt < 1000; ++attempt) {
+    std::vector<float> logits = random_floats(random, 500, uniform(random, 1, 30));
+    for (float& logit : logits) logit = std::round(logit * 2) / 2;  // for ties
+    const SamplingOptions options = {
+        .top_k = attempt % 3 == 0 ? 0 : static_cast<int>(random() % 500),
+        .top_p = attempt % 4 == 0 ? 1 : uniform(random, 0, 1),
+        .min_p = attempt % 2 == 0 ? 0 : uniform(random, 0, 0.2f),
+        .temperature = uniform(random, 0.1f, 3),
+        .seed = random()};
+    ASSERT_EQ(sampler.draw(logits, options, {}, 0), draw_slowly(logits, options)) << attempt;
+  }
+}
+
+TEST(Sampler, PenaltiesCountTheRightTokens) {
+  Sampler sampler(3);
+  const auto greedy = [&](SamplingOptions options, size_t prompt_length) {
+    options.temperature = 0;
+    return sampler.draw(std::vector{4.0f, 3.0f, 2.5f}, options, std::vector{0, 0, 1},
+                        prompt_length);
+  };
+  EXPECT_EQ(greedy({}, 0), 0);
+  EXPECT_EQ(greedy({.repeat_penalty = 1.5f}, 3), 0);
+  EXPECT_EQ(greedy({.repeat_penalty = 2}, 3), 2);
+  EXPECT_EQ(greedy({.repeat_penalty = 2, .repeat_last_n = 1}, 3), 0);
+  EXPECT_EQ(greedy({.presence_penalty = 1}, 0), 0);
+  EXPECT_EQ(greedy({.frequency_penalty = 1}, 0), 2);
+  EXPECT_EQ(greedy({.frequency_penalty = 1}, 2), 0);
+}
+
+TEST(Sampler, AMaskComesBeforeTheFilters) {
+  struct AllowFrom : TokenMask {
+    void apply(std::span<const Token> /*generated*/, std::span<float> logits) override {
+      std::fill_n(logits.begin(), first, -infinity());
+    }
+    int first = 2;
+  } mask;
+  Sampler sampler(4);
+  EXPECT_EQ(sampler.draw(kLogits, {.top_k = 1}, {}, 0, &mask), 3);
+  mask.first = 4;
+  EXPECT_FAILS(sampler.draw(kLogits, {}, {}, 0, &mask), "no token is allowed");
+}
+
+TEST(RowHash, SeesEveryBitAndPlace) {
+  const auto hash = [](float a, float b) { return checked_row_hash(std::vector{a, b}); };
+  EXPECT_NE(hash(0, 1), hash(-0.0f, 1));
+  EXPECT_NE(hash(0, 1), hash(1, 0));
+  EXPECT_FAILS(hash(0, infinity()), "token 1 is not finite");
+}
+
+}  // namespace
+}  // namespace isobit::test
