@@ -34,3 +34,6 @@ if(ISOBIT_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
+
+add_executable(memory_bandwidth bench/memory_bandwidth.cpp)
+target_link_libraries(memory_bandwidth PRIVATE isobit_base)

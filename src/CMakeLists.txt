@@ -1,4 +1,4 @@
-# A layer may include only the layers it USES, directly or not; scripts/check_layers.py checks it.
+# A layer may include only the layers it USES, directly or not; tests/build checks it.
 find_package(Threads REQUIRED)
 
 isobit_layer(base LINKS Threads::Threads)

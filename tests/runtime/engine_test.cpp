@@ -33,6 +33,7 @@ Request recorded(std::vector<Token> prompt, int max_tokens, std::vector<uint32_t
 class TestModel {
  public:
   explicit TestModel(const ModelShape& shape = {}) : bytes_(random_model(shape)) {}
+  explicit TestModel(Bytes bytes) : bytes_(bytes.begin(), bytes.end()) {}
 
   std::unique_ptr<Engine> engine(ScheduleOptions schedule = {},
                                  FunctionOptions function = {}) const {
@@ -80,8 +81,33 @@ TEST(Engine, NoScheduleChangesABit) {
   }
 }
 
+// A change here is a new numerics version. Every compiler and machine must agree.
+TEST(Engine, TheBitsAreThoseOfThisNumericsVersion) {
+  static_assert(kNumericsVersion == 1);
+  uint64_t digest = 0;
+  for (const TypeInfo& type : all_types()) {
+    const TestModel model({.family = "phi3",
+                           .type = type.type,
+                           .layers = 1,
+                           .width = 256,
+                           .ffn_width = 2304,
+                           .long_rope_from = 1034});
+    for (const auto width : {ActivationWidth::int8, ActivationWidth::int16}) {
+      const Result result = model.engine({}, {width})
+                                ->open_session()
+                                .generate({.prompt = random_tokens(1, 1030),
+                                           .max_tokens = 8,
+                                           .sampling = {.repeat_penalty = 1.1f}});
+      for (const uint64_t hash : result.row_hashes) digest = digest * 31 + hash;
+    }
+  }
+  EXPECT_EQ(digest, 2234054132847495552U);
+}
+
 TEST(Engine, NeighboursInABatchChangeNothing) {
-  const TestModel model(kLongRope);
+  const char* real = std::getenv("ISOBIT_TEST_MODEL");
+  const TestModel model =
+      real != nullptr ? TestModel(MappedFile(real).bytes()) : TestModel(kLongRope);
   const int lengths[] = {600, 1, 130, 700, 37};
   const auto engine = model.engine({.chunk = 100, .sequences = 5});
   std::vector<Session> sessions;

@@ -1,0 +1,33 @@
+// Prints how fast this machine reads memory, which bounds decode speed: memory_bandwidth [THREADS]
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+#include "base/reserved_memory.h"
+#include "base/stopwatch.h"
+#include "base/thread_pool.h"
+
+int main(int argc, char** argv) {
+  constexpr size_t kPiece = size_t{16} << 20;
+  constexpr int kPieces = 128;
+  isobit::ThreadPool pool(argc > 1 ? std::atoi(argv[1]) : 1);
+  const isobit::ReservedMemory memory(kPiece * kPieces, "the test");
+  std::memset(memory.data(), 1, kPiece * kPieces);
+
+  std::vector<double> rates;
+  for (int round = 0; round < 15; ++round) {
+    const isobit::Stopwatch clock;
+    pool.for_each(kPieces, [&](int piece, int /*thread*/) {
+      const volatile uint8_t* start = memory.data() + piece * kPiece;
+      for (size_t at = 0; at < kPiece; at += 64) {
+        __builtin_prefetch(const_cast<const uint8_t*>(start) + at + 2048);
+        static_cast<void>(start[at]);
+      }
+    });
+    rates.push_back(kPiece * kPieces / clock.seconds() / 1e9);
+  }
+  std::sort(rates.begin(), rates.end());
+  std::printf("%.1f GB/s\n", rates[rates.size() / 2]);
+}

@@ -1,0 +1,28 @@
+# Shared by the scripts here. Source it from the repository's root.
+
+BUILD_PACKAGES=(g++ cmake ninja-build pkg-config ca-certificates nlohmann-json3-dev libcli11-dev
+  libfmt-dev libpcre2-dev libutf8proc-dev libcurl4-openssl-dev libssl-dev libedit-dev)
+
+# Installs those of the given Debian packages that are missing.
+install_packages() {
+  if ! command -v dpkg-query >/dev/null; then
+    echo "Not Debian or Ubuntu, so these must be installed already: $*" >&2
+    return
+  fi
+  local missing=() as_root=() package
+  for package in "$@"; do
+    dpkg-query -W -f='${Status}\n' "$package" 2>/dev/null | grep -q ' installed$' || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  ((EUID == 0)) || as_root=(sudo)
+  echo "Installing ${missing[*]}" >&2
+  "${as_root[@]}" apt-get update -qq >&2 </dev/null
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2 </dev/null
+}
+
+# build FOLDER TARGET [CMAKE_OPTION...]. A folder keeps its generator and earlier options.
+build() {
+  CMAKE_GENERATOR=Ninja cmake -S . -B "$1" --log-level=WARNING "${@:3}" >&2
+  cmake --build "$1" --target "$2" --parallel "$(nproc)" >&2 </dev/null
+}

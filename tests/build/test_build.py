@@ -1,0 +1,84 @@
+"""Rules about the sources and the build that the compiler does not enforce."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+LIBM = re.compile(r"(exp2?|log2?|log1p|pow|sin|cos|sincos|tanh|erf)[fl]?")
+
+
+def allowed_includes():
+    """For each folder of src/, the folders that src/CMakeLists.txt lets it include."""
+    folders, allowed = {}, {}
+    declared = re.findall(r"isobit_layer\((\S+?)(?: USES ([a-z ]+?))?(?: LINKS [^)]*)?\)", cmake())
+    for folder, uses in declared:
+        folders[Path(folder).name] = folder
+        allowed[folder] = {folder}.union(*(allowed[folders[name]] for name in uses.split()))
+    return allowed
+
+
+def cmake():
+    return " ".join((ROOT / "src/CMakeLists.txt").read_text().split())
+
+
+def wrong_includes(path, text, allowed):
+    def layer(file):
+        return max((f for f in allowed if file.startswith(f + "/")), key=len, default=None)
+
+    included = re.findall(r'#include "(?!isobit/)([^"]+)"', text)
+    return [name for name in included if layer(name) not in allowed[layer(path)]]
+
+
+def test_includes_point_one_way():
+    allowed = allowed_includes()
+    sources = [p for p in (ROOT / "src").rglob("*") if p.suffix in (".h", ".cpp", ".cu", ".cuh")]
+    assert sources
+    for source in sources:
+        path = str(source.relative_to(ROOT / "src"))
+        assert wrong_includes(path, source.read_text(), allowed) == [], path
+    assert wrong_includes("backends/cpu/x.h", '#include "models/model.h"', allowed)
+
+
+def symbols(path):
+    lines = subprocess.check_output(["nm", "-C", path], text=True, stderr=subprocess.DEVNULL)
+    return [match.groups() for match in re.finditer(r"^[ \w]{16} (\w) (.*)$", lines, re.M)]
+
+
+def test_no_logit_depends_on_libm(isobit):
+    def libm_calls(layer):
+        listed = symbols(isobit.path.parent / "src" / f"libisobit_{layer}.a")
+        return [name for kind, name in listed if kind == "U" and LIBM.fullmatch(name)]
+
+    for layer in ("formats", "graph", "reference", "cpu", "models", "runtime"):
+        assert libm_calls(layer) == []
+    tests = symbols(isobit.path.parent / "tests" / "numerics_tests")
+    assert any(LIBM.fullmatch(name.split("@")[0]) for _, name in tests)
+
+
+def test_avx2_code_is_shared_with_no_other_file(isobit):
+    """The linker keeps one copy of an inline function, which must not be the AVX2 one."""
+    objects = isobit.path.parent / "src/CMakeFiles/isobit_cpu.dir/backends/cpu"
+
+    def shared(name):
+        return [s for kind, s in symbols(objects / name) if kind == "W" and "cpu::avx2::" not in s]
+
+    assert shared("kernels_avx2.cpp.o") == []
+    assert shared("cpu_program.cpp.o")
+
+
+@pytest.mark.parametrize("flag", ["-ffast-math", "-funsafe-math-optimizations"])
+def test_unsafe_math_is_refused(tmp_path, flag):
+    def compiles(*flags):
+        source = ROOT / "src/numerics/scalar.h"
+        command = ["g++", "-std=c++20", "-fsyntax-only", *flags, source]
+        return subprocess.run(command, capture_output=True).returncode == 0
+
+    assert compiles() and not compiles(flag)
+    command = ["cmake", "-S", ROOT, "-B", tmp_path, f"-DCMAKE_CXX_FLAGS={flag}"]
+    assert (
+        f"cannot be built with {flag}"
+        in subprocess.run(command, capture_output=True).stderr.decode()
+    )
