@@ -18,8 +18,7 @@ using jinja::Value;
 constexpr std::array<std::string_view, 5> kRoles = {"system", "developer", "user", "assistant",
                                                     "tool"};
 // A template that does not name one of these would drop its messages without a word.
-constexpr std::array<std::string_view, 4> kRareRoles = {"function", "ipython", "observation",
-                                                        "tool_results"};
+constexpr std::array<std::string_view, 3> kRareRoles = {"ipython", "observation", "tool_results"};
 constexpr std::array<std::string_view, 5> kReservedVariables = {
     "messages", "tools", "add_generation_prompt", "bos_token", "eos_token"};
 

@@ -32,7 +32,8 @@ Value passes_method(const Call& call, std::string_view name) {
 
 Value is_same(const Call& call) {
   const Value& self = call.self;
-  if (self.kind() != call[0].kind() || self.is(Kind::undefined)) return false;
+  if (self.kind() != call[0].kind() || self.safe() != call[0].safe() || self.is(Kind::undefined))
+    return false;
   return self.is(Kind::none) || self.is_number() ? equal(self, call[0]) : self.shares_with(call[0]);
 }
 
