@@ -18,6 +18,11 @@ int64_t read_head_size(const Field& config, int64_t width, int64_t heads) {
   return width / heads;
 }
 
+// A key that is left out has its default, but transformers cannot run with a null one.
+double number_or_default(const Field& object, std::string_view key, double usual) {
+  return object.has(key) ? object[key].positive() : usual;
+}
+
 void refuse_other_functions(const Field& config) {
   if (const Field quantization = config["quantization_config"]) {
     quantization["quant_method"]
@@ -45,7 +50,8 @@ Rope::Rope(const Field& config)
       rotated_share(parameters["partial_rotary_factor"].otherwise(config["partial_rotary_factor"])),
       original_context(config["original_max_position_embeddings"].otherwise(
           parameters["original_max_position_embeddings"])),
-      base(parameters["rope_theta"].otherwise(config["rope_theta"]).positive(10000)) {
+      base(number_or_default(parameters.has("rope_theta") ? parameters : config, "rope_theta",
+                             1e4)) {
   if (const Field per_layer = parameters["full_attention"]) per_layer.unsupported();
 }
 
@@ -100,6 +106,10 @@ void Decoder::set_real(std::string_view key, double value) {
 
 void Decoder::set_text(std::string_view key, std::string_view value) {
   plan_.writer.set_text(concat(key_prefix_, key), value);
+}
+
+void Decoder::set_norm_epsilon(double usual) {
+  set_real("attention.layer_norm_rms_epsilon", number_or_default(config, "rms_norm_eps", usual));
 }
 
 void Decoder::add_to_layers(const TensorRule& rule) {

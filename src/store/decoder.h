@@ -28,6 +28,8 @@ class Decoder {
   void set_count(std::string_view key, int64_t value);
   void set_real(std::string_view key, double value);
   void set_text(std::string_view key, std::string_view value);
+  // From the config, or else the family's `usual` one.
+  void set_norm_epsilon(double usual);
   // Adds a tensor to every layer. Names are given without the layer's prefix and ".weight".
   void add_to_layers(const TensorRule& rule);
   void add_vector(std::string_view name, const std::vector<float>& values);

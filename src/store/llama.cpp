@@ -53,7 +53,7 @@ void describe_rope(Decoder& model) {
 }  // namespace
 
 void describe_llama(Decoder& model) {
-  model.set_real("attention.layer_norm_rms_epsilon", model.config["rms_norm_eps"].positive(1e-6));
+  model.set_norm_epsilon(1e-6);
   describe_rope(model);
   const int64_t head = model.head_size;
   const std::vector<int64_t> query_shape = {model.heads * head, model.width};

@@ -44,7 +44,7 @@ void describe_rope(Decoder& model) {
 }  // namespace
 
 void describe_phi3(Decoder& model) {
-  model.set_real("attention.layer_norm_rms_epsilon", model.config["rms_norm_eps"].positive(1e-5));
+  model.set_norm_epsilon(1e-5);
   const Field window = model.config["sliding_window"];
   model.set_count("attention.sliding_window", window ? window.integer(1, kMaxContext) : 0);
   describe_rope(model);

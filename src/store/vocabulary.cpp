@@ -92,14 +92,13 @@ void write_space_rules(const Sources& sources, const BaseVocabulary& vocabulary,
   if (!left.empty()) writer.set_i32s(kLeftStripKey, left);
   // Written even if empty, since the tokenizer has a guess for files that do not say.
   writer.set_i32s(kRightStripKey, ids_with(&Piece::strips_right, vocabulary.pieces));
-  if (vocabulary.byte_level) return;
 
   std::string scheme = sources.tokenizer || sources.settings["legacy"].flag(true) ? "" : "first";
   for (const Field& step : steps_of(sources.tokenizer["pre_tokenizer"], "pretokenizers")) {
     if (step["type"].text() == "Metaspace") scheme = step["prepend_scheme"].text("always");
   }
-  const bool adds_prefix =
-      scheme != "never" && sources.settings["add_prefix_space"].flag(vocabulary.add_space_prefix);
+  const bool adds_prefix = !vocabulary.byte_level && scheme != "never" &&
+                           sources.settings["add_prefix_space"].flag(vocabulary.add_space_prefix);
   writer.set_flag("tokenizer.ggml.add_space_prefix", adds_prefix);
   if (adds_prefix && !scheme.empty()) writer.set_text(kPrependSchemeKey, scheme);
 }

@@ -171,6 +171,8 @@ def test_chat_template_sources(convert):
         ({"tie_word_embeddings": False}, "'lm_head.weight' is missing"),
         ({"num_hidden_layers": 2}, "'model.layers.1.input_layernorm.weight' is missing"),
         ({"num_key_value_heads": 3}, "a divisor of num_attention_heads"),
+        ({"rope_theta": None}, "'rope_theta': expected a positive number"),
+        ({"rms_norm_eps": None}, "'rms_norm_eps': expected a positive number"),
         ({"hidden_size": "64"}, "'hidden_size': expected an integer"),
         ({"vocab_size": 2**40}, "'vocab_size': expected an integer"),
         ({"vocab_size": 100}, "at least the tokenizer's 257 tokens"),

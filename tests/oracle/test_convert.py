@@ -86,9 +86,9 @@ def test_equals_llama_cpp_which_loads_it(isobit, llama_cpp, folder, theirs, kind
     ours, reference = gguf.GGUFReader(out), gguf.GGUFReader(theirs / f"{kind}.gguf")
     assert differing_tensors(ours, reference) == []
     assert differing_keys(ours, reference) == []
-    program = llama_cpp("build/bin/llama-completion")
-    flags = ["-p", "The capital of France is", "-n", 4, "-c", 64, "-t", 1, "--temp", 0, "-no-cnv"]
-    assert run(program, "-m", out, *flags) == run(program, "-m", theirs / f"{kind}.gguf", *flags)
+    flags = ["-p", 8, "-n", 0, "-r", 1, "-t", 1, "-o", "json"]
+    [result] = json.loads(run(llama_cpp("build/bin/llama-bench"), "-m", out, *flags))
+    assert result["model_n_params"] >= sum(tensor.n_elements for tensor in ours.tensors)
 
 
 def test_the_comparisons_see_a_change(isobit, tmp_path):

@@ -13,7 +13,7 @@ CHAT_TEMPLATE = (
     "{% for m in messages %}<|{{ m.role }}|>{{ m.content }}<|end|>{% endfor %}"
     "{% if add_generation_prompt %}<|assistant|>{% endif %}"
 )
-CHAT_TOKENS = ["<|system|>", "<|user|>", "<|assistant|>", "<|end|>"]
+CHAT_TOKENS = ["<|system|>", "<|user|>", "<|assistant|>", "<|end|>", "<|endoftext|>"]
 TRAINED_TOKENS = 400
 COMMON = dict(
     vocab_size=512,
@@ -56,7 +56,7 @@ def phi3_config(**changes):
 
 def sample_lines(count, seed):
     rng = random.Random(seed)
-    syllables = ["th", "e", "an", "d", "in", "g", "er", "o", "re", "s", "t", "ü", "é", "中", "7", "42", ",", "."]
+    syllables = ["th", "an", "in", "er", "re", "42", *"edgostüé中7,."]
     words = ["".join(rng.choices(syllables, k=rng.randint(1, 4))) for _ in range(300)]
     return [" ".join(rng.choices(words, k=12)) for _ in range(count)]
 
