@@ -220,7 +220,7 @@ class ChatLoop {
     const auto row = [&](std::string_view name, const auto&... parts) {
       table += concat(std::left, std::setw(19), name, parts..., '\n');
     };
-    row("model", model_.file()->name(), " (", info.family, ")");
+    row("model", model_.name(), " (", info.family, ")");
     row("backend", info.backend, " (", info.device, ")");
     row("context", used, " of ", info.context, " tokens");
     row("messages", conversation.messages.size());

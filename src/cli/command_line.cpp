@@ -1,6 +1,7 @@
 #include "cli/command_line.h"
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 
 #include "base/fail.h"
 #include "chat/chat_template.h"
@@ -103,20 +104,16 @@ void add_sampling_options(CLI::App& command, Settings& settings) {
 void add_run(CLI::App& app, RunArguments& arguments) {
   CLI::App& run = *app.add_subcommand("run", "Answer a prompt, or chat if there is none");
   add_model(run, arguments.model.name);
-  auto* prompt =
-      add(run, "PROMPT", "", "Comes after any --file or piped input", into(arguments.prompt));
+  add(run, "PROMPT", "", "Comes after any --file or piped input", into(arguments.prompt));
 
   run.option_defaults()->group("Prompt");
-  auto* file = add(run, "-f,--file", "FILE", "Read the prompt from FILE; -: standard input",
-                   into(arguments.prompt_file));
-  auto* tokens = add(run, "--tokens", "FILE", "Take the prompt as a JSON array of ids, exactly",
-                     into(arguments.token_file));
-  auto* raw = run.add_flag("--raw", arguments.raw, "Continue the text, with no chat template");
-  auto* system = add(run, "--system", "TEXT", "System message", into(arguments.system));
+  add(run, "-f,--file", "FILE", "Read the prompt from FILE; -: standard input",
+      into(arguments.prompt_file));
+  add(run, "--tokens", "FILE", "Take the prompt as a JSON array of ids, exactly",
+      into(arguments.token_file));
+  run.add_flag("--raw", arguments.raw, "Continue the text, with no chat template");
+  add(run, "--system", "TEXT", "System message", into(arguments.system));
   add_template_options(run, arguments.chat_template);
-  tokens->excludes(prompt, file);
-  system->excludes(raw, tokens);
-  run.get_option("--chat-template")->excludes(raw, tokens);
 
   add_sampling_options(run, arguments.settings);
   add(run, "--force-tokens", "FILE", "Generate exactly the ids in this JSON array",
@@ -216,8 +213,13 @@ void run_command_line(int argument_count, const char* const* arguments) {
     print(app.help());
   } catch (const CLI::ParseError& error) {
     const auto commands = app.get_subcommands();
-    fail(error.what(), "; see isobit ", commands.empty() ? "" : commands.front()->get_name() + " ",
-         "--help");
+    const bool has_loose_words =
+        error.get_exit_code() == static_cast<int>(CLI::ExitCodes::ExtrasError) &&
+        app.got_subcommand("run") &&
+        std::ranges::none_of(app.remaining(true),
+                             [](const std::string& word) { return word.starts_with('-'); });
+    fail(error.what(), has_loose_words ? " (a prompt goes in quotes)" : "", "; see isobit ",
+         commands.empty() ? "" : commands.front()->get_name() + " ", "--help");
   }
 }
 

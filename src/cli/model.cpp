@@ -18,12 +18,13 @@ ChatTemplate choose_template(const ModelFile& model, const std::optional<std::st
     });
   }
   const std::string source = read_text_file(*file);
+  if (source.empty()) fail(*file, ": the chat template is empty");
   return with_context(*file, [&] { return ChatTemplate(source, model.tokenizer()); });
 }
 
 }  // namespace
 
-ModelFile::ModelFile(const std::string& model, Parts parts) {
+ModelFile::ModelFile(const std::string& model, Parts parts) : name_(model) {
   const std::filesystem::path path = resolve_model(model);
   const Stopwatch clock;
   file_ = std::make_shared<const gguf::File>(path);
@@ -38,9 +39,8 @@ LoadedEngine::LoadedEngine(const ModelFile& model, const EngineOptions& options)
   const Stopwatch clock;
   engine_ = std::make_unique<Engine>(model.file(), options);
   load_s_ = model.open_s() + clock.seconds();
-  log_line("loaded ", std::filesystem::path(model.file()->name()).filename().string(), " in ",
-           fixed(load_s_, 2), " s on ", info().backend, " (", info().device, "), context ",
-           info().context);
+  log_line("loaded ", model.name(), " in ", fixed(load_s_, 2), " s on ", info().backend, " (",
+           info().device, "), context ", info().context);
 }
 
 Prompter::Prompter(const ModelFile& model, const TemplateArguments& arguments)

@@ -20,12 +20,15 @@ class ModelFile {
 
   explicit ModelFile(const std::string& model, Parts parts = Parts::with_tokenizer);
 
+  // As the user gave it.
+  const std::string& name() const { return name_; }
   const std::shared_ptr<const gguf::File>& file() const { return file_; }
   const Tokenizer& tokenizer() const { return *tokenizer_; }
   // How long reading them took, apart from any download or conversion.
   double open_s() const { return open_s_; }
 
  private:
+  std::string name_;
   std::shared_ptr<const gguf::File> file_;
   std::unique_ptr<const Tokenizer> tokenizer_;
   double open_s_;

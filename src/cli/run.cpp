@@ -111,9 +111,20 @@ void answer(const RunArguments& arguments) {
   if (result.finish_reason == FinishReason::cancelled) std::raise(SIGINT);
 }
 
+void refuse_conflicts(const RunArguments& arguments) {
+  if (arguments.token_file && (arguments.prompt || arguments.prompt_file)) {
+    fail("--tokens is the whole prompt, so it excludes PROMPT and --file");
+  }
+  if ((arguments.raw || arguments.token_file) &&
+      (arguments.system || arguments.chat_template.file)) {
+    fail("--raw and --tokens skip the chat template, which excludes --system and --chat-template");
+  }
+}
+
 }  // namespace
 
 void run_command(const RunArguments& arguments) {
+  refuse_conflicts(arguments);
   // Token ids are checked again once the vocabulary is known.
   validate(arguments.settings.reply.sampling, std::numeric_limits<Token>::max());
   if (arguments.system) require_utf8(*arguments.system, "--system");

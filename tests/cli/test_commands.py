@@ -60,6 +60,7 @@ def test_template_prints_the_prompt_and_nothing_else(isobit, vocabulary_only, fi
 def test_template_errors_take_one_line(refused, vocabulary_only, file):
     assert "messages" in refused("template", vocabulary_only, input="{}")
     arguments = ("template", vocabulary_only, "--file", file(REQUEST), "--chat-template")
+    assert "template is empty" in refused(*arguments, file(""))
     broken = file("{% if %}")
     assert broken.name in refused(*arguments, broken)
     assert "lines" in refused(*arguments, file("{{ raise_exception('two\\nlines') }}"))

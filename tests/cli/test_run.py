@@ -26,7 +26,7 @@ def shell(isobit, tiny_model):
 def test_the_reply_goes_to_stdout_and_the_load_to_stderr(isobit, tiny_model):
     done = isobit("run", tiny_model, "hi", "-n", 3, "--backend", "reference", *ONLY_A)
     assert done.stdout == "aaa\n"
-    assert re.search(r"loaded tiny.gguf in \d+\.\d+ s on reference", done.stderr)
+    assert re.search(r"loaded .*tiny.gguf in \d+\.\d+ s on reference", done.stderr)
 
 
 def test_every_way_to_give_a_prompt(receipt, file):
@@ -158,8 +158,8 @@ def test_a_full_context_cuts_the_reply_and_says_so(isobit, tiny_model):
     "flags, cause",
     [
         ((), "prompt is empty"),
-        (("hi", "there"), "there"),
-        (("hi", "--nonsense"), "--nonsense"),
+        (("hi", "there"), "there (a prompt goes in quotes)"),
+        (("hi", "--nonsense"), "--nonsense; see isobit run --help"),
         (("hi", "--temp"), "--temp"),
         (("hi", "--temp", "0,5"), "--temp: expected a number such as 0.5, found '0,5'"),
         (("hi", "--top-p", 2), "top"),
