@@ -17,17 +17,20 @@ int main(int argc, char** argv) {
   std::memset(memory.data(), 1, kPiece * kPieces);
 
   std::vector<double> rates;
-  for (int round = 0; round < 15; ++round) {
+  for (int round = 0; round < 41; ++round) {
     const isobit::Stopwatch clock;
     pool.for_each(kPieces, [&](int piece, int /*thread*/) {
       const volatile uint8_t* start = memory.data() + piece * kPiece;
-      for (size_t at = 0; at < kPiece; at += 64) {
-        __builtin_prefetch(const_cast<const uint8_t*>(start) + at + 2048);
-        static_cast<void>(start[at]);
+      // Several streams keep more reads in flight than one does.
+      constexpr size_t kStream = kPiece / 4;
+      for (size_t at = 0; at < kStream; at += 64) {
+        for (size_t stream = 0; stream < kPiece; stream += kStream) {
+          static_cast<void>(start[stream + at]);
+        }
       }
     });
     rates.push_back(kPiece * kPieces / clock.seconds() / 1e9);
   }
   std::sort(rates.begin(), rates.end());
-  std::printf("%.1f GB/s\n", rates[rates.size() / 2]);
+  std::printf("median %.1f GB/s, best %.1f GB/s\n", rates[rates.size() / 2], rates.back());
 }

@@ -1,6 +1,7 @@
 import json
 
 import pytest
+
 from cli.tiny_gguf import write_model
 
 

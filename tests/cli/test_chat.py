@@ -5,6 +5,7 @@ import re
 
 import pexpect
 import pytest
+
 from cli.tiny_gguf import chat_ids
 
 UP, LEFT = "\x1b[A", "\x1b[D"

@@ -5,6 +5,7 @@ import re
 import statistics
 
 import pytest
+
 from cli.tiny_gguf import IM_END, MERGED, write_model
 
 REQUEST = json.dumps({"messages": [{"role": "user", "content": "hé"}]})

@@ -1,11 +1,11 @@
 import json
 import os
 
+import gguf
 import numpy as np
 import pytest
-from cli.tiny_folder import PHI3, TEXT, TEXT_IDS, random_weights, tokenizer_json, write_folder
 
-import gguf
+from cli.tiny_folder import PHI3, TEXT, TEXT_IDS, random_weights, tokenizer_json, write_folder
 
 EMBEDDING = "model.embed_tokens.weight"
 LLAMA3 = {

@@ -2,11 +2,11 @@
 
 import json
 
+import gguf
 import numpy as np
 import pytest
-from cli.tiny_gguf import TOKENS, add_vocabulary
 
-import gguf
+from cli.tiny_gguf import TOKENS, add_vocabulary
 
 WIDTH = 256
 # Where each format keeps its f16 fields.

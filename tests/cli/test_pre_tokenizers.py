@@ -3,10 +3,10 @@
 import json
 
 import pytest
-from text.samples import first_difference, mixed_text, tokenize, write_vocabulary
+from gguf import TokenType
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, trainers
 
-from gguf import TokenType
+from text.samples import first_difference, mixed_text, tokenize, write_vocabulary
 
 CONTRACTION = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
 LEAD = r"[^\r\n\p{L}\p{N}]?"

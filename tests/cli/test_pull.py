@@ -6,6 +6,7 @@ import threading
 from pathlib import Path
 
 import pytest
+
 from cli.mock_hub import MockHub
 from cli.tiny_folder import TEXT, TEXT_IDS, folder_files, random_weights, write_folder
 

@@ -4,10 +4,10 @@ import hashlib
 import json
 import struct
 
-import numpy as np
-from cli.tiny_gguf import TOKENS, write_model
-
 import gguf
+import numpy as np
+
+from cli.tiny_gguf import TOKENS, write_model
 
 
 def sha256(data):

@@ -5,6 +5,7 @@ import signal
 import subprocess
 
 import pytest
+
 from cli.tiny_gguf import BOS, IM_END, IM_START, TOKENS, chat_ids, write_model
 
 ONLY_A = ("--logit-bias", f"{ord('a')}=100")

@@ -4,13 +4,13 @@ import copy
 import datetime
 import json
 
+import gguf
 import jinja2
 import pytest
-from cli.jinja_snippets import REFUSED, RENDERED, VARIABLES, WHITE_SPACE
 from jinja2.ext import Extension, loopcontrols
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-import gguf
+from cli.jinja_snippets import REFUSED, RENDERED, VARIABLES, WHITE_SPACE
 
 DATE = "2024-02-09"
 

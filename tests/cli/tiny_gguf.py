@@ -1,8 +1,7 @@
 """A tiny random llama model with a byte vocabulary, in which a byte's id is its value."""
 
-import numpy as np
-
 import gguf
+import numpy as np
 
 WIDTH, HEADS, HIDDEN, LAYERS = 64, 2, 96, 2
 MERGED, BOS, IM_START, IM_END = range(256, 260)

@@ -3,14 +3,14 @@
 import json
 import subprocess
 
+import gguf
 import numpy as np
 import pytest
 import torch
 import transformers
+
 from oracle.logits import isobit_logits, log_probabilities, mean_kld, transformers_logits
 from oracle.tiny_models import build_model, llama3_config, phi3_config
-
-import gguf
 
 CHUNKS, CHUNK = 8, 512
 FIRST = CHUNK // 2

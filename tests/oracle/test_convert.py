@@ -5,13 +5,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import gguf
 import pytest
 import sentencepiece
 import transformers
 from huggingface_hub import snapshot_download
-from oracle.tiny_models import build_model, llama3_config, phi3_config, sample_lines
 
-import gguf
+from oracle.tiny_models import build_model, llama3_config, phi3_config, sample_lines
 
 REAL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LLAMA_3_2_ROPE = {

@@ -3,11 +3,11 @@
 import io
 
 import pytest
+from gguf import TokenType
 from huggingface_hub import snapshot_download
-from text.samples import first_difference, mixed_text, tokenize, write_vocabulary
 from tokenizers import Tokenizer
 
-from gguf import TokenType
+from text.samples import first_difference, mixed_text, tokenize, write_vocabulary
 
 
 @pytest.fixture(scope="module")

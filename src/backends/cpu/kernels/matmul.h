@@ -10,7 +10,7 @@ using PanelSums = Floats[kPanelTiles];
 // Up to this many tokens, reading the weights is what takes the time, so they are not unpacked.
 inline constexpr int kStreamedTokens = 4;
 
-// The hardware's prefetcher alone leaves a third of the memory's bandwidth unused.
+// The hardware's prefetcher alone decodes a sixth slower.
 template <int kBytes>
 ISOBIT_INLINE void prefetch_ahead(const uint8_t* from) {
   constexpr int kDistance = 2048;
