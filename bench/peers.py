@@ -1,0 +1,26 @@
+"""Runs isobit's and llama.cpp's benchmarks. Each function gives tokens a second, by repetition."""
+
+import json
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+
+def output_of(command: Sequence[object]) -> str:
+    words = [str(word) for word in command]
+    done = subprocess.run(words, capture_output=True, text=True)
+    if done.returncode != 0:
+        raise SystemExit(f"{' '.join(words)} failed:\n{done.stderr[-2000:]}")
+    return done.stdout
+
+
+def isobit_bench(program: Path, model: Path, *options: object) -> list[float]:
+    """The options must skip either prefill or decode."""
+    report = json.loads(output_of([program, "bench", model, "--json", *options]))
+    return [*report["prefill_samples"], *report["decode_samples"]]
+
+
+def llama_bench(program: Path, model: Path, *options: object) -> list[dict[str, Any]]:
+    """One record for each test that the options ask for, with its rates in `samples_ts`."""
+    return list(json.loads(output_of([program, "-m", model, "-o", "json", *options])))
