@@ -4,6 +4,7 @@ project(isobit VERSION 0.1.0 LANGUAGES CXX)
 option(ISOBIT_TESTS "Build the tests" ON)
 option(ISOBIT_CORE_ONLY "Build only the layers that need nothing but the standard library" OFF)
 option(ISOBIT_FUZZ "Build the fuzz targets, with ASan and UBSan (clang only)" OFF)
+option(ISOBIT_CUDA "Build the CUDA backend if the CUDA toolkit is found" ON)
 option(ISOBIT_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -16,16 +17,15 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 # A contracted multiply and add rounds once where the numerics round twice.
-add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow
-                    -Wno-missing-field-initializers)
-if(ISOBIT_WERROR)
-  add_compile_options(-Werror)
-endif()
+set(cxx_options -ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow
+                -Wno-missing-field-initializers $<$<BOOL:${ISOBIT_WERROR}>:-Werror>)
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${cxx_options}>")
 if(ISOBIT_FUZZ)
   add_compile_options(-g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
+include(cmake/cuda.cmake)
 include(cmake/refuse_unsafe_math.cmake)
 include(cmake/layer.cmake)
 add_subdirectory(src)

@@ -1,9 +1,9 @@
 # isobit_layer(FOLDER [USES layer...] [LINKS library...]) makes the library isobit_<folder's name>
-# from the sources directly in src/FOLDER.
+# from the sources directly in src/FOLDER, and the CUDA ones in its kernels/.
 function(isobit_layer folder)
   cmake_parse_arguments(ARG "" "" "USES;LINKS" ${ARGN})
   get_filename_component(name ${folder} NAME)
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp ${folder}/kernels/*.cu)
   list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
   list(TRANSFORM ARG_USES PREPEND isobit_)
   if(sources)

@@ -37,3 +37,10 @@ foreach(layer base numerics formats gguf graph backends models runtime io text j
     target_link_libraries(${name} PRIVATE isobit_${layer} test_support)
   endforeach()
 endforeach()
+
+if(with_cuda)
+  # Faults are injected where the product calls the CUDA runtime, so it needs no hooks for them.
+  target_sources(runtime_tests PRIVATE runtime/cuda/device_fault_test.cpp)
+  target_link_options(runtime_tests PRIVATE
+                      LINKER:--wrap=cudaGraphLaunch,--wrap=cudaMalloc,--wrap=cudaFree)
+endif()

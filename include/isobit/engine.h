@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -28,11 +29,12 @@ class TokenMask {
   virtual void apply(std::span<const Token> generated, std::span<float> logits) = 0;
 };
 
-// One generated token, with the raw logits it was drawn from. They last until the callback returns.
+// One generated token, while the callback that got it runs.
 struct Drawn {
   int index;
   Token token;
-  std::span<const float> logits;
+  // The raw logits that it was drawn from. They leave a GPU only if this is called.
+  std::function<std::span<const float>()> logits;
 };
 
 struct Request {
@@ -89,6 +91,15 @@ class Session {
   Sequence* sequence_;
 };
 
+// The ops that one backend runs.
+struct Placement {
+  std::string backend;
+  int first_layer = 0;
+  int layers = 0;
+  std::map<std::string, int> op_counts;
+  uint64_t device_bytes = 0;  // 0 for a backend in host memory
+};
+
 struct EngineInfo {
   std::string family;
   std::string backend;  // as chosen, never "auto"
@@ -98,9 +109,11 @@ struct EngineInfo {
   int context = 0;  // as allocated
   int trained_context = 0;
   FunctionOptions function;
+  std::vector<Placement> placement;  // in the order in which they run
 };
 
 // A model loaded on a backend: token ids in, token ids out. Use it from one thread at a time.
+// After a DeviceError its busy sessions end in an error, and every later call throws it again.
 class Engine {
  public:
   Engine(const std::filesystem::path& gguf_path, const EngineOptions& options);

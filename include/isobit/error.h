@@ -10,4 +10,10 @@ class Error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// A device failed. The engine that used it refuses all further work.
+class DeviceError : public Error {
+ public:
+  using Error::Error;
+};
+
 }  // namespace isobit

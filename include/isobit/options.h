@@ -22,9 +22,11 @@ struct FunctionOptions {
 struct ScheduleOptions {
   std::string backend = "auto";
   std::string isa = "auto";
-  int threads = 0;    // 0: as many as affinity and the cgroup's quota allow
-  int chunk = 512;    // most tokens in one step
-  int context = 0;    // most tokens in one sequence; 0: the model's own limit
+  std::string device;   // as `isobit devices` lists it; empty: the backend's first
+  int gpu_layers = -1;  // how many of the last layers go on the GPU; -1: as many as fit
+  int threads = 0;      // 0: as many as affinity and the cgroup's quota allow
+  int chunk = 512;      // most tokens in one step
+  int context = 0;    // most tokens in one sequence; 0: the model's limit, or what fits on the GPU
   int sequences = 1;  // most sessions open at once
 };
 

@@ -3,12 +3,61 @@
 #include "backends/cpu/cpu_backend.h"
 #include "backends/reference/reference_backend.h"
 #include "base/cpu_count.h"
-#include "base/fail.h"
+#include "base/log.h"
+
+#ifdef ISOBIT_WITH_CUDA
+#include "backends/gpu/cuda_backend.h"
+#endif
 
 namespace isobit {
+namespace {
+
+#ifdef ISOBIT_WITH_CUDA
+
+constexpr std::string_view kKnownBackends = "auto, cuda, cpu, reference";
+
+std::vector<DeviceListing> list_gpus() {
+  std::vector<DeviceListing> devices;
+  for (const gpu::Card& card : gpu::find_cards().usable) {
+    devices.push_back(
+        {"cuda", std::to_string(card.index),
+         concat(card.name, ", sm_", card.capability, ", ", card.memory_bytes >> 20, " MiB")});
+  }
+  return devices;
+}
+
+// Null if there is no card and none is `required`.
+std::unique_ptr<Backend> make_gpu_backend(const std::string& device, bool required) {
+  const gpu::Cards cards = gpu::find_cards();
+  std::vector<int> indices;
+  for (const gpu::Card& card : cards.usable) {
+    if (device.empty() || device == std::to_string(card.index)) return gpu::make_cuda_backend(card);
+    indices.push_back(card.index);
+  }
+  if (!indices.empty())
+    fail("there is no usable cuda device ", quote(device), " (usable: ", join(indices), ")");
+  if (required) fail("the cuda backend cannot be used: ", cards.problem);
+  if (cards.has_driver) log_line("not using cuda: ", cards.problem);
+  return nullptr;
+}
+
+#else
+
+constexpr std::string_view kKnownBackends = "auto, cpu, reference";
+
+std::vector<DeviceListing> list_gpus() { return {}; }
+
+std::unique_ptr<Backend> make_gpu_backend(const std::string& /*device*/, bool required) {
+  if (required) fail("the cuda backend cannot be used: this build was made without CUDA");
+  return nullptr;
+}
+
+#endif
+
+}  // namespace
 
 std::vector<DeviceListing> list_devices() {
-  std::vector<DeviceListing> devices;
+  std::vector<DeviceListing> devices = list_gpus();
   for (const std::string& isa : usable_isas()) {
     devices.push_back({"cpu", isa, concat(usable_cores(), " threads")});
   }
@@ -17,11 +66,26 @@ std::vector<DeviceListing> list_devices() {
 }
 
 std::unique_ptr<Backend> make_backend(const ScheduleOptions& schedule) {
-  if (schedule.backend == "auto" || schedule.backend == "cpu") {
-    return make_cpu_backend(schedule.isa, schedule.threads);
+  const std::string& name = schedule.backend;
+  if (name == "cuda" || name == "auto") {
+    const bool required = name == "cuda" || schedule.gpu_layers > 0 || !schedule.device.empty();
+    const bool prefers_cpu = schedule.gpu_layers == 0 || schedule.isa != "auto";
+    if (required || !prefers_cpu) {
+      if (auto backend = make_gpu_backend(schedule.device, required)) return backend;
+    }
+  } else if (name != "cpu" && name != "reference") {
+    fail("this build has no backend ", quote(name), " (known: ", kKnownBackends, ")");
+  } else if (schedule.gpu_layers > 0) {
+    fail("--gpu-layers needs a GPU backend, not ", name);
   }
-  if (schedule.backend == "reference") return make_reference_backend();
-  fail("this build has no backend ", quote(schedule.backend), " (known: auto, cpu, reference)");
+  if (name != "reference") {
+    return make_cpu_backend(schedule.device.empty() ? schedule.isa : schedule.device,
+                            schedule.threads);
+  }
+  if (!schedule.device.empty() && schedule.device != "scalar") {
+    fail("the reference backend has no device ", quote(schedule.device), " (usable: scalar)");
+  }
+  return make_reference_backend();
 }
 
 }  // namespace isobit

@@ -109,6 +109,8 @@ void bench_command(const BenchArguments& arguments) {
   if (arguments.decode > 0) decode = workload.measure(1, arguments.decode, arguments.repetitions);
   if (!arguments.json) return print_part("decode", arguments.decode, decode);
 
+  Json placement = Json::object();
+  for (const Placement& part : info.placement) placement[part.backend] = part.op_counts;
   const Json report = {
       {"prefill_tps", prefill.empty() ? Json() : Json(median(prefill))},
       {"decode_tps", decode.empty() ? Json() : Json(median(decode))},
@@ -119,6 +121,7 @@ void bench_command(const BenchArguments& arguments) {
       {"parallel", arguments.parallel},
       {"backend", info.backend},
       {"device", info.device},
+      {"placement", placement},
       {"prefill_samples", prefill},
       {"decode_samples", decode},
   };

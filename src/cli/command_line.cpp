@@ -55,6 +55,16 @@ void add_model(CLI::App& command, std::string& name) {
       ->required();
 }
 
+void add_function_options(CLI::App& command, FunctionOptions& function) {
+  command.option_defaults()->group("Function (changes the logits)");
+  add(command, "--act", "int8|int16", "Width of quantized activations [int8]",
+      [&function](const std::string& value) {
+        if (value != "int8" && value != "int16")
+          fail("expected int8 or int16, found ", quote(value));
+        function.activations = value == "int8" ? ActivationWidth::int8 : ActivationWidth::int16;
+      });
+}
+
 void add_engine_options(CLI::App& command, EngineOptions& options) {
   command.option_defaults()->group("Schedule (never changes the result)");
   ScheduleOptions& schedule = options.schedule;
@@ -62,19 +72,16 @@ void add_engine_options(CLI::App& command, EngineOptions& options) {
       with_default("One that `isobit devices` lists", schedule.backend), into(schedule.backend));
   add(command, "--isa", "NAME", with_default("Instruction set of the cpu backend", schedule.isa),
       into(schedule.isa));
+  add(command, "--device", "NAME",
+      "One of the backend's, as `isobit devices` lists them [its first]", into(schedule.device));
+  add(command, "--gpu-layers", "N", "Layers on the GPU; the CPU runs the rest [as many as fit]",
+      count_into(schedule.gpu_layers, 0));
   add_count(command, "-t,--threads", "Compute threads; 0: all that it may use", schedule.threads,
             0);
   add_count(command, "--chunk", "Most prompt tokens in one step", schedule.chunk, 1);
-  add_count(command, "-c,--ctx", "Context size; 0: the model's own", schedule.context, 0);
-
-  command.option_defaults()->group("Function (changes the logits)");
-  add(command, "--act", "int8|int16", "Width of quantized activations [int8]",
-      [&options](const std::string& value) {
-        if (value != "int8" && value != "int16")
-          fail("expected int8 or int16, found ", quote(value));
-        options.function.activations =
-            value == "int8" ? ActivationWidth::int8 : ActivationWidth::int16;
-      });
+  add_count(command, "-c,--ctx", "Context size; 0: the model's own, or what fits on the GPU",
+            schedule.context, 0);
+  add_function_options(command, options.function);
 }
 
 void add_template_options(CLI::App& command, TemplateArguments& arguments) {
@@ -123,7 +130,8 @@ void add_run(CLI::App& app, RunArguments& arguments) {
   run.add_flag("--json", arguments.json, "Print a receipt instead of the text");
   add(run, "--dump-logits", "DIR", "Write each token's raw f32 logits to DIR/step_N.bin",
       into(arguments.dump_folder));
-  run.add_flag("-v,--verbose", arguments.verbose, "Report token counts and speeds");
+  run.add_flag("-v,--verbose", arguments.verbose,
+               "Report which ops run where, token counts and speeds");
   add_engine_options(run, arguments.model.engine);
   run.callback([&arguments] { run_command(arguments); });
 }
@@ -139,6 +147,23 @@ void add_bench(CLI::App& app, BenchArguments& arguments) {
   bench.add_flag("--json", arguments.json, "Print the figures as JSON");
   add_engine_options(bench, arguments.model.engine);
   bench.callback([&arguments] { bench_command(arguments); });
+}
+
+void add_locate(CLI::App& app, LocateArguments& arguments, int& status) {
+  CLI::App& locate =
+      *app.add_subcommand("locate", "Name the first op at which two backends differ");
+  add_model(locate, arguments.model);
+  for (const int side : {0, 1}) {
+    add(locate, side == 0 ? "FIRST" : "SECOND", "",
+        "BACKEND or BACKEND:DEVICE, such as cuda:1 or cpu:avx2", into(arguments.backends[side]))
+        ->required();
+  }
+  add(locate, "--tokens", "FILE", "A JSON array of ids to run [150 random ones]",
+      into(arguments.token_file));
+  add_count(locate, "--chunk", "Tokens in one step; the last one always runs alone",
+            arguments.chunk, 1);
+  add_function_options(locate, arguments.function);
+  locate.callback([&] { status = locate_command(arguments) ? 0 : 1; });
 }
 
 // Of the commands that take only a few.
@@ -183,7 +208,7 @@ void add_store_tools(CLI::App& app, ToolArguments& arguments) {
 
 }  // namespace
 
-void run_command_line(int argument_count, const char* const* arguments) {
+int run_command_line(int argument_count, const char* const* arguments) {
   CLI::App app("Runs GGUF language models, with the same logits on every backend.", "isobit");
   app.set_version_flag("--version",
                        concat("isobit " ISOBIT_VERSION ", numerics ", kNumericsVersion));
@@ -193,10 +218,13 @@ void run_command_line(int argument_count, const char* const* arguments) {
 
   RunArguments run;
   BenchArguments bench;
+  LocateArguments locate;
   ToolArguments tools;
+  int status = 0;
   add_run(app, run);
   add_text_tools(app, tools);
   add_bench(app, bench);
+  add_locate(app, locate, status);
   add_store_tools(app, tools);
   app.add_subcommand("devices", "List the backends and devices that this build can use")
       ->callback(devices_command);
@@ -221,6 +249,7 @@ void run_command_line(int argument_count, const char* const* arguments) {
     fail(error.what(), has_loose_words ? " (a prompt goes in quotes)" : "", "; see isobit ",
          commands.empty() ? "" : commands.front()->get_name() + " ", "--help");
   }
+  return status;
 }
 
 }  // namespace isobit::cli

@@ -46,6 +46,14 @@ struct BenchArguments {
   bool json = false;
 };
 
+struct LocateArguments {
+  std::string model;
+  std::string backends[2];
+  std::optional<std::string> token_file;
+  int chunk = 64;
+  FunctionOptions function;
+};
+
 void run_command(const RunArguments& arguments);
 void chat_command(const RunArguments& arguments);
 void bench_command(const BenchArguments& arguments);
@@ -53,5 +61,7 @@ void tokenize_command(const std::string& model, const std::string& text_file);
 void template_command(const std::string& model, const std::string& request_file,
                       const TemplateArguments& arguments);
 void devices_command();
+// Returns whether the backends agree.
+bool locate_command(const LocateArguments& arguments);
 
 }  // namespace isobit::cli

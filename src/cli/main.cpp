@@ -8,8 +8,7 @@ int main(int argument_count, char** arguments) {
   constexpr int kCouldNotRun = 2;
   isobit::cli::guard_standard_streams();
   try {
-    isobit::cli::run_command_line(argument_count, arguments);
-    return 0;
+    return isobit::cli::run_command_line(argument_count, arguments);
   } catch (const std::bad_alloc&) {
     isobit::cli::report_error("out of memory");
   } catch (const std::exception& error) {

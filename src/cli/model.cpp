@@ -41,6 +41,21 @@ LoadedEngine::LoadedEngine(const ModelFile& model, const EngineOptions& options)
   load_s_ = model.open_s() + clock.seconds();
   log_line("loaded ", model.name(), " in ", fixed(load_s_, 2), " s on ", info().backend, " (",
            info().device, "), context ", info().context);
+  for (const Placement& part : info().placement) {
+    if (part.device_bytes == 0) continue;
+    log_line(part.layers, " of ", part.first_layer + part.layers, " layers and ",
+             part.device_bytes >> 20, " MiB are on ", part.backend);
+  }
+}
+
+void report_placement(const EngineInfo& info) {
+  for (const Placement& part : info.placement) {
+    std::vector<std::string> counts;
+    counts.reserve(part.op_counts.size());
+    for (const auto& [op, count] : part.op_counts) counts.push_back(concat(count, " ", op));
+    log_line(part.backend, " runs layers ", part.first_layer, " to ",
+             part.first_layer + part.layers - 1, ": ", join(counts));
+  }
 }
 
 Prompter::Prompter(const ModelFile& model, const TemplateArguments& arguments)

@@ -48,6 +48,9 @@ class LoadedEngine {
   double load_s_;
 };
 
+// Which ops run where, on stderr.
+void report_placement(const EngineInfo& info);
+
 // The chat template that the options choose. It must not outlive `model`.
 class Prompter {
  public:

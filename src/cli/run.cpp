@@ -63,7 +63,7 @@ TextResult generate(Engine& engine, const Tokenizer& tokenizer, const TextReques
   TextCallbacks callbacks{.cancelled = InterruptCatcher::caught};
   if (streams) callbacks.on_text = print_reply;
   if (dump) {
-    callbacks.on_token = [&](const Drawn& drawn) { dump->write(drawn.index, drawn.logits); };
+    callbacks.on_token = [&](const Drawn& drawn) { dump->write(drawn.index, drawn.logits()); };
   }
   Session session = engine.open_session();
   TextGeneration generation(session, tokenizer, request, callbacks);
@@ -89,6 +89,7 @@ void answer(const RunArguments& arguments) {
   if (arguments.json) weights.emplace(model.file()->name(), weights_hash_folder());
   if (!arguments.token_file) request.prompt = encode_prompt(text, model, arguments);
   LoadedEngine loaded(model, arguments.model.engine);
+  if (arguments.verbose) report_placement(loaded.info());
 
   const TextResult result =
       generate(loaded.engine(), model.tokenizer(), request, dump, !arguments.json);

@@ -70,6 +70,18 @@ ISOBIT_INLINE void unpack_nibbles(const uint8_t* __restrict bytes, uint8_t* __re
   }
 }
 
+// Backends unpack through this. It turns an infinite scale or offset into NaN, so that they may
+// apply them in ways that are equivalent only for finite values.
+template <class Format>
+ISOBIT_INLINE void unpack_block(const uint8_t* block, typename Format::Fields& fields) {
+  const auto finite_or_nan = [](uint16_t half) {
+    return (half & 0x7c00) == 0x7c00 ? 0x7e00 : half;
+  };
+  Format::unpack(block, fields);
+  fields.scale = finite_or_nan(fields.scale);
+  if constexpr (Format::kHasOffset) fields.offset = finite_or_nan(fields.offset);
+}
+
 // The scale `dw` of a group. Sub-scales per 16 are not in it: they go inside the integer sum.
 template <class Format>
 ISOBIT_INLINE float group_scale(const typename Format::Fields& fields, int group) {

@@ -59,7 +59,7 @@ void decode_row(TensorType type, const uint8_t* row, std::span<float> weights) {
     for (size_t at = 0; at < weights.size(); at += Format::kWeights, row += Format::kBytes) {
       if constexpr (Format::kQuantized) {
         typename Format::Fields fields{};
-        Format::unpack(row, fields);
+        unpack_block<Format>(row, fields);
         for (int i = 0; i < Format::kWeights; ++i) {
           weights[at + i] = decode_weight<Format>(fields, i);
         }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "graph/batch.h"
@@ -21,6 +22,11 @@ class SequenceStore {
   virtual void commit(SequenceId sequence, int length) = 0;
 };
 
+struct HashedDraw {
+  uint64_t row_hash;
+  Token token;
+};
+
 // A graph loaded on a backend, with its weights, buffers and sequences.
 class Program {
  public:
@@ -30,6 +36,14 @@ class Program {
   virtual void run(const Batch& batch) = 0;
   // One of the graph's outputs for one wanted row of the last run. It lasts until the next run.
   virtual std::span<const float> output(int index, int wanted_row) = 0;
+  // The result of one of the last run's draws, from a backend that makes them where its logits are.
+  // Without one, and for any draw that fails, the host reads the logits and draws.
+  virtual std::optional<HashedDraw> drawn(int /*wanted_row*/) const { return std::nullopt; }
+};
+
+struct MemoryEstimate {
+  uint64_t needed;
+  uint64_t available;
 };
 
 class Backend {
@@ -40,6 +54,12 @@ class Backend {
   virtual std::string device() const = 0;
   // Whether it gives the reference backend's bytes.
   virtual bool exact() const = 0;
+  // For a backend with memory of its own, without allocating any.
+  virtual std::optional<MemoryEstimate> estimate(const Graph& /*graph*/,
+                                                 const FunctionOptions& /*function*/,
+                                                 const Limits& /*limits*/) const {
+    return std::nullopt;
+  }
   // Throws, naming the op, if it cannot run the graph. The weights must outlive the program.
   virtual std::unique_ptr<Program> load(Graph graph, const FunctionOptions& function,
                                         const Limits& limits) const = 0;

@@ -5,6 +5,7 @@
 
 #include "graph/graph.h"
 #include "isobit/token.h"
+#include "numerics/sampling.h"
 
 namespace isobit {
 
@@ -17,17 +18,34 @@ struct Row {
   bool long_rope;
 };
 
+// How to draw a token from a row of logits.
+struct Draw {
+  DrawSettings settings = {.top_k = 1};
+  std::span<const Adjustment> adjustments;  // by ascending token
+};
+
 // One step's work. A sequence's rows are adjacent, and continue from its last position.
 struct Batch {
   std::vector<Row> rows;
   std::vector<int> wanted;                     // indices of rows, ascending
   std::vector<std::span<const float>> inputs;  // for each op::Input, all rows
+  std::vector<Draw> draws;  // none, or one for each wanted row of the first output
 
   int count(RowSet set) const {
     return static_cast<int>(set == RowSet::all ? rows.size() : wanted.size());
   }
   const Row& row(RowSet set, int index) const {
     return rows[set == RowSet::all ? index : wanted[index]];
+  }
+  // How many rows from `first` on, up to `most`, are adjacent positions of one sequence.
+  int run_length(RowSet set, int first, int most) const {
+    const Row& start = row(set, first);
+    int length = 1;
+    for (; length < most && first + length < count(set); ++length) {
+      const Row& next = row(set, first + length);
+      if (next.sequence != start.sequence || next.position != start.position + length) break;
+    }
+    return length;
   }
 };
 

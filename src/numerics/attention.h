@@ -41,7 +41,7 @@ ISOBIT_INLINE float sum_key_lanes(const float* lanes) {
 // a softmax in f32 to mean anything.
 ISOBIT_INLINE float tile_exponent(float top_score, float query_scale) {
   const float top = top_score * query_scale;
-  return magnitude_bits(top) < bits_of(0x1p24f) ? __builtin_ceilf(top) : quiet_nan();
+  return magnitude_bits(top) < bits_of(0x1p24f) ? ceiling(top) : quiet_nan();
 }
 
 // What a tile, or a run of tiles, adds to a row: den * 2^exponent and num * unit * 2^exponent.

@@ -18,6 +18,29 @@ ISOBIT_INLINE uint64_t logit_hash(uint32_t id, float logit) {
   return mix64(static_cast<uint64_t>(id) << 32 | bits_of(logit));
 }
 
+// What the bias and the penalties do to one token.
+struct Adjustment {
+  int32_t token;
+  float bias;
+  float repeat_penalty;
+  float subtracted;
+};
+
+ISOBIT_INLINE float adjusted_logit(float logit, const Adjustment& adjustment) {
+  const float biased = logit + adjustment.bias;
+  const float penalty = adjustment.repeat_penalty;
+  return (biased > 0 ? biased / penalty : biased * penalty) - adjustment.subtracted;
+}
+
+// The rest of what a draw reads.
+struct DrawSettings {
+  uint64_t noise_key;
+  int32_t top_k;  // 1 for a greedy draw
+  float top_p;
+  float min_p;
+  float temperature;
+};
+
 // Larger for a higher logit, then for a lower id. -0 ranks as +0.
 ISOBIT_INLINE uint64_t rank_key(uint32_t id, float logit) {
   const uint32_t bits = bits_of(logit + 0.0f);

@@ -20,17 +20,25 @@ static_assert(FLT_EVAL_METHOD == 0, "float arithmetic must round to binary32 aft
 
 namespace isobit {
 
-ISOBIT_INLINE uint32_t bits_of(float x) {
-  uint32_t bits = 0;
-  __builtin_memcpy(&bits, &x, sizeof bits);
-  return bits;
-}
-
-ISOBIT_INLINE float float_from_bits(uint32_t bits) {
-  float x = 0;
-  __builtin_memcpy(&x, &bits, sizeof x);
-  return x;
-}
+// at_least and at_most give `bound` when x is NaN. Which zero they give for two zeros differs
+// between machines, so nothing may depend on it.
+#ifdef __CUDA_ARCH__
+ISOBIT_INLINE uint32_t bits_of(float x) { return __float_as_uint(x); }
+ISOBIT_INLINE float float_from_bits(uint32_t bits) { return __uint_as_float(bits); }
+ISOBIT_INLINE float fused(float a, float b, float c) { return __fmaf_rn(a, b, c); }
+ISOBIT_INLINE float square_root(float x) { return __fsqrt_rn(x); }
+ISOBIT_INLINE float ceiling(float x) { return ceilf(x); }
+ISOBIT_INLINE float at_least(float x, float bound) { return fmaxf(x, bound); }
+ISOBIT_INLINE float at_most(float x, float bound) { return fminf(x, bound); }
+#else
+ISOBIT_INLINE uint32_t bits_of(float x) { return __builtin_bit_cast(uint32_t, x); }
+ISOBIT_INLINE float float_from_bits(uint32_t bits) { return __builtin_bit_cast(float, bits); }
+ISOBIT_INLINE float fused(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+ISOBIT_INLINE float square_root(float x) { return __builtin_sqrtf(x); }
+ISOBIT_INLINE float ceiling(float x) { return __builtin_ceilf(x); }
+ISOBIT_INLINE float at_least(float x, float bound) { return x > bound ? x : bound; }
+ISOBIT_INLINE float at_most(float x, float bound) { return x < bound ? x : bound; }
+#endif
 
 inline constexpr uint32_t kInfinityBits = 0x7f800000;
 ISOBIT_INLINE float quiet_nan() { return float_from_bits(0x7fc00000); }
@@ -39,13 +47,6 @@ ISOBIT_INLINE float infinity() { return float_from_bits(kInfinityBits); }
 // Orders like |x|, with infinity and then NaN above every finite value.
 ISOBIT_INLINE uint32_t magnitude_bits(float x) { return bits_of(x) & 0x7fffffff; }
 ISOBIT_INLINE bool is_finite(float x) { return magnitude_bits(x) < kInfinityBits; }
-
-ISOBIT_INLINE float fused(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
-ISOBIT_INLINE float square_root(float x) { return __builtin_sqrtf(x); }
-
-// Both give `bound` when x is NaN, as x86's and CUDA's instructions do.
-ISOBIT_INLINE float at_least(float x, float bound) { return x > bound ? x : bound; }
-ISOBIT_INLINE float at_most(float x, float bound) { return x < bound ? x : bound; }
 
 ISOBIT_INLINE float zero_unless_above(float value, float x, float bound) {
   return x > bound ? value : 0.0f;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "backends/registry.h"
+#include "backends/placement.h"
 #include "base/fail.h"
 #include "models/model.h"
 #include "runtime/scheduler.h"
@@ -19,6 +19,7 @@ constexpr int kWantedRows = 64;
 
 void check(const ScheduleOptions& schedule) {
   require_within("threads", schedule.threads, 0, kMaxThreads);
+  require_within("GPU layers", schedule.gpu_layers, -1, INT_MAX);
   require_within("chunk", schedule.chunk, 1, kMaxChunk);
   require_within("context", schedule.context, 0, kMaxContext);
   require_within("sequences", schedule.sequences, 1, kMaxSequences);
@@ -33,17 +34,16 @@ Engine::Engine(std::shared_ptr<const gguf::File> file, const EngineOptions& opti
     : file_(std::move(file)) {
   const ScheduleOptions& schedule = options.schedule;
   check(schedule);
-  const std::unique_ptr<Backend> backend = make_backend(schedule);
   Model model = load_model(*file_);
-  const int context = schedule.context == 0 ? model.trained_context : schedule.context;
-  const Limits limits = {schedule.chunk,
-                         std::min(schedule.chunk, std::max(kWantedRows, schedule.sequences)),
-                         schedule.sequences, context};
-  info_ = {model.family,     backend->name(), backend->device(),     backend->exact(),
-           model.vocabulary, context,         model.trained_context, options.function};
-  scheduler_ =
-      std::make_unique<Scheduler>(backend->load(std::move(model.graph), options.function, limits),
-                                  limits, model.vocabulary, model.long_rope_from);
+  const Limits limits = {
+      schedule.chunk, std::min(schedule.chunk, std::max(kWantedRows, schedule.sequences)),
+      schedule.sequences, schedule.context == 0 ? model.trained_context : schedule.context};
+  PlacedProgram placed = place(std::move(model.graph), options, limits);
+  info_ = {model.family,          placed.backend,   placed.device,
+           placed.exact,          model.vocabulary, placed.limits.context,
+           model.trained_context, options.function, placed.placement};
+  scheduler_ = std::make_unique<Scheduler>(std::move(placed.program), placed.limits,
+                                           model.vocabulary, model.long_rope_from);
 }
 
 Engine::~Engine() = default;

@@ -2,20 +2,11 @@
 
 #include <algorithm>
 #include <functional>
-#include <utility>
 
 #include "base/fail.h"
 #include "numerics/sampling.h"
 
 namespace isobit {
-namespace {
-
-bool has_penalties(const SamplingOptions& options) {
-  return options.repeat_penalty != 1 || options.frequency_penalty != 0 ||
-         options.presence_penalty != 0;
-}
-
-}  // namespace
 
 void validate(const SamplingOptions& options, int vocabulary) {
   require_within("temperature", options.temperature, 0.0f, 1e6f);
@@ -43,55 +34,74 @@ uint64_t checked_row_hash(std::span<const float> logits) {
   return hash;
 }
 
-Sampler::Sampler(int vocabulary) : adjusted_(vocabulary), counts_(vocabulary) {
-  candidates_.reserve(vocabulary);
+Draw prepare_draw(const SamplingOptions& options, std::span<const Token> context,
+                  size_t prompt_length, std::vector<Adjustment>& adjustments) {
+  // One entry for each cause. Until they are merged, `subtracted` counts a token's uses.
+  adjustments.clear();
+  for (const auto& [token, bias] : options.logit_bias) adjustments.push_back({token, bias, 1, 0});
+  if (options.repeat_penalty != 1) {
+    const size_t window = options.repeat_last_n < 0 ? context.size() : options.repeat_last_n;
+    for (const Token token : context.last(std::min(window, context.size()))) {
+      adjustments.push_back({token, 0, options.repeat_penalty, 0});
+    }
+  }
+  if (options.frequency_penalty != 0 || options.presence_penalty != 0) {
+    for (const Token token : context.subspan(prompt_length))
+      adjustments.push_back({token, 0, 1, 1});
+  }
+  std::sort(adjustments.begin(), adjustments.end(),
+            [](const Adjustment& a, const Adjustment& b) { return a.token < b.token; });
+
+  auto merged = adjustments.begin();
+  for (auto next = adjustments.begin(); next != adjustments.end(); ++merged) {
+    for (*merged = *next++; next != adjustments.end() && next->token == merged->token; ++next) {
+      merged->bias += next->bias;
+      merged->subtracted += next->subtracted;
+      if (next->repeat_penalty != 1) merged->repeat_penalty = next->repeat_penalty;
+    }
+    if (merged->subtracted == 0) continue;
+    merged->subtracted =
+        fused(merged->subtracted, options.frequency_penalty, options.presence_penalty);
+  }
+  adjustments.erase(merged, adjustments.end());
+
+  const uint64_t key =
+      noise_key(options.seed, options.choice, static_cast<uint32_t>(context.size()));
+  const int top_k = options.temperature == 0 ? 1 : options.top_k;
+  return {{key, top_k, options.top_p, options.min_p, options.temperature}, adjustments};
 }
 
-Token Sampler::draw(std::span<const float> logits, const SamplingOptions& options,
-                    std::span<const Token> context, size_t prompt_length, TokenMask* mask) {
-  if (!options.logit_bias.empty() || has_penalties(options) || mask != nullptr) {
+Sampler::Sampler(int vocabulary) : adjusted_(vocabulary) { candidates_.reserve(vocabulary); }
+
+Token Sampler::draw(std::span<const float> logits, const Draw& draw, TokenMask* mask,
+                    std::span<const Token> generated) {
+  if (!draw.adjustments.empty() || mask != nullptr) {
     std::copy(logits.begin(), logits.end(), adjusted_.begin());
-    for (const auto& [token, bias] : options.logit_bias) adjusted_[token] += bias;
-    if (has_penalties(options)) penalize(options, context, prompt_length);
-    if (mask != nullptr) mask->apply(context.subspan(prompt_length), adjusted_);
+    for (const Adjustment& adjustment : draw.adjustments) {
+      adjusted_[adjustment.token] = adjusted_logit(logits[adjustment.token], adjustment);
+    }
+    if (mask != nullptr) mask->apply(generated, adjusted_);
     logits = adjusted_;
   }
 
-  keep_top_k(logits, options.temperature == 0 ? 1 : options.top_k);
+  const DrawSettings& settings = draw.settings;
+  keep_top_k(logits, settings.top_k);
   if (candidates_.empty()) fail("no token is allowed: the logit bias or the mask bans them all");
   const uint64_t top = *std::max_element(candidates_.begin(), candidates_.end());
   if (candidates_.size() == 1) return static_cast<Token>(ranked_id(top));
   const float top_logit = ranked_logit(top);
   if (!is_finite(top_logit)) fail("the logit bias or a penalty made a logit infinite");
-  keep_likely(top_logit, options.top_p, options.min_p);
+  keep_likely(top_logit, settings.top_p, settings.min_p);
 
-  const uint64_t key =
-      noise_key(options.seed, options.choice, static_cast<uint32_t>(context.size()));
+  const uint64_t key = settings.noise_key;
   uint64_t winner = rank_key(ranked_id(top), gumbel_noise(key, ranked_id(top)));
   for (const uint64_t candidate : candidates_) {
-    const float score = tempered(ranked_logit(candidate), top_logit, options.temperature);
+    const float score = tempered(ranked_logit(candidate), top_logit, settings.temperature);
     if (score + kLargestNoise < ranked_logit(winner)) continue;
     const uint32_t id = ranked_id(candidate);
     winner = std::max(winner, rank_key(id, score + gumbel_noise(key, id)));
   }
   return static_cast<Token>(ranked_id(winner));
-}
-
-void Sampler::penalize(const SamplingOptions& options, std::span<const Token> context,
-                       size_t prompt_length) {
-  const auto for_each_distinct = [&](std::span<const Token> tokens, const auto& change) {
-    for (const Token token : tokens) ++counts_[token];
-    for (const Token token : tokens) {
-      if (const int count = std::exchange(counts_[token], 0)) change(adjusted_[token], count);
-    }
-  };
-  const size_t window = options.repeat_last_n < 0 ? context.size() : options.repeat_last_n;
-  for_each_distinct(context.last(std::min(window, context.size())), [&](float& logit, int) {
-    logit = logit > 0 ? logit / options.repeat_penalty : logit * options.repeat_penalty;
-  });
-  for_each_distinct(context.subspan(prompt_length), [&](float& logit, int count) {
-    logit -= fused(static_cast<float>(count), options.frequency_penalty, options.presence_penalty);
-  });
 }
 
 void Sampler::keep_top_k(std::span<const float> logits, int count) {

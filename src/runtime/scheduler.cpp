@@ -16,11 +16,18 @@ Scheduler::Scheduler(std::unique_ptr<Program> program, const Limits& limits, int
       long_rope_from_(long_rope_from),
       sampler_(vocabulary) {}
 
+void Scheduler::require_sound_device() const {
+  if (!device_failure_) return;
+  throw DeviceError("the engine has stopped after a device error: " + *device_failure_);
+}
+
 Sequence& Scheduler::open() {
+  require_sound_device();
   return sequences_.emplace_back(Sequence{program_->sequences().open()});
 }
 
 Sequence& Scheduler::fork(const Sequence& source) {
+  require_sound_device();
   return sequences_.emplace_back(Sequence{program_->sequences().fork(source.id), source.tokens,
                                           source.computed, source.long_rope});
 }
@@ -50,6 +57,7 @@ void Scheduler::check(const Request& request) const {
 }
 
 void Scheduler::submit(Sequence& sequence, Request request) {
+  require_sound_device();
   if (sequence.busy) fail("the session is still busy with a request");
   check(request);
   const auto& prompt = request.prompt;
@@ -82,6 +90,7 @@ void Scheduler::keep(Sequence& sequence, int length) {
 }
 
 bool Scheduler::step() {
+  require_sound_device();
   const StandardFloatMode float_mode;
   bool any_busy = false;
   for (Sequence& sequence : sequences_) {
@@ -93,6 +102,7 @@ bool Scheduler::step() {
 
   batch_.rows.clear();
   batch_.wanted.clear();
+  batch_.draws.clear();
   wanted_by_.clear();
   // Sequences that wait for a single row go first, so that a long prompt does not stall them.
   const auto waiting = [](const Sequence& s) { return std::ssize(s.tokens) - s.computed; };
@@ -105,19 +115,23 @@ bool Scheduler::step() {
 
   try {
     program_->run(batch_);
-  } catch (const std::exception& error) {
-    for (Sequence& sequence : sequences_) {
-      if (sequence.busy) finish_with_error(sequence, error);
+    for (Sequence& sequence : sequences_) sequence.computed += std::exchange(sequence.in_batch, 0);
+    for (int row = 0; row < std::ssize(wanted_by_); ++row) {
+      if (wanted_by_[row]->busy) take_logits(*wanted_by_[row], row);
     }
-    return true;
-  }
-  for (Sequence& sequence : sequences_) {
-    sequence.computed += std::exchange(sequence.in_batch, 0);
-  }
-  for (int row = 0; row < std::ssize(wanted_by_); ++row) {
-    if (wanted_by_[row]->busy) take_logits(*wanted_by_[row], row);
+  } catch (const DeviceError& error) {
+    device_failure_ = error.what();
+    fail_busy_sequences(error);
+  } catch (const std::exception& error) {
+    fail_busy_sequences(error);
   }
   return true;
+}
+
+void Scheduler::fail_busy_sequences(const std::exception& error) {
+  for (Sequence& sequence : sequences_) {
+    if (sequence.busy) finish_with_error(sequence, error);
+  }
 }
 
 void Scheduler::add_rows(Sequence& sequence) {
@@ -137,6 +151,11 @@ void Scheduler::add_rows(Sequence& sequence) {
       if (batch_.count(RowSet::wanted) == limits_.wanted_rows) break;
       batch_.wanted.push_back(batch_.count(RowSet::all));
       wanted_by_.push_back(&sequence);
+      const Request& request = sequence.request;
+      batch_.draws.push_back(request.forced.empty()
+                                 ? prepare_draw(request.sampling, sequence.tokens,
+                                                request.prompt.size(), sequence.adjustments)
+                                 : Draw{});
     }
     batch_.rows.push_back({sequence.tokens[position], position, sequence.id, long_rope});
     ++sequence.in_batch;
@@ -146,6 +165,8 @@ void Scheduler::add_rows(Sequence& sequence) {
 void Scheduler::take_logits(Sequence& sequence, int wanted_row) {
   try {
     if (const auto reason = draw(sequence, wanted_row)) finish(sequence, *reason);
+  } catch (const DeviceError&) {
+    throw;
   } catch (const std::exception& error) {
     finish_with_error(sequence, error);
   }
@@ -155,12 +176,15 @@ std::optional<FinishReason> Scheduler::draw(Sequence& sequence, int wanted_row) 
   const Request& request = sequence.request;
   Result& result = sequence.result;
   const int index = static_cast<int>(result.tokens.size());
-  const std::span<const float> logits = program_->output(0, wanted_row);
-  const uint64_t hash = checked_row_hash(logits);
+  const auto logits = [this, wanted_row] { return program_->output(0, wanted_row); };
+  const std::optional<HashedDraw> on_device = program_->drawn(wanted_row);
+  const uint64_t hash = on_device ? on_device->row_hash : checked_row_hash(logits());
   const bool forced = !request.forced.empty();
-  const Token token = forced ? request.forced[index]
-                             : sampler_.draw(logits, request.sampling, sequence.tokens,
-                                             request.prompt.size(), request.mask);
+  const Token token =
+      forced ? request.forced[index]
+      : on_device && request.mask == nullptr
+          ? on_device->token
+          : sampler_.draw(logits(), batch_.draws[wanted_row], request.mask, result.tokens);
   if (!forced) sequence.tokens.push_back(token);
   result.tokens.push_back(token);
   result.row_hashes.push_back(hash);

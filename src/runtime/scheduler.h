@@ -21,6 +21,7 @@ struct Sequence {
   Request request;
   Result result;
   Stopwatch since_submit;
+  std::vector<Adjustment> adjustments;  // of the next draw
 
   // The position whose logits give the next token.
   int next_wanted() const {
@@ -41,6 +42,7 @@ class Scheduler {
   bool step();
 
  private:
+  void require_sound_device() const;
   void check(const Request& request) const;
   void keep(Sequence& sequence, int length);
   void add_rows(Sequence& sequence);
@@ -48,6 +50,7 @@ class Scheduler {
   std::optional<FinishReason> draw(Sequence& sequence, int wanted_row);
   static void finish(Sequence& sequence, FinishReason reason);
   void finish_with_error(Sequence& sequence, const std::exception& error);
+  void fail_busy_sequences(const std::exception& error);
 
   std::unique_ptr<Program> program_;
   Limits limits_;
@@ -57,6 +60,7 @@ class Scheduler {
   std::list<Sequence> sequences_;
   Batch batch_;
   std::vector<Sequence*> wanted_by_;  // for each wanted row of the batch
+  std::optional<std::string> device_failure_;
 };
 
 }  // namespace isobit

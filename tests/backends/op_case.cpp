@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 
+#include "backends/first_difference.h"
 #include "base/fail.h"
 
 namespace isobit::test {
@@ -118,8 +119,7 @@ std::string first_difference(const std::vector<float>& expected, const std::vect
   if (expected.size() != actual.size())
     return concat(actual.size(), " values, not ", expected.size());
   for (size_t i = 0; i < expected.size(); ++i) {
-    const bool both_nan = std::isnan(expected[i]) && std::isnan(actual[i]);
-    if (both_nan || bits_of(expected[i]) == bits_of(actual[i])) continue;
+    if (same_bits(expected[i], actual[i])) continue;
     return concat("value ", i, " of ", expected.size(), ": expected ", std::hexfloat, expected[i],
                   ", found ", actual[i]);
   }

@@ -136,6 +136,20 @@ void for_each_matmul_case(const CaseVisitor& visit) {
       }
     }
   }
+  // Enough rows to fill a GPU, which then walks the slices in turn instead of splitting them.
+  for (const TypeInfo& type : all_types()) {
+    for (const auto width : {ActivationWidth::int8, ActivationWidth::int16}) {
+      if (!type.quantized) continue;
+      OpCase c(concat("matmul, ", type.name, " 5700x768, act ", static_cast<int>(width)));
+      c.function.activations = width;
+      const int tokens = set_steps(c, {width == ActivationWidth::int8 ? 129 : 65});
+      const Weight weight =
+          c.add_weight(type.type, 5700, 768, extreme_weights(c.random, type.type, 5700, 768));
+      c.graph = c.builder.finish(
+          {c.builder.matmul(weight, c.add_input(768, awkward_rows(c.random, tokens, 768)))});
+      visit(c);
+    }
+  }
 }
 
 void for_each_row_op_case(const CaseVisitor& visit) {

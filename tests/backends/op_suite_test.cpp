@@ -13,24 +13,30 @@ namespace {
 
 std::unique_ptr<Backend> reference() { return make_backend({.backend = "reference"}); }
 
-std::vector<std::unique_ptr<Backend>> backends_under_test() {
+std::vector<std::unique_ptr<Backend>> backends_named(const std::string& name) {
   std::vector<std::unique_ptr<Backend>> backends;
   for (const DeviceListing& device : list_devices()) {
-    if (device.backend != "cpu") continue;
-    backends.push_back(make_backend({.backend = "cpu", .isa = device.device, .threads = 3}));
+    if (device.backend != name) continue;
+    backends.push_back(make_backend({.backend = name, .device = device.device, .threads = 3}));
   }
-  backends.push_back(make_backend({.backend = "cpu", .threads = 1}));
+  if (name == "cpu") backends.push_back(make_backend({.backend = name, .threads = 1}));
   return backends;
 }
 
-void expect_reference_bytes(void (*for_each_case)(const CaseVisitor&)) {
-  const auto backends = backends_under_test();
+void expect_reference_bytes(const std::string& name, void (*for_each_case)(const CaseVisitor&)) {
+  const auto backends = backends_named(name);
+  if (backends.empty()) GTEST_SKIP() << "there is no " << name << " device here";
   int cases = 0;
   size_t values = 0;
   size_t finite = 0;
   for_each_case([&](const OpCase& op_case) {
     const std::vector<float> expected = run_case(*reference(), op_case);
     for (const auto& backend : backends) {
+      const auto& caches = op_case.graph.caches;
+      if (name == "cuda" && !caches.empty() && caches[0].head_size > 256) {
+        EXPECT_FAILS(run_case(*backend, op_case), "cannot run attend on heads of 512");
+        continue;
+      }
       EXPECT_EQ(first_difference(expected, run_case(*backend, op_case)), "")
           << op_case.name << " on " << backend->name() << " (" << backend->device() << ")";
     }
@@ -44,9 +50,13 @@ void expect_reference_bytes(void (*for_each_case)(const CaseVisitor&)) {
   EXPECT_LT(finite, values);
 }
 
-TEST(OpSuite, MatMul) { expect_reference_bytes(for_each_matmul_case); }
-TEST(OpSuite, RowOpsAndLayers) { expect_reference_bytes(for_each_row_op_case); }
-TEST(OpSuite, Attention) { expect_reference_bytes(for_each_attention_case); }
+class OnEveryDevice : public ::testing::TestWithParam<std::string> {};
+INSTANTIATE_TEST_SUITE_P(OpSuite, OnEveryDevice, ::testing::Values("cpu", "cuda"),
+                         [](const auto& named) { return named.param; });
+
+TEST_P(OnEveryDevice, MatMul) { expect_reference_bytes(GetParam(), for_each_matmul_case); }
+TEST_P(OnEveryDevice, RowOpsAndLayers) { expect_reference_bytes(GetParam(), for_each_row_op_case); }
+TEST_P(OnEveryDevice, Attention) { expect_reference_bytes(GetParam(), for_each_attention_case); }
 
 template <class Item>
 void swap_first_and_last_blocks(std::vector<Item>& rows, size_t row_length, size_t block) {
@@ -87,6 +97,12 @@ TEST(OpSuite, ComparesBytesNotValues) {
 TEST(Registry, NeverFallsBack) {
   EXPECT_FAILS(make_backend({.backend = "quantum"}), "no backend 'quantum'");
   EXPECT_FAILS(make_backend({.backend = "cpu", .isa = "mmx"}), "'mmx' cannot be used here");
+  EXPECT_FAILS(make_backend({.backend = "cpu", .gpu_layers = 3}), "needs a GPU backend");
+  EXPECT_FAILS(make_backend({.backend = "cuda", .device = "99"}), "cuda");
+  if (!backends_named("cuda").empty()) return;
+  EXPECT_FAILS(make_backend({.backend = "cuda"}), "the cuda backend cannot be used");
+  EXPECT_FAILS(make_backend({.gpu_layers = 3}), "the cuda backend cannot be used");
+  EXPECT_EQ(make_backend({})->name(), "cpu");
 }
 
 }  // namespace

@@ -88,3 +88,18 @@ def test_bench_says_what_context_it_needs(isobit, refused, tiny_model):
     arguments = ("bench", tiny_model, "-p", 8, "-n", 8, "-d", 8, "-r", 1, "--ctx")
     assert "needs a context of 17" in refused(*arguments, 16)
     assert "decode 8" in isobit(*arguments, 17).stdout
+
+
+def test_locate_compares_two_backends(isobit, tiny_model):
+    agreed = isobit("locate", tiny_model, "cpu:portable", "reference").stdout
+    assert "cpu (portable" in agreed and "agree on all" in agreed and "150 positions" in agreed
+    assert "no backend 'abacus'" in isobit("locate", tiny_model, "cpu", "abacus", status=2).stderr
+
+
+def test_a_missing_gpu_is_an_error_not_a_fallback(isobit, tiny_model):
+    hidden = {"CUDA_VISIBLE_DEVICES": ""}
+    for options in (["--backend", "cuda"], ["--gpu-layers", 1], ["--device", 0]):
+        refused = isobit("run", tiny_model, "hi", *options, status=2, env=hidden)
+        assert "the cuda backend cannot be used" in refused.stderr and not refused.stdout
+    chosen = isobit("run", tiny_model, "hi", "-n", 1, "--verbose", env=hidden).stderr
+    assert " on cpu (" in chosen and "cpu runs layers 0 to 1: 4 add, 2 attend" in chosen

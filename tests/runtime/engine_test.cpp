@@ -2,7 +2,7 @@
 
 #include "numerics/scalar.h"
 #include "runtime/run_file.h"
-#include "support/random_model.h"
+#include "runtime/test_model.h"
 #include "support/testing.h"
 
 #ifdef __x86_64__
@@ -11,50 +11,6 @@
 
 namespace isobit::test {
 namespace {
-
-std::vector<Token> random_tokens(uint64_t seed, int count) {
-  Random random(seed);
-  std::vector<Token> tokens(count);
-  for (Token& token : tokens) token = static_cast<Token>(1 + random() % 299);
-  return tokens;
-}
-
-// A request that keeps the bits of every row of logits.
-Request recorded(std::vector<Token> prompt, int max_tokens, std::vector<uint32_t>& bits) {
-  Request request = {
-      .prompt = std::move(prompt), .max_tokens = max_tokens, .sampling = {.seed = 7}};
-  request.on_token = [&bits](const Drawn& drawn) {
-    for (const float logit : drawn.logits) bits.push_back(bits_of(logit));
-    return true;
-  };
-  return request;
-}
-
-class TestModel {
- public:
-  explicit TestModel(const ModelShape& shape = {}) : bytes_(random_model(shape)) {}
-  explicit TestModel(Bytes bytes) : bytes_(bytes.begin(), bytes.end()) {}
-
-  std::unique_ptr<Engine> engine(ScheduleOptions schedule = {},
-                                 FunctionOptions function = {}) const {
-    if (schedule.backend == "auto") schedule.backend = "cpu";
-    return std::make_unique<Engine>(std::make_shared<const gguf::File>(bytes_, "test"),
-                                    EngineOptions{function, schedule});
-  }
-
-  std::vector<uint32_t> logits(const std::vector<Token>& prompt, int max_tokens,
-                               const ScheduleOptions& schedule = {},
-                               FunctionOptions function = {}) const {
-    std::vector<uint32_t> bits;
-    engine(schedule, function)->open_session().generate(recorded(prompt, max_tokens, bits));
-    return bits;
-  }
-
-  std::vector<uint8_t>& bytes() { return bytes_; }
-
- private:
-  std::vector<uint8_t> bytes_;
-};
 
 const ModelShape kLongRope = {.family = "phi3", .tied = false, .long_rope_from = 620};
 
@@ -106,8 +62,7 @@ TEST(Engine, TheBitsAreThoseOfThisNumericsVersion) {
 
 TEST(Engine, NeighboursInABatchChangeNothing) {
   const char* real = std::getenv("ISOBIT_TEST_MODEL");
-  const TestModel model =
-      real != nullptr ? TestModel(MappedFile(real).bytes()) : TestModel(kLongRope);
+  const TestModel model = real != nullptr ? TestModel(real) : TestModel(kLongRope);
   const int lengths[] = {600, 1, 130, 700, 37};
   const auto engine = model.engine({.chunk = 100, .sequences = 5});
   std::vector<Session> sessions;
@@ -184,9 +139,7 @@ TEST(Engine, TheHostsFloatModeChangesNothingAndIsRestored) {
 
 TEST(Engine, ANanFailsItsOwnSequenceAlone) {
   TestModel model({.tied = false});
-  const Bytes table = gguf::File(model.bytes(), "test").tensors().at("token_embd.weight").data;
-  model.bytes()[table.data() - model.bytes().data() + 1] = 0x7e;  // token 0's first scale
-
+  model.make_token_0_nan();
   const auto engine = model.engine({.sequences = 2});
   Session spoiled = engine->open_session();
   Session sound = engine->open_session();

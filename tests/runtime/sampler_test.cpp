@@ -16,11 +16,18 @@ const SamplingOptions kPlain = {.top_k = 0, .top_p = 1, .min_p = 0, .temperature
 const std::vector<float> kLogits = {std::log(0.15f), std::log(0.5f), std::log(0.05f),
                                     std::log(0.3f)};
 
+Token draw_one(std::span<const float> logits, const SamplingOptions& options,
+               std::span<const Token> context = {}, size_t prompt_length = 0,
+               TokenMask* mask = nullptr) {
+  std::vector<Adjustment> adjustments;
+  return Sampler(static_cast<int>(logits.size()))
+      .draw(logits, prepare_draw(options, context, prompt_length, adjustments), mask);
+}
+
 std::vector<double> frequencies(SamplingOptions options, int draws = 20000) {
-  Sampler sampler(4);
   std::vector<double> shares(4);
   for (int draw = 0; draw < draws; ++draw, ++options.seed) {
-    shares[sampler.draw(kLogits, options, {}, 0)] += 1.0 / draws;
+    shares[draw_one(kLogits, options)] += 1.0 / draws;
   }
   return shares;
 }
@@ -88,7 +95,6 @@ Token draw_slowly(const std::vector<float>& logits, const SamplingOptions& optio
 
 TEST(Sampler, ShortcutsChangeNoDraw) {
   Random random(1);
-  Sampler sampler(500);
   for (int attempt = 0; attempt < 1000; ++attempt) {
     std::vector<float> logits = random_floats(random, 500, uniform(random, 1, 30));
     for (float& logit : logits) logit = std::round(logit * 2) / 2;  // for ties
@@ -98,16 +104,14 @@ TEST(Sampler, ShortcutsChangeNoDraw) {
         .min_p = attempt % 2 == 0 ? 0 : uniform(random, 0, 0.2f),
         .temperature = uniform(random, 0.1f, 3),
         .seed = random()};
-    ASSERT_EQ(sampler.draw(logits, options, {}, 0), draw_slowly(logits, options)) << attempt;
+    ASSERT_EQ(draw_one(logits, options), draw_slowly(logits, options)) << attempt;
   }
 }
 
 TEST(Sampler, PenaltiesCountTheRightTokens) {
-  Sampler sampler(3);
   const auto greedy = [&](SamplingOptions options, size_t prompt_length) {
     options.temperature = 0;
-    return sampler.draw(std::vector{4.0f, 3.0f, 2.5f}, options, std::vector{0, 0, 1},
-                        prompt_length);
+    return draw_one(std::vector{4.0f, 3.0f, 2.5f}, options, std::vector{0, 0, 1}, prompt_length);
   };
   EXPECT_EQ(greedy({}, 0), 0);
   EXPECT_EQ(greedy({.repeat_penalty = 1.5f}, 3), 0);
@@ -125,10 +129,9 @@ TEST(Sampler, AMaskComesBeforeTheFilters) {
     }
     int first = 2;
   } mask;
-  Sampler sampler(4);
-  EXPECT_EQ(sampler.draw(kLogits, {.top_k = 1}, {}, 0, &mask), 3);
+  EXPECT_EQ(draw_one(kLogits, {.top_k = 1}, {}, 0, &mask), 3);
   mask.first = 4;
-  EXPECT_FAILS(sampler.draw(kLogits, {}, {}, 0, &mask), "no token is allowed");
+  EXPECT_FAILS(draw_one(kLogits, {}, {}, 0, &mask), "no token is allowed");
 }
 
 TEST(RowHash, SeesEveryBitAndPlace) {

@@ -62,8 +62,13 @@ std::vector<float> random_floats(Random& random, size_t count, float magnitude) 
 std::vector<uint8_t> random_weights(Random& random, TensorType type, int rows, int columns) {
   std::vector<uint8_t> bytes(row_bytes(type, columns) * rows);
   visit_format(type, [&]<class Format>(Format) {
-    for (size_t at = 0; at < bytes.size(); at += Format::kBytes) {
+    // A huge matrix repeats, with a period that no row length divides.
+    constexpr size_t kPeriod = ((size_t{8} << 20) / Format::kBytes | 1) * Format::kBytes;
+    for (size_t at = 0; at < std::min(kPeriod, bytes.size()); at += Format::kBytes) {
       make_block<Format>(random, 1 / std::sqrt(static_cast<float>(columns)), &bytes[at]);
+    }
+    for (size_t at = kPeriod; at < bytes.size(); at += kPeriod) {
+      std::copy_n(bytes.begin(), std::min(kPeriod, bytes.size() - at), &bytes[at]);
     }
   });
   return bytes;

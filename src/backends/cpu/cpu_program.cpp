@@ -173,12 +173,8 @@ class CpuProgram final : public Program {
   // Cuts the rows into blocks of adjacent positions in one sequence.
   void find_row_blocks(int most_rows) {
     row_blocks_.clear();
-    for (int index = 0; index < row_count(); ++index) {
-      const bool continues = index > 0 && row_blocks_.back().count < most_rows &&
-                             row(index).sequence == row(index - 1).sequence &&
-                             row(index).position == row(index - 1).position + 1;
-      if (!continues) row_blocks_.push_back({index, 0});
-      ++row_blocks_.back().count;
+    for (int first = 0; first < row_count(); first += row_blocks_.back().count) {
+      row_blocks_.push_back({first, batch_->run_length(node().rows, first, most_rows)});
     }
   }
 

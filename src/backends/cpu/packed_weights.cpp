@@ -13,7 +13,7 @@ template <class Format>
 void pack_block(const uint8_t* source, int row, uint8_t* __restrict block) {
   using Layout = PackedBlock<Format>;
   typename Format::Fields fields;
-  Format::unpack(source, fields);
+  unpack_block<Format>(source, fields);
   std::memcpy(block + Layout::scale(row), &fields.scale, 2);
   if constexpr (Format::kHasOffset) std::memcpy(block + Layout::offset(row), &fields.offset, 2);
   for (int group = 0; group < Format::kGroups; ++group) {
@@ -40,7 +40,7 @@ void pack_block(const uint8_t* source, int row, uint8_t* __restrict block) {
 }
 
 template <class Format>
-typename Format::Fields unpack_block(const uint8_t* block, int row) {
+typename Format::Fields fields_of(const uint8_t* block, int row) {
   using Layout = PackedBlock<Format>;
   typename Format::Fields fields{};
   fields.scale = load_u16(block + Layout::scale(row));
@@ -143,7 +143,7 @@ void PackedWeights::decode_row(int weight, int row, std::span<float> out) const 
   visit_format(matrix.type, [&]<class Format>(Format) {
     for (size_t at = 0; at < out.size(); at += Format::kWeights) {
       if constexpr (Format::kQuantized) {
-        const auto fields = unpack_block<Format>(block, row % kPanelRows);
+        const auto fields = fields_of<Format>(block, row % kPanelRows);
         for (int i = 0; i < Format::kWeights; ++i) out[at + i] = decode_weight<Format>(fields, i);
       } else {
         out[at] = Format::load(block + row % kPanelRows * Format::kBytes);

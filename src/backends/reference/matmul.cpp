@@ -48,7 +48,7 @@ void unpack_row(const uint8_t* row, std::span<WeightGroup> groups) {
   typename Format::Fields fields{};
   for (size_t index = 0; index < groups.size(); ++index) {
     const int group = static_cast<int>(index % Format::kGroups);
-    if (group == 0) Format::unpack(row + index / Format::kGroups * Format::kBytes, fields);
+    if (group == 0) unpack_block<Format>(row + index / Format::kGroups * Format::kBytes, fields);
     for (int i = 0; i < kGroupSize; ++i) {
       const int at = group * kGroupSize + i;
       const int sub_scale =

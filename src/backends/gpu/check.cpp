@@ -1,0 +1,14 @@
+#include "backends/gpu/check.h"
+
+#include <cuda_runtime_api.h>
+
+#include "base/fail.h"
+
+namespace isobit::gpu {
+
+void check(cudaError_t status, const char* action) {
+  if (status == cudaSuccess) return;
+  throw DeviceError(concat("CUDA failed while ", action, ": ", cudaGetErrorString(status)));
+}
+
+}  // namespace isobit::gpu

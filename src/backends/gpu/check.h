@@ -1,0 +1,12 @@
+#pragma once
+
+#include <driver_types.h>
+
+#include "isobit/error.h"
+
+namespace isobit::gpu {
+
+// Throws a DeviceError that names `action` and the cause, unless the call succeeded.
+void check(cudaError_t status, const char* action);
+
+}  // namespace isobit::gpu

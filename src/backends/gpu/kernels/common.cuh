@@ -1,0 +1,167 @@
+#pragma once
+
+#include <type_traits>
+
+#include "backends/gpu/check.h"
+#include "backends/gpu/kernels.h"
+
+#define ISOBIT_DEVICE __device__ __forceinline__
+
+namespace isobit::gpu {
+
+inline constexpr unsigned kAllLanes = 0xffffffff;
+
+template <class... Parameters, class... Arguments>
+void launch(const Queue& queue, void (*kernel)(Parameters...), dim3 grid, int threads,
+            size_t shared_bytes, const Arguments&... arguments) {
+  if (shared_bytes > 0) {
+    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                               static_cast<int>(shared_bytes)),
+          "reserving shared memory");
+  }
+  // Code compiled for an older card does not wait for its inputs, whatever card it runs on.
+  cudaFuncAttributes compiled{};
+  check(cudaFuncGetAttributes(&compiled, kernel), "loading a kernel");
+  const bool overlaps = queue.overlaps && compiled.ptxVersion >= 90;
+  cudaLaunchAttribute overlap{};
+  overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  overlap.val.programmaticStreamSerializationAllowed = 1;
+  const cudaLaunchConfig_t config = {grid,         dim3(threads), shared_bytes,
+                                     queue.stream, &overlap,      overlaps ? 1u : 0u};
+  check(cudaLaunchKernelEx(&config, kernel, arguments...), "launching a kernel");
+}
+
+// Every kernel lets the next one start at once. That one may read weights and the step's data, but
+// must call wait_for_inputs before it touches anything that kernels write. Its first block must
+// always call it, or the kernel after it could overtake both.
+ISOBIT_DEVICE void let_next_kernel_start() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+ISOBIT_DEVICE void wait_for_inputs() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+ISOBIT_DEVICE int lane_index() { return threadIdx.x % kWarp; }
+ISOBIT_DEVICE int warp_index() { return threadIdx.x / kWarp; }
+
+ISOBIT_DEVICE void prefetch_line(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+// Thread `index` of `threads` fetches its share into L2.
+ISOBIT_DEVICE void prefetch(const void* start, int bytes, int index, int threads) {
+  constexpr int kLine = 128;
+  for (int at = index * kLine; at < bytes; at += threads * kLine) {
+    prefetch_line(static_cast<const char*>(start) + at);
+  }
+}
+
+// Starts copying 16 bytes to shared memory.
+ISOBIT_DEVICE void copy_vector_async(void* to, const void* from) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(
+                   static_cast<unsigned>(__cvta_generic_to_shared(to))),
+               "l"(from)
+               : "memory");
+}
+
+// Thread `index` of kThreads starts copying its share.
+template <int kBytes, int kThreads>
+ISOBIT_DEVICE void copy_async(void* to, const void* from, int index) {
+  constexpr int kVectors = kBytes / sizeof(uint4);
+#pragma unroll
+  for (int at = 0; at < kVectors; at += kThreads) {
+    if (at + kThreads > kVectors && at + index >= kVectors) break;
+    copy_vector_async(static_cast<uint4*>(to) + index + at,
+                      static_cast<const uint4*>(from) + index + at);
+  }
+}
+
+ISOBIT_DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+// Returns once all but the latest kPending commits have landed, for the whole warp.
+template <int kPending>
+ISOBIT_DEVICE void await_own_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+  __syncwarp();
+}
+
+// The same for the whole block.
+template <int kPending>
+ISOBIT_DEVICE void await_copies() {
+  await_own_copies<kPending>();
+  __syncthreads();
+}
+
+#define ISOBIT_MMA(types)                                                                       \
+  asm("mma.sync.aligned.m16n8k32.row.col.s32." types                                            \
+      ".s32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%10,%11,%12,%13};"                          \
+      : "=r"(d.x), "=r"(d.y), "=r"(d.z), "=r"(d.w)                                              \
+      : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b0), "r"(b1), "r"(c.x), "r"(c.y), "r"(c.z), \
+        "r"(c.w))
+
+// 16 x 32 bytes times 32 x 8, plus c. A lane gets rows g and g + 8 of columns 2t and 2t + 1.
+template <bool kSignedA, bool kSignedB>
+ISOBIT_DEVICE int4 mma(uint4 a, unsigned b0, unsigned b1, int4 c) {
+  int4 d;
+  if constexpr (kSignedA && kSignedB) ISOBIT_MMA("s8.s8");
+  if constexpr (kSignedA && !kSignedB) ISOBIT_MMA("s8.u8");
+  if constexpr (!kSignedA && kSignedB) ISOBIT_MMA("u8.s8");
+  if constexpr (!kSignedA && !kSignedB) ISOBIT_MMA("u8.u8");
+  return d;
+}
+
+#undef ISOBIT_MMA
+
+// The same over 16 signed bytes.
+ISOBIT_DEVICE int4 half_mma(unsigned a0, unsigned a1, unsigned b) {
+  int4 d;
+  asm("mma.sync.aligned.m16n8k16.row.col.s32.s8.s8.s32 {%0,%1,%2,%3}, {%4,%5}, {%6}, {%7,%7,%7,%7};"
+      : "=r"(d.x), "=r"(d.y), "=r"(d.z), "=r"(d.w)
+      : "r"(a0), "r"(a1), "r"(b), "r"(0));
+  return d;
+}
+
+template <class Vector>
+ISOBIT_DEVICE auto part(const Vector& vector, int index) {
+  return index == 0 ? vector.x : index == 1 ? vector.y : index == 2 ? vector.z : vector.w;
+}
+
+// Combines lanes that differ in bit kFirst, then in each further bit down or up to kLast. Every
+// lane gets the result.
+template <int kFirst, int kLast, class Value, class Combine>
+ISOBIT_DEVICE Value across_lanes(Value x, Combine combine, unsigned lanes = kAllLanes) {
+  x = combine(x, __shfl_xor_sync(lanes, x, kFirst));
+  if constexpr (kFirst == kLast) {
+    return x;
+  } else {
+    return across_lanes<(kFirst < kLast ? kFirst * 2 : kFirst / 2), kLast>(x, combine, lanes);
+  }
+}
+
+struct Plus {
+  template <class Value>
+  ISOBIT_DEVICE Value operator()(Value a, Value b) const {
+    return a + b;
+  }
+};
+
+struct Larger {
+  template <class Value>
+  ISOBIT_DEVICE Value operator()(Value a, Value b) const {
+    return max(a, b);
+  }
+};
+
+// The tree of sum_of_squares, where lane l of the warp holds lanes l + 32 i.
+ISOBIT_DEVICE float sum_square_lanes(const float (&lanes)[kSquareLanes / kWarp]) {
+  const float sum = ((lanes[0] + lanes[4]) + (lanes[2] + lanes[6])) +
+                    ((lanes[1] + lanes[5]) + (lanes[3] + lanes[7]));
+  return across_lanes<16, 1>(sum, Plus{});
+}
+
+}  // namespace isobit::gpu

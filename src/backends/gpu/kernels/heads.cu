@@ -1,0 +1,167 @@
+// What happens to heads between their projection and attention: rotation, quantization, and the
+// write into the cache. A warp takes one head, and lane l its elements l + 32 i.
+
+#include "backends/gpu/kernels/attention.cuh"
+
+namespace isobit::gpu {
+namespace {
+
+constexpr int kWarps = 4;
+
+__global__ void rotations_kernel(Rows rows, const double* turns, int pairs, float magnitude,
+                                 Rotation* out) {
+  let_next_kernel_start();
+  if (blockIdx.x >= rows.header->count) return;
+  const RowInfo& row = rows.info[blockIdx.x];
+  const Rotation rotation =
+      rotation_at(row.position, turns[row.long_rope * pairs + threadIdx.x], magnitude);
+  wait_for_inputs();
+  out[blockIdx.x * pairs + threadIdx.x] = rotation;
+}
+
+// What one element of a rotated head is made from. It is worked out before the inputs are ready,
+// so that all the reads can then go out together.
+struct RotationSource {
+  RotationSource() = default;
+  ISOBIT_DEVICE RotationSource(const HeadJob& job, int index) : rotates(index < 2 * job.pairs) {
+    const bool adjacent = job.pairing == RopePairing::adjacent;
+    const int distance = !rotates ? 0 : adjacent ? 1 : job.pairs;
+    is_second = adjacent ? index % 2 != 0 : index >= job.pairs;
+    first = is_second ? index - distance : index;
+    second = first + distance;
+    pair = adjacent ? first / 2 : first;
+  }
+
+  bool rotates;
+  bool is_second;
+  int first;
+  int second;
+  int pair;
+};
+
+template <int kCount>
+ISOBIT_DEVICE uint32_t largest_in_warp(const float (&x)[kCount]) {
+  return __reduce_max_sync(kAllLanes, largest_magnitude_bits(x, kCount));
+}
+
+// quantize_by_norm.
+template <int kCount>
+ISOBIT_DEVICE float quantize_head(const float (&x)[kCount], int (&codes)[kCount]) {
+  const uint32_t largest = largest_in_warp(x);
+  const bool usable = is_quantizable(largest);
+  const float prescale = head_prescale(largest);
+  float squares[kSquareLanes / kWarp] = {};
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) squares[i] = (x[i] * prescale) * (x[i] * prescale);
+  const Quantizer quantizer = head_quantizer(largest, sum_square_lanes(squares));
+#pragma unroll
+  for (int i = 0; i < kCount; ++i)
+    codes[i] = usable ? round_to_even(x[i] * prescale * quantizer.multiplier) : 0;
+  return usable ? quantizer.scale : unquantizable_scale(largest);
+}
+
+struct Jobs {
+  HeadJob each[2];
+};
+
+template <int kSize>
+__global__ void __launch_bounds__(kWarps* kWarp)
+    heads_kernel(const __grid_constant__ Jobs jobs, int size) {
+  constexpr int kCount = kSize / kWarp;
+  let_next_kernel_start();
+  int head = blockIdx.y * kWarps + warp_index();
+  const HeadJob job = jobs.each[head < jobs.each[0].heads ? 0 : 1];
+  if (head >= jobs.each[0].heads) head -= jobs.each[0].heads;
+  const int row = blockIdx.x;
+  if (head >= job.heads || row >= job.rows.header->count) return;
+  const RowInfo info = job.rows.info[row];
+  const bool stores = job.values != nullptr;
+  const int page = stores ? job.rows.words[info.pages_at + info.position / kTileKeys] : 0;
+  const size_t index = static_cast<size_t>(row) * job.heads + head;
+  const int lane = lane_index();
+  KvTile<kSize>& tile = kv_tile<kSize>(job.kv, page, head);
+  const int key = info.position % kTileKeys;
+  const auto key_lanes = [&](int i) { return &tile.keys[key / 8][i][key % 8 * 4]; };
+  const auto value_lanes = [&](int i) {
+    return &tile.values[i * 4 + lane / 8][key / 32][lane % 8 * 4];
+  };
+  RotationSource sources[kCount];
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) {
+    sources[i] = {job, min(lane + i * kWarp, size - 1)};
+    // Writing part of a line that is not cached would wait for the rest of it.
+    if (!stores) continue;
+    prefetch_line(key_lanes(i));
+    prefetch_line(value_lanes(i) + key % 8 / 2);
+  }
+  if (stores) prefetch_line((lane == 0 ? tile.key_scales : tile.value_scales) + key);
+  const float* elements = job.x + index * size;
+  const float* value_elements = stores ? job.values + index * size : elements;
+  const auto* rotations = reinterpret_cast<const float2*>(job.rotations) + info.source * job.pairs;
+  wait_for_inputs();
+
+  float2 operands[kCount];
+  float2 turns[kCount];
+  float values[kCount];
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) {
+    operands[i] = {elements[sources[i].first], elements[sources[i].second]};
+    turns[i] = sources[i].rotates ? rotations[sources[i].pair] : float2{};
+    values[i] = value_elements[min(lane + i * kWarp, size - 1)];
+  }
+  float x[kCount];
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) {
+    const Rotation rotation = {turns[i].x, turns[i].y};
+    const float rotated = sources[i].is_second
+                              ? rotated_second(operands[i].x, operands[i].y, rotation)
+                              : rotated_first(operands[i].x, operands[i].y, rotation);
+    x[i] = lane + i * kWarp >= size ? 0.0f : sources[i].rotates ? rotated : operands[i].x;
+  }
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) {
+    if (job.rotated != nullptr && lane + i * kWarp < size)
+      job.rotated[index * size + lane + i * kWarp] = x[i];
+  }
+
+  int codes[kCount];
+  const float scale = quantize_head(x, codes);
+  if (job.queries.codes != nullptr) {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i)
+      put_element(job.queries.codes + (index * kCount + i) * 4, lane, codes[i]);
+    if (lane == 0) job.queries.scales[index] = query_scale(scale, job.softmax_scale);
+  }
+  if (!stores) return;
+
+  // Padding repeats the last value, which changes no maximum and is never read out.
+  const Quantizer quantizer = quantizer_for(largest_in_warp(values), kInt16Bound);
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) {
+    put_element(key_lanes(i), lane, codes[i]);
+    put_for_key(value_lanes(i), key,
+                quantizer.multiplier == 0 ? 0 : round_to_even(values[i] * quantizer.multiplier));
+  }
+  if (lane == 0) {
+    const KvScales scales = stored_scales(scale, quantizer.scale);
+    tile.key_scales[key] = scales.key;
+    tile.value_scales[key] = scales.value;
+  }
+}
+
+}  // namespace
+
+void compute_rotations(const Queue& queue, const Rows& rows, const double* turns, int pairs,
+                       float magnitude, Rotation* out) {
+  launch(queue, rotations_kernel, rows.count, pairs, 0, rows, turns, pairs, magnitude, out);
+}
+
+void prepare_heads(const Queue& queue, int head_size, const HeadJob& first, const HeadJob& second) {
+  const dim3 grid(first.rows.count, divide_up(first.heads + second.heads, kWarps));
+  visit_head_size(head_size, [&](auto size) {
+    launch(queue, heads_kernel<decltype(size)::value>, grid, kWarps * kWarp, 0,
+           Jobs{{first, second}}, head_size);
+  });
+}
+
+}  // namespace isobit::gpu

@@ -1,0 +1,200 @@
+// The matmul for prefill and large batches, where arithmetic is what takes the time. A block takes
+// 128 rows and walks the slices in turn; or, when that would leave the card idle, one slice.
+
+#include "backends/gpu/kernels/multiply_group.cuh"
+
+namespace isobit::gpu {
+namespace {
+
+constexpr int kBlockTiles = 8;
+constexpr int kBlockRows = kBlockTiles * kTileRows;
+constexpr int kSumThreads = kBlockRows;
+
+// Of six tilings timed on an H200, this was the fastest for every format: four warps, each with two
+// tiles of rows and all of the block's 64 columns.
+constexpr int kWarps = 4;
+constexpr int kWarpTiles = kBlockTiles / kWarps;
+constexpr int kColumnTiles = 8;
+constexpr int kBlockColumns = kColumnTiles * kTileColumns;
+constexpr int kStages = 3;
+static_assert(kColumnPadding % kBlockColumns == 0);
+
+template <class Format>
+struct Stage {
+  uint4 weights[kBlockTiles][WeightStep<Format>::kBytes / 16];
+  uint2 block_scales[kBlockTiles][8];
+  ActivationStep activations[kColumnTiles];
+};
+
+// With more than one block along z, each takes one slice and writes to args.slice_sums.
+template <class Format, bool kWide>
+__global__ void __launch_bounds__(kWarps* kWarp, 2)
+    many_columns_kernel(const __grid_constant__ MatMulArgs args) {
+  using Layout = WeightStep<Format>;
+  constexpr int kColumnsPerToken = kWide ? 2 : 1;
+  extern __shared__ uint4 shared[];
+  auto* stages = reinterpret_cast<Stage<Format>*>(shared);
+  let_next_kernel_start();
+  const int tokens = args.rows.header->count;
+  if (blockIdx.x * kBlockColumns >= tokens * kColumnsPerToken) return;
+  int row_block = blockIdx.y;
+  const MatMulArgs::Part& target = find_part(args, kBlockTiles, row_block);
+  const DeviceMatrix& matrix = target.matrix;
+  const int lane = lane_index();
+  const int warp = warp_index();
+  const int steps = matrix.steps;
+  const int slice_steps = slice_length(matrix.columns) / kStepWeights;
+  const bool one_slice = gridDim.z > 1;
+  const int first = blockIdx.z * slice_steps;
+  const int last = one_slice ? min(first + slice_steps, steps) : steps;
+
+  // Each warp copies whole tiles.
+  const uint8_t* weights[kWarpTiles];
+  const uint2* block_scales[kWarpTiles];
+#pragma unroll
+  for (int i = 0; i < kWarpTiles; ++i) {
+    const size_t tile = min(row_block * kBlockTiles + warp + i * kWarps, matrix.tiles - 1);
+    weights[i] = matrix.data + tile * steps * Layout::kBytes;
+    block_scales[i] = matrix.block_scales + tile * (steps / 2) * 8;
+    prefetch(weights[i] + first * Layout::kBytes, min(last - first, 4) * Layout::kBytes, lane,
+             kWarp);
+  }
+  const ActivationStep* activations = args.input.data + (blockIdx.x * kColumnTiles + warp) * steps;
+  const auto start_copy = [&](int step, int slot) {
+    Stage<Format>& stage = stages[slot];
+    if (step < last) {
+#pragma unroll
+      for (int i = 0; i < kWarpTiles; ++i) {
+        const int tile = warp + i * kWarps;
+        copy_async<Layout::kBytes, kWarp>(stage.weights[tile], weights[i] + step * Layout::kBytes,
+                                          lane);
+        if constexpr (Layout::kHasBlockScales) {
+          copy_async<8 * sizeof(uint2), kWarp>(stage.block_scales[tile],
+                                               block_scales[i] + step / 2 * 8, lane);
+        }
+      }
+      constexpr int kUsed =
+          Format::kHasOffset ? sizeof(ActivationStep) : offsetof(ActivationStep, scaled_sums);
+#pragma unroll
+      for (int i = 0; i < kColumnTiles; i += kWarps) {
+        copy_async<kUsed, kWarp>(&stage.activations[warp + i], activations + i * steps + step,
+                                 lane);
+      }
+    }
+    commit_copies();
+  };
+  wait_for_inputs();
+#pragma unroll
+  for (int slot = 0; slot + 1 < kStages; ++slot) start_copy(first + slot, slot);
+
+  const int first_tile = warp * kWarpTiles;
+  float totals[kWarpTiles][kColumnTiles][2][2] = {};
+  int slot = 0;
+#pragma unroll 1
+  for (int step = first; step < last;) {
+    float acc[kWarpTiles][kColumnTiles][2][2] = {};
+#pragma unroll 1
+    for (const int end = min(step + slice_steps, last); step < end; ++step) {
+      await_copies<kStages - 2>();
+      start_copy(step + kStages - 1, (slot == 0 ? kStages : slot) - 1);
+      const Stage<Format>& stage = stages[slot];
+      slot = slot + 1 == kStages ? 0 : slot + 1;
+
+      StepRegisters<Format> registers[kWarpTiles];
+#pragma unroll
+      for (int i = 0; i < kWarpTiles; ++i) {
+        registers[i].load(
+            reinterpret_cast<const uint8_t*>(stage.weights[first_tile + i]),
+            Layout::kHasBlockScales ? stage.block_scales[first_tile + i][lane / 4] : uint2{},
+            [](const auto* from) { return *from; });
+      }
+#pragma unroll
+      for (int pair = 0; pair < kStepGroups / 2; ++pair) {
+        WeightGroup w[kWarpTiles][2];
+#pragma unroll
+        for (int i = 0; i < 2 * kWarpTiles; ++i)
+          w[i / 2][i % 2] = unpack_group(registers[i / 2], 2 * pair + i % 2);
+#pragma unroll
+        for (int j = 0; j < kColumnTiles; ++j) {
+          const ActivationStep& columns = stage.activations[j];
+          const ActivationPair x = {
+              columns.codes[pair][lane], columns.scales[pair][lane % 4],
+              Format::kHasOffset ? columns.scaled_sums[pair][lane % 4] : float4{}};
+#pragma unroll
+          for (int i = 0; i < 2 * kWarpTiles; ++i) {
+            multiply_group<Format, kWide>(w[i % kWarpTiles][i / kWarpTiles], x, i / kWarpTiles,
+                                          acc[i % kWarpTiles][j]);
+          }
+        }
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < kWarpTiles * kColumnTiles * 4; ++i)
+      (&totals[0][0][0][0])[i] += (&acc[0][0][0][0])[i];
+  }
+
+  const int stride = one_slice ? gridDim.y * kBlockRows : matrix.rows;
+  float* out = one_slice
+                   ? args.slice_sums + static_cast<size_t>(blockIdx.z) * args.rows.count * stride +
+                         blockIdx.y * kBlockRows
+                   : target.out + row_block * kBlockRows;
+  const int rows = matrix.rows - row_block * kBlockRows;
+#pragma unroll
+  for (int j = 0; j < kColumnTiles; ++j) {
+#pragma unroll
+    for (int column = 0; column < 2; column += kColumnsPerToken) {
+      const int token = (blockIdx.x * kBlockColumns + j * kTileColumns + lane % 4 * 2 + column) /
+                        kColumnsPerToken;
+#pragma unroll
+      for (int i = 0; i < 2 * kWarpTiles; ++i) {
+        const int row = first_tile * kTileRows + i * 8 + lane / 4;
+        if (token < tokens && row < rows)
+          out[static_cast<size_t>(token) * stride + row] = totals[i / 2][j][i % 2][column];
+      }
+    }
+  }
+}
+
+__global__ void sum_slices_kernel(const __grid_constant__ MatMulArgs args, int slices) {
+  let_next_kernel_start();
+  const int token = blockIdx.x;
+  int row_block = blockIdx.y;
+  const MatMulArgs::Part& target = find_part(args, kBlockTiles, row_block);
+  const int row = row_block * kBlockRows + threadIdx.x;
+  if (token >= args.rows.header->count || row >= target.matrix.rows) return;
+  const size_t stride = gridDim.y * kBlockRows;
+  const float* sums = args.slice_sums + token * stride + blockIdx.y * kBlockRows + threadIdx.x;
+  wait_for_inputs();
+  float total = 0;
+#pragma unroll
+  for (int slice = 0; slice < kMaxSlices; ++slice) {
+    total += slice < slices ? sums[slice * args.rows.count * stride] : 0.0f;
+  }
+  target.out[static_cast<size_t>(token) * target.matrix.rows + row] = total;
+}
+
+}  // namespace
+
+size_t slice_sums_floats(int multiprocessors) {
+  return static_cast<size_t>(multiprocessors) * kMaxSlices * kBlockRows * kBlockColumns;
+}
+
+void multiply_many_columns(const Queue& queue, const MatMulArgs& args, int columns) {
+  const int row_blocks = count_row_blocks(args, kBlockTiles);
+  const int length = args.parts[0].matrix.columns;
+  const int column_blocks = divide_up(columns, kBlockColumns);
+  const bool idle = row_blocks * column_blocks < queue.multiprocessors;
+  const int slices = idle ? divide_up(length, slice_length(length)) : 1;
+  visit_matmul(args, [&](auto format, auto wide) {
+    using Format = decltype(format);
+    constexpr bool kWide = decltype(wide)::value;
+    launch(queue, many_columns_kernel<Format, kWide>, dim3(column_blocks, row_blocks, slices),
+           kWarps * kWarp, kStages * sizeof(Stage<Format>), args);
+  });
+  if (slices > 1) {
+    launch(queue, sum_slices_kernel, dim3(args.rows.count, row_blocks), kSumThreads, 0, args,
+           slices);
+  }
+}
+
+}  // namespace isobit::gpu

@@ -1,0 +1,58 @@
+#include <random>
+
+#include "backends/first_difference.h"
+#include "backends/registry.h"
+#include "base/fail.h"
+#include "cli/model.h"
+#include "cli/terminal.h"
+#include "cli/token_file.h"
+#include "models/model.h"
+
+namespace isobit::cli {
+namespace {
+
+std::unique_ptr<Backend> backend_named(const std::string& name) {
+  const size_t colon = name.find(':');
+  return make_backend({.backend = name.substr(0, colon),
+                       .device = colon == std::string::npos ? "" : name.substr(colon + 1)});
+}
+
+std::vector<Token> choose_tokens(const LocateArguments& arguments, int vocabulary) {
+  if (!arguments.token_file) {
+    constexpr int kPastOneTile = 150;
+    std::vector<Token> tokens(kPastOneTile);
+    std::mt19937 random;
+    for (Token& token : tokens) token = static_cast<Token>(random() % vocabulary);
+    return tokens;
+  }
+  std::vector<Token> tokens = read_token_file(*arguments.token_file);
+  for (const Token token : tokens) require_within("token id", token, 0, vocabulary - 1);
+  return tokens;
+}
+
+}  // namespace
+
+bool locate_command(const LocateArguments& arguments) {
+  const auto first = backend_named(arguments.backends[0]);
+  const auto second = backend_named(arguments.backends[1]);
+  const ModelFile file(arguments.model, ModelFile::Parts::file_only);
+  const Model model = load_model(*file.file());
+  const std::vector<Token> tokens = choose_tokens(arguments, model.vocabulary);
+
+  std::vector<int> step_sizes;
+  for (int left = static_cast<int>(tokens.size()) - 1; left > 0; left -= arguments.chunk) {
+    step_sizes.push_back(std::min(left, arguments.chunk));
+  }
+  step_sizes.push_back(1);
+  const auto difference =
+      find_first_difference(model.graph, arguments.function, *first, *second, tokens, step_sizes,
+                            std::ssize(tokens) > model.long_rope_from);
+  const std::string both = concat(first->name(), " (", first->device(), ") and ", second->name(),
+                                  " (", second->device(), ")");
+  print(difference ? concat(both, " first differ at ", describe(*difference), '\n')
+                   : concat(both, " agree on all ", model.graph.nodes.size(), " nodes at ",
+                            tokens.size(), " positions\n"));
+  return !difference;
+}
+
+}  // namespace isobit::cli

@@ -1,0 +1,117 @@
+// Fitting, splitting, the self-check and the locator, with the CPU standing in for a device.
+
+#include "backends/placement.h"
+
+#include "backends/first_difference.h"
+#include "backends/registry.h"
+#include "models/model.h"
+#include "runtime/scheduler.h"
+#include "runtime/test_model.h"
+#include "support/testing.h"
+
+namespace isobit::test {
+namespace {
+
+// A layer takes 10,000 bytes of its memory, and one more for each token of context.
+class StandIn final : public Backend {
+ public:
+  std::string name() const override { return "stand-in"; }
+  std::string device() const override { return "none"; }
+  bool exact() const override { return true; }
+  std::optional<MemoryEstimate> estimate(const Graph& graph, const FunctionOptions& /*function*/,
+                                         const Limits& limits) const override {
+    return MemoryEstimate{graph.caches.size() * (10000 + limits.context), available};
+  }
+  std::unique_ptr<Program> load(Graph graph, const FunctionOptions& function,
+                                const Limits& limits) const override {
+    for (Node& node : graph.nodes) plant(node);
+    return make_backend({.backend = "cpu"})->load(std::move(graph), function, limits);
+  }
+
+  uint64_t available = UINT64_MAX;
+  std::function<void(Node&)> plant = [](Node&) {};
+};
+
+// One bit of one gain.
+void plant_in_norm(Node& node) {
+  auto* norm = std::get_if<op::RmsNorm>(&node.op);
+  if (norm != nullptr) norm->gain[5] = float_from_bits(bits_of(norm->gain[5]) ^ 2);
+}
+
+class Placing : public ::testing::Test {
+ protected:
+  PlacedProgram place_on_device(const ScheduleOptions& schedule) {
+    const Limits limits = {64, 8, 2, schedule.context == 0 ? shape_.context : schedule.context};
+    return place(model_.graph, {.schedule = schedule}, limits, device_);
+  }
+
+  ModelShape shape_ = {.layers = 4, .context = 20000};
+  std::vector<uint8_t> bytes_ = random_model(shape_);
+  gguf::File file_{bytes_, "test"};
+  Model model_ = load_model(file_);
+  StandIn device_;
+};
+
+TEST_F(Placing, ShrinksTheContextAndThenTheLayers) {
+  const auto fitted = [&](uint64_t available, const ScheduleOptions& schedule = {}) {
+    device_.available = available;
+    const PlacedProgram placed = place_on_device(schedule);
+    return std::pair{placed.placement.back().layers, placed.limits.context};
+  };
+  EXPECT_EQ(fitted(1000000), std::pair(4, 20000));
+  EXPECT_EQ(fitted(60000), std::pair(4, 5000));
+  EXPECT_EQ(fitted(45000), std::pair(3, 5000));
+  EXPECT_EQ(fitted(45000, {.gpu_layers = 2}), std::pair(2, 12500));
+  EXPECT_EQ(fitted(45000, {.context = 100}), std::pair(4, 100));
+  EXPECT_EQ(fitted(45000, {.context = 20000}), std::pair(1, 20000));
+  EXPECT_FAILS(fitted(45000, {.gpu_layers = 99}), "4 of 4 layers with a context of 4096 need");
+  EXPECT_FAILS(fitted(100), "1 of 4 layers");
+  EXPECT_EQ(place_on_device({.gpu_layers = 0}).backend, "cpu");
+}
+
+TEST_F(Placing, ASplitChangesNoBitAndIsReported) {
+  const std::vector<Token> prompt = random_tokens(1, 150);
+  for (const int layers : {1, 3}) {
+    PlacedProgram placed = place_on_device({.gpu_layers = layers});
+    EXPECT_EQ(placed.backend, "stand-in+cpu");
+    EXPECT_EQ(placed.placement[0].op_counts["attend"], 4 - layers);
+    EXPECT_EQ(placed.placement[1].op_counts["attend"], layers);
+    Scheduler scheduler(std::move(placed.program), placed.limits, model_.vocabulary, INT_MAX);
+    Sequence& original = scheduler.open();
+    scheduler.submit(original, {.prompt = prompt, .max_tokens = 3});
+    while (scheduler.step()) {
+    }
+    std::vector<uint32_t> bits;
+    scheduler.submit(scheduler.fork(original), recorded(prompt, 5, bits));
+    while (scheduler.step()) {
+    }
+    EXPECT_TRUE(bits == TestModel(shape_).logits(prompt, 5));
+  }
+}
+
+TEST_F(Placing, TheSelfCheckRefusesADeviceWhoseBitsDiffer) {
+  device_.plant = plant_in_norm;
+  EXPECT_FAILS(place_on_device({}), "failed the self-check");
+}
+
+TEST_F(Placing, TheLocatorNamesTheFirstLayerOpAndElement) {
+  const auto locate = [&] {
+    return find_first_difference(model_.graph, {}, device_, *make_backend({.backend = "reference"}),
+                                 random_tokens(1, 21), std::vector{20, 1});
+  };
+  EXPECT_FALSE(locate());
+  device_.plant = [](Node& node) {
+    if (node.layer >= 2) plant_in_norm(node);
+  };
+  EXPECT_NE(describe(locate().value_or(Difference{}))
+                .find("layer 2, node 33, rms_norm, position 0, element 5"),
+            std::string::npos);
+  device_.plant = [](Node& node) {
+    if (auto* attend = std::get_if<op::Attend>(&node.op)) attend->window = 20;
+  };
+  EXPECT_NE(describe(locate().value_or(Difference{})).find("layer 0, node 8, attend, position 20"),
+            std::string::npos);
+}
+
+}  // namespace
+}  // namespace isobit::test
