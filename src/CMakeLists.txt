@@ -27,6 +27,11 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set_property(SOURCE backends/cpu/kernels_avx2.cpp APPEND PROPERTY COMPILE_OPTIONS
                -mavx2 -mfma -mf16c -mtune=haswell)
 endif()
+if(ISOBIT_FUZZ)
+  # Unrolled and sanitized, the kernels take many minutes to compile.
+  set_property(SOURCE backends/cpu/kernels_avx2.cpp backends/cpu/kernels_portable.cpp
+               APPEND PROPERTY COMPILE_OPTIONS -O0 -fno-sanitize=fuzzer-no-link)
+endif()
 
 if(ISOBIT_CORE_ONLY)
   return()
