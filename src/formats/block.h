@@ -100,13 +100,14 @@ ISOBIT_INLINE float group_offset(const typename Format::Fields& fields, int grou
 
 template <class Format>
 ISOBIT_INLINE float decode_weight(const typename Format::Fields& fields, int index) {
-  float scale = group_scale<Format>(fields, index / kGroupSize);
+  const int group = index / kGroupSize;
+  float scale = group_scale<Format>(fields, group);
   if constexpr (Format::kSubScales == SubScales::per_16) {
     scale *= static_cast<float>(fields.sub_scales[index / 16]);
   }
   const float weight = scale * static_cast<float>(fields.stored[index] - Format::kZero);
   if constexpr (!Format::kHasOffset) return weight;
-  return weight + group_offset<Format>(fields, index / kGroupSize);
+  return weight + group_offset<Format>(fields, group);
 }
 
 }  // namespace isobit

@@ -102,12 +102,13 @@ class GpuProgram final : public Program {
 
   cudaGraphExec_t graph_of_bucket() {
     constexpr size_t kMostGraphs = 64;
-    if (const auto found = graphs_.find(bucket_); found != graphs_.end())
-      return found->second.get();
+    for (const auto& [bucket, executable] : graphs_) {
+      if (bucket == bucket_) return executable.get();
+    }
     if (graphs_.size() == kMostGraphs) graphs_.clear();
     cudaGraphExec_t executable = nullptr;
     check(cudaGraphInstantiate(&executable, capture().get(), 0), "preparing a step");
-    return graphs_.emplace(bucket_, executable).first->second.get();
+    return graphs_.emplace_back(bucket_, executable).second.get();
   }
 
   Graph graph_;
@@ -118,7 +119,7 @@ class GpuProgram final : public Program {
   StepWriter writer_;
   Pinned<DrawOutcome> outcomes_;
   PagedSequences sequences_;
-  std::map<Bucket, ExecutableGraph> graphs_;
+  std::vector<std::pair<Bucket, ExecutableGraph>> graphs_;
 
   // Of the last run. An output is copied to the host when it is first read.
   Bucket bucket_{};

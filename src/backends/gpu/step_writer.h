@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <compare>
 
 #include "backends/gpu/resources.h"
 #include "backends/gpu/step_data.h"
@@ -15,12 +14,12 @@ struct Bucket {
     int count;
     int items;
     int blocks;
-    auto operator<=>(const OfRowSet&) const = default;
+    bool operator==(const OfRowSet&) const = default;
   };
   std::array<OfRowSet, 2> sets;  // by RowSet
   bool draws;
 
-  auto operator<=>(const Bucket&) const = default;
+  bool operator==(const Bucket&) const = default;
 
   // Where this bucket's step data has them, given its start on the device.
   Rows rows(RowSet set, const int* words) const;

@@ -11,7 +11,7 @@ template <class Group>
 inline constexpr bool kIsNarrow = sizeof(Group::codes) == kGroupSize;
 
 template <class Group>
-inline constexpr int kCodeVectors = sizeof(Group::codes) / sizeof(uint32_t);
+inline constexpr int kCodeVectors = kIsNarrow<Group> ? kQuads : 2 * kQuads;
 
 // Unpacks in registers, for a few tokens.
 template <class Format, class Group>
