@@ -109,7 +109,11 @@ void answer(const RunArguments& arguments) {
     log_line("the reply was cut short: the context of ", loaded.info().context, " tokens is full");
   }
   // Dying of the signal tells a calling script to stop too.
-  if (result.finish_reason == FinishReason::cancelled) std::raise(SIGINT);
+  if (result.finish_reason == FinishReason::cancelled) {
+    // A shell starts background jobs with the signal ignored.
+    std::signal(SIGINT, SIG_DFL);
+    std::raise(SIGINT);
+  }
 }
 
 void refuse_conflicts(const RunArguments& arguments) {
