@@ -28,8 +28,10 @@ BufferPlan plan_buffers(const Graph& graph, const Limits& limits, int delay) {
     const Node& node = graph.nodes[index];
     const size_t size =
         round_up(static_cast<size_t>(node.width) * limits.count(node.rows), kAlignment);
+    // SwiGlu's rows are the widest, and it may overwrite an input that it is the last to read.
+    const bool in_place = delay == 0 && std::holds_alternative<op::SwiGlu>(node.op);
     auto buffer = std::find_if(buffers.begin(), buffers.end(), [&](const Buffer& candidate) {
-      return candidate.size == size && candidate.busy_until < index;
+      return candidate.size == size && candidate.busy_until < index + (in_place ? 1 : 0);
     });
     if (buffer == buffers.end()) {
       buffer = buffers.insert(buffer, {plan.total, size, 0});
