@@ -103,7 +103,8 @@ ISOBIT_INLINE float decode_weight(const typename Format::Fields& fields, int ind
   const int group = index / kGroupSize;
   float scale = group_scale<Format>(fields, group);
   if constexpr (Format::kSubScales == SubScales::per_16) {
-    scale *= static_cast<float>(fields.sub_scales[index / 16]);
+    const int sub_scale = fields.sub_scales[index / 16];
+    scale *= static_cast<float>(sub_scale);
   }
   const float weight = scale * static_cast<float>(fields.stored[index] - Format::kZero);
   if constexpr (!Format::kHasOffset) return weight;
