@@ -74,7 +74,11 @@ def llama_cpp_kld(program, text, case, folder):
     total = 0
     for (_, base), chunk in zip(chunks, rows, strict=True):
         theirs = chunk["scale"][:, None].astype(float) * chunk["codes"] + chunk["lowest"][:, None]
-        total += mean_kld(base, torch.from_numpy(theirs))
+        # The file raises every logit to within 16 of the best, which would flatter llama.cpp. With
+        # q - p added, no term is negative, so leaving those tokens out loses only their tiny share.
+        log_p, log_q = log_probabilities(base).numpy(), theirs
+        terms = np.exp(log_p) * (log_p - log_q - 1) + np.exp(log_q)
+        total += (terms * (chunk["codes"] > 0)).sum(-1).mean()
     print(f"\n{path.stem}, llama.cpp: mean KLD {total / CHUNKS:.3g}")
     return total / CHUNKS
 
