@@ -5,9 +5,10 @@
 #include "isobit/engine.h"
 #include "support/random_model.h"
 
-#define SKIP_WITHOUT_GPU()                                                                      \
-  if (::isobit::list_devices()[0].backend != "cuda") GTEST_SKIP() << "there is no cuda device " \
-                                                                     "here"
+#define SKIP_WITHOUT_GPU()                             \
+  if (::isobit::list_devices()[0].backend != "cuda") { \
+    GTEST_SKIP() << "there is no cuda device here";    \
+  }
 
 namespace isobit::test {
 
