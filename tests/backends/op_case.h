@@ -49,6 +49,7 @@ std::vector<float> awkward_rows(Random& random, int rows, int width, bool non_fi
 
 using CaseVisitor = std::function<void(const OpCase&)>;
 void for_each_matmul_case(const CaseVisitor& visit);
+void for_each_embed_case(const CaseVisitor& visit);
 void for_each_row_op_case(const CaseVisitor& visit);
 void for_each_attention_case(const CaseVisitor& visit);
 

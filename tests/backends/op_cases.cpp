@@ -1,51 +1,10 @@
 // The op suite's cases. Sizes sit on both sides of every tile, slice and span.
 
-#include <algorithm>
-#include <map>
-
 #include "backends/op_case.h"
 #include "base/fail.h"
 
 namespace isobit::test {
 namespace {
-
-// One step of each size, all in one sequence.
-int set_steps(OpCase& op_case, std::initializer_list<int> sizes) {
-  int total = 0;
-  for (const int size : sizes) {
-    op_case.steps.push_back({{0, size}});
-    total += size;
-  }
-  return total;
-}
-
-// The last rows get the largest and smallest codes and sub-scales, and bytes at random, which make
-// subnormal, infinite and NaN scales.
-std::vector<uint8_t> extreme_weights(Random& random, TensorType type, int rows, int columns) {
-  std::vector<uint8_t> bytes = random_weights(random, type, rows, columns);
-  if (rows < 15) return bytes;
-  const size_t stride = row_bytes(type, columns);
-  const TypeInfo& info = type_info(type);
-  const size_t scale_at = type == TensorType::q6_k ? 208 : 0;
-  const size_t scale_bytes = type == TensorType::q6_k || type == TensorType::q8_0 ||
-                                     type == TensorType::q4_0 || type == TensorType::q5_0
-                                 ? 2
-                                 : 4;
-  const std::pair<int, int> fills[] = {{0, 0x80},    {0, 0x7f},    {0xff, 0xff},
-                                       {0xff, 0x80}, {0x80, 0x80}, {0x7f, 0x7f}};
-  uint8_t* row = bytes.data() + bytes.size() - stride;
-  std::generate_n(row, stride, [&] { return static_cast<uint8_t>(random()); });
-  for (const auto& fill : fills) {
-    row -= stride;
-    for (size_t i = 0; i < stride && info.quantized; ++i) {
-      const size_t at = i % info.block_bytes;
-      // Q6_K's sub-scales start at byte 192.
-      if (at < scale_at || at >= scale_at + scale_bytes)
-        row[i] = at < 192 ? fill.first : fill.second;
-    }
-  }
-  return bytes;
-}
 
 struct AttentionShape {
   int heads;
@@ -113,58 +72,8 @@ OpCase layer_case(TensorType type, ActivationWidth width, RopePairing pairing) {
 
 }  // namespace
 
-void for_each_matmul_case(const CaseVisitor& visit) {
-  using Shapes = std::vector<std::pair<int, int>>;
-  const std::map<int, Shapes> shapes_by_block = {
-      {1, {{1, 1}, {17, 33}, {15, 257}, {33, 2049}, {130, 576}}},
-      {32, {{1, 32}, {17, 96}, {15, 288}, {33, 2080}, {130, 576}, {16, 4128}}},
-      {256, {{1, 256}, {17, 768}, {33, 2304}, {130, 512}, {16, 4352}}}};
-  for (const TypeInfo& type : all_types()) {
-    for (const auto& [rows, columns] : shapes_by_block.at(type.block_weights)) {
-      for (const auto width : {ActivationWidth::int8, ActivationWidth::int16}) {
-        OpCase c(concat("matmul, ", type.name, " ", rows, "x", columns, ", act ",
-                        static_cast<int>(width)),
-                 rows + columns);
-        c.function.activations = width;
-        const int tokens = rows == 130 ? set_steps(c, {1, 8, 9, 16, 17, 33, 64, 131})
-                                       : set_steps(c, {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 23});
-        const Weight weight = c.add_weight(type.type, rows, columns,
-                                           extreme_weights(c.random, type.type, rows, columns));
-        const Value x = c.add_input(columns, awkward_rows(c.random, tokens, columns));
-        c.graph = c.builder.finish({c.builder.matmul(weight, x)});
-        visit(c);
-      }
-    }
-  }
-  // Enough rows to fill a GPU, which then walks the slices in turn instead of splitting them.
-  for (const TypeInfo& type : all_types()) {
-    for (const auto width : {ActivationWidth::int8, ActivationWidth::int16}) {
-      if (!type.quantized) continue;
-      OpCase c(concat("matmul, ", type.name, " 5700x768, act ", static_cast<int>(width)));
-      c.function.activations = width;
-      const int tokens = set_steps(c, {width == ActivationWidth::int8 ? 129 : 65});
-      const Weight weight =
-          c.add_weight(type.type, 5700, 768, extreme_weights(c.random, type.type, 5700, 768));
-      c.graph = c.builder.finish(
-          {c.builder.matmul(weight, c.add_input(768, awkward_rows(c.random, tokens, 768)))});
-      visit(c);
-    }
-  }
-}
-
 void for_each_row_op_case(const CaseVisitor& visit) {
-  for (const TypeInfo& type : all_types()) {
-    for (const bool tied : {false, true}) {
-      OpCase c(concat("embed, ", type.name, tied ? ", tied" : ""));
-      set_steps(c, {1, 40});
-      const Weight table =
-          c.add_weight(type.type, 37, 512, extreme_weights(c.random, type.type, 37, 512));
-      std::vector<Value> outputs = {c.builder.embed(table)};
-      if (tied) outputs.push_back(c.builder.matmul(table, outputs[0]));
-      c.graph = c.builder.finish(outputs);
-      visit(c);
-    }
-  }
+  for_each_embed_case(visit);
   for (const int width : {1, 7, 31, 32, 33, 255, 256, 257, 576, 4100}) {
     OpCase c(concat("norm, swiglu and add, width ", width), width);
     c.steps = {{{0, 1}}, {{0, 30}, {1, 19, 2}}};

@@ -1,21 +1,12 @@
 #pragma once
 
-#include <random>
 #include <string>
 #include <vector>
 
 #include "gguf/writer.h"
+#include "support/random_weights.h"
 
 namespace isobit::test {
-
-using Random = std::mt19937_64;
-
-// The standard distributions differ between libraries, so tests use these.
-float uniform(Random& random, float low, float high);
-std::vector<float> random_floats(Random& random, size_t count, float magnitude = 1);
-
-// A matrix whose products with values near 1 are near 1.
-std::vector<uint8_t> random_weights(Random& random, TensorType type, int rows, int columns);
 
 struct ModelShape {
   std::string family = "llama";
