@@ -21,14 +21,15 @@ namespace fs = std::filesystem;
 // Changes with the hash's definition as well as with the entry's layout.
 constexpr std::string_view kCacheFormat = "isobit-weights-hash-1";
 
-std::string hash_data(const gguf::File& file, Bytes data, const std::atomic<bool>& abandoned) {
+std::string hash_data(const gguf::Tensor& tensor, const std::atomic<bool>& abandoned) {
+  const Bytes data = tensor.data;
   constexpr size_t kPiece = size_t{4} << 20;
   Sha256 hash;
   for (size_t at = 0; at < data.size(); at += kPiece) {
-    if (abandoned) fail("hashing ", file.name(), " was abandoned");
+    if (abandoned) fail("hashing ", quote(tensor.name), " was abandoned");
     const Bytes piece = data.subspan(at, std::min(kPiece, data.size() - at));
     hash.add(piece);
-    file.mapping()->release(piece);
+    tensor.mapping->release(piece);
   }
   return hash.finish();
 }
@@ -46,7 +47,7 @@ std::string hash_weights(const fs::path& path, const std::atomic<bool>& abandone
   }
   for (const auto& [name, tensor] : file.tensors()) {
     hash.add(concat("tensor ", name.size(), ':', name, ' ', static_cast<uint32_t>(tensor.type), ' ',
-                    join(tensor.shape, "x"), ' ', hash_data(file, tensor.data, abandoned), '\n'));
+                    join(tensor.shape, "x"), ' ', hash_data(tensor, abandoned), '\n'));
   }
   return hash.finish();
 }
@@ -71,6 +72,18 @@ FileState file_state(const fs::path& path) {
           concat(status.st_size, ':', modified.tv_sec, ':', modified.tv_nsec, ':', changed.tv_sec,
                  ':', changed.tv_nsec),
           age > tick};
+}
+
+// A split model goes by its first shard, and changes with any.
+FileState model_state(const fs::path& path) {
+  const std::vector<fs::path> shards = gguf::File(path).paths();
+  FileState state = file_state(shards[0]);
+  for (size_t i = 1; i < shards.size(); ++i) {
+    const FileState shard = file_state(shards[i]);
+    state.version += concat(' ', shard.identity, ' ', shard.version);
+    state.settled &= shard.settled;
+  }
+  return state;
 }
 
 // Ends in a checksum, so that a damaged entry is never believed.
@@ -103,7 +116,7 @@ void remember(const fs::path& folder, const FileState& state, const std::string&
 std::string find_hash(const fs::path& path, const fs::path& folder,
                       const std::atomic<bool>& abandoned) {
   if (folder.empty()) return hash_weights(path, abandoned);
-  const FileState state = file_state(path);
+  const FileState state = model_state(path);
   if (auto known = recall(folder, state)) return *known;
   std::string hash = hash_weights(path, abandoned);
   // Had the file changed meanwhile, its times would never match this entry again.

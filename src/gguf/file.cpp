@@ -4,6 +4,7 @@
 
 #include "gguf/cursor.h"
 #include "gguf/limits.h"
+#include "gguf/shards.h"
 
 namespace isobit::gguf {
 namespace {
@@ -41,6 +42,19 @@ uint64_t read_count(Cursor& cursor, uint64_t limit, std::string_view what) {
   return count;
 }
 
+// Zero for a format that is not one of ours.
+uint64_t data_size(uint32_t type_id, int64_t columns, int64_t weights) {
+  for (const TypeInfo& type : all_types()) {
+    if (static_cast<uint32_t>(type.type) != type_id) continue;
+    if (columns % type.block_weights != 0) {
+      fail("expected ", type.name, " rows to be a multiple of ", type.block_weights,
+           " long, found ", columns);
+    }
+    return row_bytes(type.type, weights);
+  }
+  return 0;
+}
+
 Entry read_entry(Cursor& cursor, std::string_view name) {
   if (name.size() > kMaxNameBytes) fail("the name is over ", kMaxNameBytes, " bytes long");
   const auto dimensions = cursor.number<uint32_t>();
@@ -58,15 +72,11 @@ Entry read_entry(Cursor& cursor, std::string_view name) {
     weights *= length;
     shape.push_back(static_cast<int64_t>(length));
   }
-  const TypeInfo& type = type_info(tensor_type_from_id(cursor.number<uint32_t>()));
-  if (shape[0] % type.block_weights != 0) {
-    fail("expected ", type.name, " rows to be a multiple of ", type.block_weights, " long, found ",
-         shape[0]);
-  }
   // Read first: if it throws inside the braces below, g++ 12 destroys `shape` twice.
+  const auto type = cursor.number<uint32_t>();
   const auto offset = cursor.number<uint64_t>();
-  const uint64_t size = row_bytes(type.type, static_cast<int64_t>(weights));
-  return {{name, type.type, std::move(shape), {}}, offset, size};
+  const uint64_t size = data_size(type, shape[0], static_cast<int64_t>(weights));
+  return {{name, static_cast<TensorType>(type), std::move(shape), {}}, offset, size};
 }
 
 uint64_t read_alignment(const Metadata& metadata) {
@@ -80,23 +90,53 @@ uint64_t read_alignment(const Metadata& metadata) {
 
 }  // namespace
 
-File::File(const std::filesystem::path& path)
-    : name_(path.string()), mapping_(std::make_unique<MappedFile>(path)) {
-  with_context(name_, [&] { parse(mapping_->bytes()); });
+void Tensor::require_supported() const {
+  with_context("tensor " + quote(name), [&] { tensor_type_from_id(static_cast<uint32_t>(type)); });
+}
+
+File::File(const std::filesystem::path& path) : name_(path.string()), paths_{path} {
+  metadata_ = open_shard(path);
+  with_context(name_, [&] { open_other_shards(); });
 }
 
 File::File(Bytes bytes, std::string name) : name_(std::move(name)) {
-  with_context(name_, [&] { parse(bytes); });
+  with_context(name_, [&] {
+    metadata_ = parse(bytes, nullptr);
+    if (ShardPlace(metadata_).count > 1) fail("a split model cannot be read from memory");
+  });
 }
 
-void File::parse(Bytes bytes) {
+Metadata File::open_shard(const std::filesystem::path& path) {
+  const MappedFile& mapping = mappings_.emplace_back(path);
+  return with_context(path.string(), [&] { return parse(mapping.bytes(), &mapping); });
+}
+
+void File::open_other_shards() {
+  const ShardPlace opened(metadata_);
+  if (opened.count == 1) return;
+  paths_ = shard_paths(paths_[0], opened);
+  for (int64_t index = 0; index < opened.count; ++index) {
+    if (index == opened.index) continue;
+    with_context(concat("shard ", index + 1, " of ", opened.count), [&] {
+      Metadata keys = open_shard(paths_[index]);
+      with_context(paths_[index].string(), [&] { require_shard(ShardPlace(keys), index, opened); });
+      if (index == 0) metadata_ = std::move(keys);  // only the first describes the model
+    });
+  }
+  if (std::ssize(tensors_) != opened.model_tensors) {
+    fail("expected ", opened.model_tensors, " tensors in the ", opened.count, " shards, found ",
+         tensors_.size(), ": they are not of one split");
+  }
+}
+
+Metadata File::parse(Bytes bytes, const MappedFile* mapping) {
   require_magic(bytes);
   Cursor cursor(bytes);
   cursor.take(4);
   require_version(cursor.number<uint32_t>());
   const uint64_t tensor_count = read_count(cursor, kMaxTensors, "tensors");
   const uint64_t key_count = read_count(cursor, kMaxKeys, "keys");
-  metadata_ = Metadata(cursor, key_count);
+  Metadata metadata(cursor, key_count);
 
   std::vector<Entry> entries;
   for (uint64_t i = 0; i < tensor_count; ++i) {
@@ -106,7 +146,7 @@ void File::parse(Bytes bytes) {
   std::stable_sort(entries.begin(), entries.end(),
                    [](const Entry& a, const Entry& b) { return a.offset < b.offset; });
 
-  const uint64_t alignment = read_alignment(metadata_);
+  const uint64_t alignment = read_alignment(metadata);
   const uint64_t data_start = (cursor.offset() + alignment - 1) / alignment * alignment;
   const Bytes data = bytes.subspan(std::min<uint64_t>(data_start, bytes.size()));
   uint64_t previous_end = 0;
@@ -121,10 +161,12 @@ void File::parse(Bytes bytes) {
         fail("the file is truncated: expected ", entry.size, " bytes of data, found ", available);
       }
       previous_end = entry.offset + entry.size;
-      entry.tensor.data = data.subspan(entry.offset, entry.size);
+      if (entry.size > 0) entry.tensor.data = data.subspan(entry.offset, entry.size);
+      entry.tensor.mapping = mapping;
       if (!tensors_.emplace(entry.tensor.name, entry.tensor).second) fail("appears twice");
     });
   }
+  return metadata;
 }
 
 }  // namespace isobit::gguf

@@ -8,6 +8,7 @@ namespace isobit::gguf {
 
 inline constexpr uint64_t kMaxKeys = 1 << 16;
 inline constexpr uint64_t kMaxTensors = 1 << 16;
+inline constexpr int64_t kMaxShards = 1 << 12;
 inline constexpr uint64_t kMaxNameBytes = 1 << 10;
 inline constexpr uint64_t kMaxArrayItems = 1 << 22;
 inline constexpr uint32_t kMaxDimensions = 4;

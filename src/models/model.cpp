@@ -26,9 +26,6 @@ BuildModel find_family(std::string_view name) {
 Model load_model(const gguf::File& file) {
   const StandardFloatMode float_mode;
   return with_context(file.name(), [&] {
-    if (const int64_t parts = file.metadata().integer("split.count", 1); parts > 1) {
-      fail("this is one of ", parts, " parts; merge them with llama-gguf-split --merge");
-    }
     ModelFile model_file(file);
     const BuildModel build = find_family(model_file.family());
     if (file.tensors().empty()) fail("the file holds no weights");

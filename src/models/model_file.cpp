@@ -57,6 +57,7 @@ const gguf::Tensor& ModelFile::find(std::string_view name) const {
 
 const gguf::Tensor& ModelFile::take(const std::string& name, const std::vector<int64_t>& shape) {
   const gguf::Tensor& tensor = find(name);
+  tensor.require_supported();
   std::vector<int64_t> actual = tensor.shape;
   while (actual.size() > shape.size() && actual.back() == 1) actual.pop_back();
   if (actual != shape) {
@@ -69,14 +70,14 @@ const gguf::Tensor& ModelFile::take(const std::string& name, const std::vector<i
 
 Weight ModelFile::matrix(const std::string& name, int rows, int columns) {
   const gguf::Tensor& tensor = take(name, {columns, rows});
-  return {name, tensor.type, rows, columns, tensor.data.data(), file_.mapping()};
+  return {name, tensor.type, rows, columns, tensor.data.data(), tensor.mapping};
 }
 
 std::vector<float> ModelFile::vector(const std::string& name, int length) {
   const gguf::Tensor& tensor = take(name, {length});
   std::vector<float> values(length);
   decode_row(tensor.type, tensor.data.data(), values);
-  if (file_.mapping() != nullptr) file_.mapping()->release(tensor.data);
+  if (tensor.mapping != nullptr) tensor.mapping->release(tensor.data);
   for (const float value : values) {
     if (!is_finite(value)) fail("tensor ", quote(name), ": expected finite values, found ", value);
   }

@@ -73,8 +73,10 @@ def add_weights(writer, rows, seed):
         matrix(f"blk.{layer}.ffn_down", WIDTH, HIDDEN)
 
 
-def write_model(path, *, vocabulary=True, weights=True, template=CHATML, rows=TOKENS, seed=0):
-    writer = gguf.GGUFWriter(path, "llama")
+def write_model(
+    path, *, vocabulary=True, weights=True, template=CHATML, rows=TOKENS, seed=0, shard_tensors=0
+):
+    writer = gguf.GGUFWriter(path, "llama", split_max_tensors=shard_tensors)
     if vocabulary:
         add_vocabulary(writer, template)
     if weights:

@@ -30,6 +30,7 @@ void read_patched(std::string_view marker, size_t skip, Number value) {
   const size_t at = std::string(bytes.begin(), bytes.end()).find(marker) + marker.size() + skip;
   std::memcpy(&bytes[at], &value, sizeof value);
   const gguf::File file(bytes, "patched");
+  file.tensors().at("other").require_supported();
 }
 
 TEST(Gguf, ReadsWhatWasWritten) {
@@ -62,7 +63,8 @@ TEST(Gguf, NamesWhatIsWrong) {
   EXPECT_FAILS(read_patched("name", 4, ~uint64_t{0}), "key 'name': the file is truncated");
   EXPECT_FAILS(read_patched("first", 0, uint32_t{9}), "tensor 'first': expected 1 to 4 dimensions");
   EXPECT_FAILS(read_patched("first", 4, uint64_t{33}), "a multiple of 32 long, found 33");
-  EXPECT_FAILS(read_patched("first", 20, uint32_t{10}), "tensor 'first': the format Q2_K");
+  EXPECT_FAILS(read_patched("other", 20, uint32_t{40}), "tensor 'other': the format NVFP4");
+  EXPECT_NO_THROW(read_patched("first", 20, uint32_t{40}));
   EXPECT_FAILS(read_patched("other", 24, uint64_t{32}), "tensor 'other': overlaps");
   EXPECT_FAILS(read_patched("other", 24, uint64_t{545}), "a multiple of 32, found 545");
   EXPECT_FAILS(read_patched("other", 24, ~uint64_t{31}), "expected 544 bytes of data, found 0");
