@@ -53,7 +53,7 @@ isobit_layer(jinja USES io)
 isobit_layer(chat USES text jinja)
 isobit_layer(generation USES text runtime)
 isobit_layer(fidelity USES generation)
-isobit_layer(store USES text LINKS CURL::libcurl fmt::fmt)
+isobit_layer(store USES text runtime LINKS CURL::libcurl fmt::fmt)
 isobit_layer(cli USES chat fidelity store LINKS CLI11::CLI11 PkgConfig::LIBEDIT)
 
 add_executable(isobit cli/main.cpp)

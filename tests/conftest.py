@@ -8,11 +8,12 @@ ROOT = Path(__file__).resolve().parent.parent
 
 
 class Program:
-    """Runs the built program with a model store of its own."""
+    """Runs the built program with a model store of its own, and blind to the user's others."""
 
     def __init__(self, path, home):
         self.path = path
         self.env = {**os.environ, "ISOBIT_HOME": str(home)}
+        self.env |= {name: str(home / name) for name in ("HF_HUB_CACHE", "OLLAMA_MODELS")}
 
     def __call__(self, *args, status=0, input=b"", env=None):
         """Returns the finished process, with text outputs, once its exit status is checked."""

@@ -1,5 +1,7 @@
 #include "backends/registry.h"
 
+#include <array>
+
 #include "backends/cpu/cpu_backend.h"
 #include "backends/reference/reference_backend.h"
 #include "base/cpu_count.h"
@@ -14,7 +16,7 @@ namespace {
 
 #ifdef ISOBIT_WITH_CUDA
 
-constexpr std::string_view kKnownBackends = "auto, cuda, cpu, reference";
+constexpr std::array kBackends = {"cuda", "cpu", "reference"};
 
 std::vector<DeviceListing> list_gpus() {
   std::vector<DeviceListing> devices;
@@ -43,7 +45,7 @@ std::unique_ptr<Backend> make_gpu_backend(const std::string& device, bool requir
 
 #else
 
-constexpr std::string_view kKnownBackends = "auto, cpu, reference";
+constexpr std::array kBackends = {"cpu", "reference"};
 
 std::vector<DeviceListing> list_gpus() { return {}; }
 
@@ -65,6 +67,8 @@ std::vector<DeviceListing> list_devices() {
   return devices;
 }
 
+std::vector<std::string_view> backend_names() { return {kBackends.begin(), kBackends.end()}; }
+
 std::unique_ptr<Backend> make_backend(const ScheduleOptions& schedule) {
   const std::string& name = schedule.backend;
   if (name == "cuda" || name == "auto") {
@@ -74,7 +78,7 @@ std::unique_ptr<Backend> make_backend(const ScheduleOptions& schedule) {
       if (auto backend = make_gpu_backend(schedule.device, required)) return backend;
     }
   } else if (name != "cpu" && name != "reference") {
-    fail("this build has no backend ", quote(name), " (known: ", kKnownBackends, ")");
+    fail("this build has no backend ", quote(name), " (known: auto, ", join(kBackends), ")");
   } else if (schedule.gpu_layers > 0) {
     fail("--gpu-layers needs a GPU backend, not ", name);
   }

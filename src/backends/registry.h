@@ -15,6 +15,9 @@ struct DeviceListing {
 // What this build can use on this machine, the fastest first.
 std::vector<DeviceListing> list_devices();
 
+// The backends of this build, whether or not they have a device. It touches none.
+std::vector<std::string_view> backend_names();
+
 // Throws if the backend or instruction set asked for is unknown or missing: there is no fallback.
 std::unique_ptr<Backend> make_backend(const ScheduleOptions& schedule);
 

@@ -7,6 +7,7 @@
 #include "cli/conversation.h"
 #include "cli/line_editor.h"
 #include "cli/model.h"
+#include "cli/model_defaults.h"
 #include "cli/terminal.h"
 #include "io/text_file.h"
 #include "runtime/sampler.h"
@@ -59,8 +60,8 @@ std::filesystem::path file_argument(std::string_view command, std::string_view t
 
 class ChatLoop {
  public:
-  explicit ChatLoop(const RunArguments& arguments)
-      : model_(arguments.model.name),
+  ChatLoop(const ModelFile& model, const RunArguments& arguments)
+      : model_(model),
         prompter_(model_, arguments.chat_template),
         loaded_(model_, arguments.model.engine),
         session_(loaded_.engine().open_session()),
@@ -229,7 +230,7 @@ class ChatLoop {
     return table;
   }
 
-  ModelFile model_;
+  const ModelFile& model_;
   Prompter prompter_;
   LoadedEngine loaded_;
   Session session_;
@@ -241,6 +242,9 @@ class ChatLoop {
 
 }  // namespace
 
-void chat_command(const RunArguments& arguments) { ChatLoop(arguments).run(); }
+void chat_command(const RunArguments& arguments) {
+  const ModelFile model(arguments.model.name);
+  ChatLoop(model, with_model_defaults(arguments, model)).run();
+}
 
 }  // namespace isobit::cli

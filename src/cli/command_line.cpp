@@ -7,8 +7,8 @@
 #include "chat/chat_template.h"
 #include "cli/commands.h"
 #include "cli/number.h"
+#include "cli/store_commands.h"
 #include "cli/terminal.h"
-#include "store/store.h"
 
 namespace isobit::cli {
 namespace {
@@ -51,7 +51,7 @@ void add_count(CLI::App& command, const std::string& names, std::string_view hel
 }
 
 void add_model(CLI::App& command, std::string& name) {
-  add(command, "MODEL", "", "GGUF file, safetensors folder or owner/repo[:QUANT]", into(name))
+  add(command, "MODEL", "", "GGUF file, safetensors folder, tag or owner/repo[:QUANT]", into(name))
       ->required();
 }
 
@@ -133,7 +133,12 @@ void add_run(CLI::App& app, RunArguments& arguments) {
   run.add_flag("-v,--verbose", arguments.verbose,
                "Report which ops run where, token counts and speeds");
   add_engine_options(run, arguments.model.engine);
-  run.callback([&arguments] { run_command(arguments); });
+  run.callback([&] {
+    for (const CLI::Option* option : run.parse_order()) {
+      arguments.flags_given.insert(option->get_single_name());
+    }
+    run_command(arguments);
+  });
 }
 
 void add_bench(CLI::App& app, BenchArguments& arguments) {
@@ -170,8 +175,6 @@ void add_locate(CLI::App& app, LocateArguments& arguments, int& status) {
 struct ToolArguments {
   std::string model;
   std::string input = "-";
-  std::string output;
-  std::string type = "q8_0";
   TemplateArguments chat_template;
 };
 
@@ -191,19 +194,42 @@ void add_text_tools(CLI::App& app, ToolArguments& arguments) {
   });
 }
 
-void add_store_tools(CLI::App& app, ToolArguments& arguments) {
-  CLI::App& pull = *app.add_subcommand("pull", "Download a model and print its file's path");
-  add(pull, "NAME", "", "A Hugging Face name, owner/repo[:QUANT]", into(arguments.model))
-      ->required();
-  pull.callback([&arguments] { print(pull_model(arguments.model).string() + '\n'); });
+void add_store_tools(CLI::App& app, StoreArguments& arguments, int& status) {
+  const Reader read_name = [&](const std::string& name) { arguments.models.push_back(name); };
+  const auto add_names = [&](CLI::App& command, std::string_view help) {
+    CLI::Option* names = add(command, "NAME", "", help, read_name);
+    return names->expected(1, -1)->allow_extra_args();
+  };
+  CLI::App& pull = *app.add_subcommand("pull", "Download or repair models, and print their paths");
+  add_names(pull, "A tag that `isobit list` shows, or owner/repo[:QUANT]")->required();
+  pull.callback([&] { pull_command(arguments); });
 
-  CLI::App& convert = *app.add_subcommand("convert", "Turn a safetensors model into a GGUF file");
-  add(convert, "SRC", "", "A safetensors folder or owner/repo", into(arguments.model))->required();
+  CLI::App& list = *app.add_subcommand("list", "List the models here, and the tags to pull");
+  list.add_flag("--stored", arguments.stored_only, "Leave out the tags");
+  list.callback([&] { list_command(arguments); });
+
+  CLI::App& show = *app.add_subcommand("show", "Describe a model");
+  add(show, "MODEL", "", "A stored model, a tag or a GGUF file", read_name)->required();
+  show.callback([&] { show_command(arguments); });
+  for (CLI::App* command : {&list, &show})
+    command->add_flag("--json", arguments.json, "Print JSON");
+
+  CLI::App& check = *app.add_subcommand("check", "Hash stored models again, to find damage");
+  add_names(check, "As `isobit list` shows it [all]");
+  check.callback([&] { status = check_command(arguments) ? 0 : 1; });
+
+  CLI::App& remove = *app.add_subcommand("rm", "Delete models from the store");
+  add_names(remove, "As `isobit list` shows it")->required();
+  remove.callback([&] { remove_command(arguments); });
+
+  CLI::App& convert = *app.add_subcommand("convert", "Write a model as a GGUF file, quantized");
+  add(convert, "SRC", "", "GGUF file, safetensors folder, tag or owner/repo[:QUANT]", read_name)
+      ->required();
   add(convert, "OUT", "", "The GGUF file to write", into(arguments.output))->required();
-  add(convert, "--type", "TYPE", with_default("bf16, f16, f32, q8_0 or q4_0", arguments.type),
+  add(convert, "--type", "TYPE",
+      with_default("f32, f16, bf16, q8_0, q6_k, q5_k_m, q4_k_m or q4_0", arguments.type),
       into(arguments.type));
-  convert.callback(
-      [&arguments] { convert_model(arguments.model, arguments.output, arguments.type); });
+  convert.callback([&] { convert_command(arguments); });
 }
 
 }  // namespace
@@ -220,12 +246,13 @@ int run_command_line(int argument_count, const char* const* arguments) {
   BenchArguments bench;
   LocateArguments locate;
   ToolArguments tools;
+  StoreArguments store;
   int status = 0;
   add_run(app, run);
   add_text_tools(app, tools);
   add_bench(app, bench);
   add_locate(app, locate, status);
-  add_store_tools(app, tools);
+  add_store_tools(app, store, status);
   app.add_subcommand("devices", "List the backends and devices that this build can use")
       ->callback(devices_command);
   app.footer(

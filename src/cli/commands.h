@@ -3,6 +3,7 @@
 // Each command's arguments and entry point. A command throws an Error if it cannot run.
 
 #include <optional>
+#include <set>
 #include <string>
 
 #include "chat/chat_template.h"
@@ -25,6 +26,7 @@ struct RunArguments {
   ModelArguments model;
   TemplateArguments chat_template;
   Settings settings;
+  std::set<std::string> flags_given;  // long names, without the dashes
   std::optional<std::string> prompt;
   std::optional<std::string> prompt_file;
   std::optional<std::string> token_file;

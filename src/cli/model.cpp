@@ -3,10 +3,12 @@
 #include "base/log.h"
 #include "base/stopwatch.h"
 #include "cli/terminal.h"
+#include "cli/terminal_reporter.h"
 #include "generation/speed.h"
 #include "io/json.h"
 #include "io/text_file.h"
-#include "store/store.h"
+#include "store/companions.h"
+#include "store/resolve.h"
 
 namespace isobit::cli {
 namespace {
@@ -25,9 +27,15 @@ ChatTemplate choose_template(const ModelFile& model, const std::optional<std::st
 }  // namespace
 
 ModelFile::ModelFile(const std::string& model, Parts parts) : name_(model) {
-  const std::filesystem::path path = resolve_model(model);
+  TerminalReporter reporter;
+  const store::ResolvedModel resolved = store::resolve_model(model, reporter);
+  stored_ = resolved.stored;
   const Stopwatch clock;
-  file_ = std::make_shared<const gguf::File>(path);
+  file_ = std::make_shared<const gguf::File>(resolved.gguf);
+  const bool is_from_catalog = stored_ && stored_->origin == store::Origin::catalog;
+  store::require_agreement(file_->metadata(), resolved.gguf,
+                           is_from_catalog ? store::Companions::known : store::Companions::guessed,
+                           reporter);
   if (parts == Parts::with_tokenizer) {
     tokenizer_ = with_context(file_->name(),
                               [&] { return std::make_unique<const Tokenizer>(file_->metadata()); });

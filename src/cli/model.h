@@ -10,6 +10,7 @@
 #include "cli/conversation.h"
 #include "generation/text_generation.h"
 #include "gguf/file.h"
+#include "store/stored_model.h"
 
 namespace isobit::cli {
 
@@ -23,12 +24,15 @@ class ModelFile {
   // As the user gave it.
   const std::string& name() const { return name_; }
   const std::shared_ptr<const gguf::File>& file() const { return file_; }
+  // Nothing if a GGUF file was named.
+  const std::optional<store::StoredModel>& stored() const { return stored_; }
   const Tokenizer& tokenizer() const { return *tokenizer_; }
   // How long reading them took, apart from any download or conversion.
   double open_s() const { return open_s_; }
 
  private:
   std::string name_;
+  std::optional<store::StoredModel> stored_;
   std::shared_ptr<const gguf::File> file_;
   std::unique_ptr<const Tokenizer> tokenizer_;
   double open_s_;

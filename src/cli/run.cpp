@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "cli/commands.h"
 #include "cli/model.h"
+#include "cli/model_defaults.h"
 #include "cli/terminal.h"
 #include "cli/token_file.h"
 #include "fidelity/logit_dump.h"
@@ -74,17 +75,18 @@ TextResult generate(Engine& engine, const Tokenizer& tokenizer, const TextReques
   return generation.run(engine);
 }
 
-void answer(const RunArguments& arguments) {
+void answer(const RunArguments& given) {
   // Whatever can be refused without the model comes first: getting it may take minutes.
-  TextRequest request{.options = arguments.settings.for_next_reply(),
-                      .starts_text = !arguments.raw && !arguments.token_file};
-  const std::string text = arguments.token_file ? "" : read_prompt(arguments);
-  if (arguments.token_file) request.prompt = read_token_file(*arguments.token_file);
-  if (arguments.forced_file) request.forced = read_token_file(*arguments.forced_file);
+  TextRequest request{.starts_text = !given.raw && !given.token_file};
+  const std::string text = given.token_file ? "" : read_prompt(given);
+  if (given.token_file) request.prompt = read_token_file(*given.token_file);
+  if (given.forced_file) request.forced = read_token_file(*given.forced_file);
   std::optional<LogitDump> dump;
-  if (arguments.dump_folder) dump.emplace(*arguments.dump_folder);
+  if (given.dump_folder) dump.emplace(*given.dump_folder);
 
-  const ModelFile model(arguments.model.name);
+  const ModelFile model(given.model.name);
+  const RunArguments arguments = with_model_defaults(given, model);
+  request.options = arguments.settings.for_next_reply();
   std::optional<WeightsHash> weights;
   if (arguments.json) weights.emplace(model.file()->name(), weights_hash_folder());
   if (!arguments.token_file) request.prompt = encode_prompt(text, model, arguments);

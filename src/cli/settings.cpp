@@ -116,15 +116,21 @@ ReplyOptions Settings::for_next_reply() const {
 
 std::span<const Parameter> parameters() { return kParameters; }
 
-const Parameter& find_parameter(std::string name) {
+const Parameter* lookup_parameter(std::string name) {
   std::ranges::replace(name, '_', '-');
   if (name == "temperature") name = "temp";
   if (name == "n" || name == "num-predict") name = "max-tokens";
-  std::vector<std::string_view> names;
   for (const Parameter& parameter : kParameters) {
-    if (parameter.name == name) return parameter;
-    names.push_back(parameter.name);
+    if (parameter.name == name) return &parameter;
   }
+  return nullptr;
+}
+
+const Parameter& find_parameter(const std::string& name) {
+  if (const Parameter* parameter = lookup_parameter(name)) return *parameter;
+  std::vector<std::string_view> names;
+  names.reserve(kParameters.size());
+  for (const Parameter& parameter : kParameters) names.push_back(parameter.name);
   fail("unknown setting ", quote(name), "; there are ", join(names));
 }
 

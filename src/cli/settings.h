@@ -36,8 +36,10 @@ struct Parameter {
 
 std::span<const Parameter> parameters();
 
-// Takes '_' for '-', and Ollama's names. Throws, listing the names, if there is no such parameter.
-const Parameter& find_parameter(std::string name);
+// Takes '_' for '-', and Ollama's names. Null if there is no such parameter.
+const Parameter* lookup_parameter(std::string name);
+// As lookup_parameter, but throws, listing the names.
+const Parameter& find_parameter(const std::string& name);
 
 // `settings` with one parameter back at its default.
 Settings without(const Settings& settings, const Parameter& parameter);

@@ -58,6 +58,12 @@ void Writer::set_texts(std::string_view key, const std::vector<std::string>& val
   set(key, encode_array(ValueType::text, values));
 }
 
+void Writer::set_value(std::string_view key, const Value& value) {
+  std::string encoded = encode(value.type);
+  if (value.is_array) encoded = encode(ValueType::array) + encoded + encode(value.count);
+  set(key, encoded.append(value.bytes.begin(), value.bytes.end()));
+}
+
 void Writer::add_tensor(std::string name, TensorType type, std::vector<int64_t> shape,
                         std::function<void(const ByteSink&)> produce) {
   const TypeInfo& info = type_info(type);

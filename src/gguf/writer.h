@@ -23,6 +23,8 @@ class Writer {
   void set_i32s(std::string_view key, const std::vector<int32_t>& values);
   void set_f32s(std::string_view key, const std::vector<float>& values);
   void set_texts(std::string_view key, const std::vector<std::string>& values);
+  // A value of another file, as it is.
+  void set_value(std::string_view key, const Value& value);
 
   // `shape` has the row length first. `produce` hands the sink all the bytes, in any pieces.
   void add_tensor(std::string name, TensorType type, std::vector<int64_t> shape,

@@ -6,15 +6,20 @@
 
 namespace isobit {
 
+std::filesystem::path first_folder_set(std::initializer_list<FolderSetting> settings) {
+  for (const FolderSetting& setting : settings) {
+    const char* value = std::getenv(setting.variable);
+    if (value == nullptr || *value == '\0') continue;
+    return *setting.below == '\0' ? value : std::filesystem::path(value) / setting.below;
+  }
+  return {};
+}
+
 std::filesystem::path isobit_home() {
-  const auto folder = [](const char* variable) {
-    const char* value = std::getenv(variable);
-    return std::filesystem::path(value == nullptr ? "" : value);
-  };
-  if (auto home = folder("ISOBIT_HOME"); !home.empty()) return home;
-  if (const auto data = folder("XDG_DATA_HOME"); !data.empty()) return data / "isobit";
-  if (const auto user = folder("HOME"); !user.empty()) return user / ".local/share/isobit";
-  fail("no folder for models: set ISOBIT_HOME or HOME");
+  std::filesystem::path home = first_folder_set(
+      {{"ISOBIT_HOME", ""}, {"XDG_DATA_HOME", "isobit"}, {"HOME", ".local/share/isobit"}});
+  if (home.empty()) fail("no folder for models: set ISOBIT_HOME or HOME");
+  return home;
 }
 
 }  // namespace isobit

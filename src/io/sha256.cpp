@@ -9,6 +9,12 @@
 
 namespace isobit {
 
+std::string to_hex(Bytes bytes) {
+  std::ostringstream hex;
+  for (const int byte : bytes) hex << std::hex << std::setw(2) << std::setfill('0') << byte;
+  return hex.str();
+}
+
 Sha256::Sha256() : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
   if (!context_ || EVP_DigestInit_ex(context_.get(), EVP_sha256(), nullptr) != 1) {
     fail("OpenSSL offers no SHA-256");
@@ -27,9 +33,7 @@ Sha256& Sha256::add(std::string_view text) {
 std::string Sha256::finish() {
   std::array<uint8_t, 32> hash{};
   EVP_DigestFinal_ex(context_.get(), hash.data(), nullptr);
-  std::ostringstream hex;
-  for (const int byte : hash) hex << std::hex << std::setw(2) << std::setfill('0') << byte;
-  return hex.str();
+  return to_hex(hash);
 }
 
 }  // namespace isobit

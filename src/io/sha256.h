@@ -10,6 +10,9 @@ struct evp_md_ctx_st;
 
 namespace isobit {
 
+// In lower case.
+std::string to_hex(Bytes bytes);
+
 class Sha256 {
  public:
   Sha256();

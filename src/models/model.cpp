@@ -11,17 +11,24 @@ namespace {
 
 using BuildModel = Model (*)(ModelFile&);
 
-BuildModel find_family(std::string_view name) {
-  static const std::map<std::string_view, BuildModel> families = {{"llama", build_llama},
+const std::map<std::string_view, BuildModel>& families() {
+  static const std::map<std::string_view, BuildModel> builders = {{"llama", build_llama},
                                                                   {"phi3", build_phi3}};
-  if (const auto found = families.find(name); found != families.end()) return found->second;
-  std::vector<std::string_view> known;
-  known.reserve(families.size());
-  for (const auto& family : families) known.push_back(family.first);
-  fail("the model family ", quote(name), " is not supported (known: ", join(known), ")");
+  return builders;
+}
+
+BuildModel find_family(std::string_view name) {
+  if (const auto found = families().find(name); found != families().end()) return found->second;
+  fail("the model family ", quote(name), " is not supported (known: ", join(family_names()), ")");
 }
 
 }  // namespace
+
+std::vector<std::string_view> family_names() {
+  std::vector<std::string_view> names;
+  for (const auto& family : families()) names.push_back(family.first);
+  return names;
+}
 
 Model load_model(const gguf::File& file) {
   const StandardFloatMode float_mode;

@@ -19,6 +19,9 @@ struct Model {
   int long_rope_from = INT_MAX;
 };
 
+// The values of general.architecture that load_model takes.
+std::vector<std::string_view> family_names();
+
 // Resolves and checks every tensor and key, or throws naming the file and the one at fault. The
 // model points into the file.
 Model load_model(const gguf::File& file);

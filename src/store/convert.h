@@ -4,6 +4,7 @@
 
 #include "store/encoders.h"
 #include "store/plan.h"
+#include "store/progress.h"
 #include "store/safetensors.h"
 
 namespace isobit::store {
@@ -23,6 +24,7 @@ uint64_t converted_size(const Plan& plan, const Encoder& encoder);
 
 // `name` is the model's, for its metadata and for messages.
 void convert_folder(const std::filesystem::path& folder, const std::string& name,
-                    const Encoder& encoder, const std::filesystem::path& out_path);
+                    const Encoder& encoder, const std::filesystem::path& out_path,
+                    Reporter& reporter);
 
 }  // namespace isobit::store

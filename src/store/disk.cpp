@@ -1,13 +1,9 @@
 #include "store/disk.h"
 
-#include <fcntl.h>
 #include <sys/file.h>
-#include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
-
-#include "base/log.h"
-#include "store/progress.h"
 
 namespace isobit::store {
 
@@ -27,28 +23,34 @@ uint64_t size_of(const std::filesystem::path& path) {
   return missing ? 0 : size;
 }
 
-FolderLock::FolderLock(const std::filesystem::path& folder) {
+std::vector<std::filesystem::path> paths_below(const std::filesystem::path& folder, int depth) {
+  if (depth == 0) return {folder};
+  std::vector<std::filesystem::path> paths;
+  std::error_code unreadable;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, unreadable)) {
+    const auto below = paths_below(entry.path(), depth - 1);
+    paths.insert(paths.end(), below.begin(), below.end());
+  }
+  std::sort(paths.begin(), paths.end());
+  return paths;
+}
+
+FolderLock::FolderLock(const std::filesystem::path& folder, Reporter& reporter)
+    : file_(nullptr, std::fclose) {
   std::error_code error;
   std::filesystem::create_directories(folder, error);
   if (error) fail("cannot make ", folder.string(), ": ", error.message());
   const std::filesystem::path path = folder / "lock";
-  descriptor_ = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-  if (descriptor_ < 0) fail_errno("cannot write " + path.string());
-  if (flock(descriptor_, LOCK_EX | LOCK_NB) != 0) {
-    if (errno == EWOULDBLOCK) log_line("waiting for another isobit to finish with this model");
-    if (flock(descriptor_, LOCK_EX) != 0) {
-      const int code = errno;
-      close(descriptor_);
-      errno = code;
-      fail_errno("cannot lock " + path.string());
-    }
+  file_.reset(std::fopen(path.c_str(), "ae"));
+  if (!file_) fail_errno("cannot write " + path.string());
+  if (flock(fileno(file_.get()), LOCK_EX | LOCK_NB) != 0) {
+    if (errno == EWOULDBLOCK) reporter.note("waiting for another isobit to finish with this model");
+    if (flock(fileno(file_.get()), LOCK_EX) != 0) fail_errno("cannot lock " + path.string());
   }
-  // Left by a process that was killed while converting.
-  for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
-    if (entry.path().extension() == ".partial") std::filesystem::remove(entry.path(), error);
+  // Left by a process that was killed while writing a manifest.
+  for (const std::filesystem::path& left : paths_below(folder, 1)) {
+    if (left.extension() == ".partial") std::filesystem::remove(left, error);
   }
 }
-
-FolderLock::~FolderLock() { close(descriptor_); }
 
 }  // namespace isobit::store

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/fail.h"
+#include "store/fitted_blocks.h"
 #include "store/names.h"
 
 namespace isobit::store {
@@ -67,11 +68,12 @@ bool encode_q4_0(const float* weights, uint8_t* block) {
   });
 }
 
-constexpr Encoder kEncoders[] = {{TensorType::f32, 0, encode_f32},
-                                 {TensorType::f16, 1, encode_f16},
-                                 {TensorType::bf16, 32, encode_bf16},
-                                 {TensorType::q8_0, 7, encode_q8_0},
-                                 {TensorType::q4_0, 2, encode_q4_0}};
+constexpr Encoder kEncoders[] = {
+    {"F32", TensorType::f32, 0, encode_f32},       {"F16", TensorType::f16, 1, encode_f16},
+    {"BF16", TensorType::bf16, 32, encode_bf16},   {"Q8_0", TensorType::q8_0, 7, encode_q8_0},
+    {"Q4_0", TensorType::q4_0, 2, encode_q4_0},    {"Q4_K_M", TensorType::q4_k, 15, encode_q4_k},
+    {"Q5_K_M", TensorType::q5_k, 17, encode_q5_k}, {"Q6_K", TensorType::q6_k, 18, encode_q6_k},
+    {"", TensorType::q5_0, 8, encode_q5_0},        {"", TensorType::q5_1, 9, encode_q5_1}};
 
 }  // namespace
 
@@ -87,7 +89,7 @@ void Encoder::encode(std::span<const float> weights, uint8_t* bytes) const {
 
 const Encoder* find_encoder(std::string_view name) {
   for (const Encoder& encoder : kEncoders) {
-    if (type_info(encoder.type).name == upper_case(name)) return &encoder;
+    if (!name.empty() && encoder.name == upper_case(name)) return &encoder;
   }
   return nullptr;
 }
@@ -95,8 +97,17 @@ const Encoder* find_encoder(std::string_view name) {
 const Encoder& encoder_named(std::string_view name) {
   if (const Encoder* encoder = find_encoder(name)) return *encoder;
   std::vector<std::string_view> known;
-  for (const Encoder& encoder : kEncoders) known.push_back(type_info(encoder.type).name);
+  for (const Encoder& encoder : kEncoders) {
+    if (!encoder.name.empty()) known.push_back(encoder.name);
+  }
   fail("cannot convert to ", quote(name), "; the known types are ", join(known));
+}
+
+const Encoder& encoder_of(TensorType type) {
+  for (const Encoder& encoder : kEncoders) {
+    if (encoder.type == type) return encoder;
+  }
+  fail("cannot write ", type_info(type).name);
 }
 
 }  // namespace isobit::store

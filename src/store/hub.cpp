@@ -1,22 +1,19 @@
 #include "store/hub.h"
 
 #include <fcntl.h>
-#include <openssl/evp.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
-#include <iomanip>
 #include <thread>
 #include <utility>
 
-#include "base/log.h"
+#include "base/fail.h"
 #include "io/sha256.h"
 #include "store/disk.h"
 #include "store/field.h"
 #include "store/limits.h"
 #include "store/names.h"
-#include "store/progress.h"
 
 namespace isobit::store {
 namespace {
@@ -40,37 +37,15 @@ std::string origin_of(const std::string& url) {
   return url.substr(0, url.find('/', url.find("//") + 2));
 }
 
-std::string git_blob_id(Bytes content) {
-  std::string blob = concat("blob ", content.size(), '\0');
-  blob.append(content.begin(), content.end());
-  std::array<uint8_t, 20> hash{};
-  EVP_Digest(blob.data(), blob.size(), hash.data(), nullptr, EVP_sha1(), nullptr);
-  std::ostringstream hex;
-  for (const int byte : hash) hex << std::hex << std::setw(2) << std::setfill('0') << byte;
-  return hex.str();
-}
-
-bool has_hash_of(const FileStamp& file, const std::filesystem::path& path) {
-  constexpr size_t kStep = 8 << 20;
-  const MappedFile mapping(path);
-  if (file.stamp.starts_with("git:")) return file.stamp == "git:" + git_blob_id(mapping.bytes());
-  Sha256 hash;
-  for (Bytes rest = mapping.bytes(); !rest.empty();) {
-    const Bytes piece = rest.first(std::min(kStep, rest.size()));
-    hash.add(piece);
-    mapping.release(piece);
-    rest = rest.subspan(piece.size());
-  }
-  return file.stamp == "sha256:" + hash.finish();
-}
-
 FileStamp read_entry(const Field& entry) {
   const Field path = entry["path"];
   if (!is_safe_path(path.text())) path.expected("a file name within the repository");
   const Field large = entry["lfs"];
   const uint64_t size = entry["size"].integer(0, large ? kMaxFileBytes : kMaxTextFileBytes);
-  return {path.text(), size,
-          large ? "sha256:" + large["oid"].text() : "git:" + entry["oid"].text()};
+  const Field hash = large.otherwise(entry)["oid"];
+  const std::string stamp = stamp_from_hash(hash.text());
+  if (!stamp.starts_with(large ? kSha256Stamp : kGitStamp)) hash.expected("a hash");
+  return {path.text(), size, stamp};
 }
 
 // Named by the content, so that the start of one version is never continued with another.
@@ -99,6 +74,11 @@ class PartialFile {
     }
   }
 
+  // Some file systems report a full disk only now.
+  void flush_to_disk() const {
+    if (fsync(descriptor_) != 0) fail_errno(failure_);
+  }
+
  private:
   std::string failure_;
   int descriptor_;
@@ -106,15 +86,31 @@ class PartialFile {
 
 }  // namespace
 
-HubRepository::HubRepository(std::string name)
+HubRepository::HubRepository(std::string name, std::string revision, Reporter& reporter,
+                             std::vector<FileStamp> known)
     : name_(std::move(name)),
+      revision_(std::move(revision)),
+      reporter_(reporter),
       endpoint_(setting("HF_ENDPOINT", "/")),
-      token_(setting("HF_TOKEN", " \r\n")) {
+      token_(setting("HF_TOKEN", " \r\n")),
+      files_(std::move(known)) {
   if (endpoint_.empty()) endpoint_ = "https://huggingface.co";
   if (!endpoint_.starts_with("https://") && !endpoint_.starts_with("http://")) {
     fail("HF_ENDPOINT must start with https:// or http://, found ", quote(endpoint_));
   }
   if (token_.find_first_of(" \r\n") != std::string::npos) fail("HF_TOKEN must be a single word");
+  if (files_.empty()) list();
+  std::ranges::sort(files_, {}, &FileStamp::name);
+}
+
+const FileStamp* HubRepository::find(const std::string& file_name) const {
+  const auto found = std::ranges::find(files_, file_name, &FileStamp::name);
+  return found == files_.end() ? nullptr : &*found;
+}
+
+const FileStamp& HubRepository::require(const std::string& file_name) const {
+  if (const FileStamp* file = find(file_name)) return *file;
+  fail("the repository lacks ", quote(file_name));
 }
 
 HttpResponse HubRepository::follow_redirects(HttpRequest request) {
@@ -152,7 +148,7 @@ HttpResponse HubRepository::fetch(HttpRequest request, Progress* progress) {
     request.receive = [&, receive = request.receive](uint64_t offset, Bytes piece) {
       receive(offset, piece);
       furthest = std::max(furthest, offset + piece.size());
-      progress->show(offset + piece.size());
+      progress->reach(offset + piece.size());
     };
   }
   for (int retries = 0;; ++retries) {
@@ -173,15 +169,14 @@ HttpResponse HubRepository::fetch(HttpRequest request, Progress* progress) {
     std::chrono::milliseconds wait = kFirstWait * (1 << retries);
     if (response.retry_after) wait = *response.retry_after;
     wait = std::min(wait, kLongestWait);
-    if (progress != nullptr) progress->erase_bar();
-    log_line(reason, "; trying again in ", wait.count() / 1000.0, " s");
+    reporter_.note(concat(reason, "; trying again in ", wait.count() / 1000.0, " s"));
     std::this_thread::sleep_for(wait);
   }
 }
 
-std::vector<FileStamp> HubRepository::list() {
-  std::vector<FileStamp> files;
-  std::string url = concat(endpoint_, "/api/models/", name_, "/tree/main?recursive=true");
+void HubRepository::list() {
+  std::string url =
+      concat(endpoint_, "/api/models/", name_, "/tree/", revision_, "?recursive=true");
   for (int pages = 0; !url.empty(); ++pages) {
     if (pages == kMaxPages) fail("the hub's listing has more than ", kMaxPages, " pages");
     std::string page;
@@ -193,35 +188,41 @@ std::vector<FileStamp> HubRepository::list() {
     };
     url = fetch({.url = url, .receive = receive}, nullptr).next_page;
     Field::parse(page, "the hub's listing").for_each_item([&](const Field& entry) {
-      if (entry["type"].text() == "file") files.push_back(read_entry(entry));
+      if (entry["type"].text() == "file") files_.push_back(read_entry(entry));
     });
   }
-  return files;
 }
 
 void HubRepository::download_rest(const FileStamp& file, const std::filesystem::path& partial) {
   PartialFile output(partial);
   const uint64_t offset = size_of(partial);
   if (offset >= file.size) return;
-  Progress progress(concat(offset > 0 ? "resuming " : "downloading ", file.name), file.size);
+  Progress progress(reporter_, concat(offset > 0 ? "resuming " : "downloading ", file.name),
+                    file.size);
   const auto receive = [&](uint64_t at, Bytes piece) {
     if (at + piece.size() > file.size)
       fail("the hub sent more than the ", file.size, " bytes listed");
     output.write(at, piece);
   };
   const std::string url =
-      concat(endpoint_, "/", name_, "/resolve/main/", client_.escape_path(file.name));
+      concat(endpoint_, "/", name_, "/resolve/", revision_, "/", client_.escape_path(file.name));
   fetch({.url = url, .offset = offset, .receive = receive}, &progress);
+  output.flush_to_disk();
 }
 
 void HubRepository::download(const FileStamp& file, const std::filesystem::path& path) {
-  if (exists(path) && size_of(path) == file.size && has_hash_of(file, path)) return;
+  if (holds(path, file, reporter_)) {
+    if (is_symlink(path) && file.stamp.starts_with(kSha256Stamp)) {
+      reporter_.note(concat("using ", read_symlink(path).string(), " for ", file.name));
+    }
+    return;
+  }
   const std::filesystem::path partial = partial_path(file, path);
   with_context(file.name, [&] {
     // What an earlier run left may be damaged, so it earns one more try from the start.
     for (int tries = exists(partial) ? 2 : 1; tries > 0; --tries) {
       download_rest(file, partial);
-      if (size_of(partial) == file.size && has_hash_of(file, partial)) return rename(partial, path);
+      if (holds(partial, file, reporter_)) return rename(partial, path);
       remove(partial);
     }
     fail("the download does not match the hub's hash ", quote(file.stamp), ", so it was discarded");

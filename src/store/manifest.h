@@ -1,45 +1,64 @@
 #pragma once
 
-#include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "store/stamp.h"
+#include "store/stored_model.h"
+
 namespace isobit::store {
 
 inline constexpr int kStoreVersion = 1;
 
-// A file that a stored model was made from. The stamp changes whenever its content does.
-struct FileStamp {
-  std::string name;
-  uint64_t size;
-  std::string stamp;
-
-  bool operator==(const FileStamp&) const = default;
-};
-
 struct Manifest {
-  std::string source;       // a repository's name or a folder's path
-  bool is_default = false;  // what the repository's name means without a :QUANT
-  std::vector<FileStamp> files;
+  std::string name;
+  std::string source;             // REPOSITORY@REVISION, or a folder's path
+  bool is_default = false;        // what the repository's name means without a :QUANT
+  std::vector<FileStamp> inputs;  // what it was made from
+  std::vector<FileStamp> files;   // what it is, the GGUF first
 };
 
-// A GGUF in the store, and its manifest. The model is there once the manifest is.
+// The folder of the store that holds the models of one of our own origins.
+std::filesystem::path models_folder(Origin origin);
+
+// A model's place in the store: its manifest, and its files beside that. The model is there once
+// the manifest is. Change it only under its folder's FolderLock.
 class Entry {
  public:
-  Entry(const std::filesystem::path& folder, const std::string& quant);
+  Entry(Origin origin, std::filesystem::path folder, std::string stem);
 
-  const std::filesystem::path& model_path() const { return model_path_; }
+  // All that have a manifest.
+  static std::vector<Entry> all(Origin origin);
 
-  // Nothing, unless the model is there and has the size recorded. Throws on another store version.
+  const std::filesystem::path& folder() const { return folder_; }
+  const std::string& stem() const { return stem_; }
+  // Where its downloads wait until all are verified.
+  std::filesystem::path downloads() const;
+  // Where safetensors wait, for whichever of the folder's entries is converted next.
+  std::filesystem::path checkpoint_downloads() const { return folder_ / "download"; }
+
+  // Nothing if the manifest is missing or damaged. Throws on another store version.
   std::optional<Manifest> read() const;
-  // Call once the model is in place.
-  void commit(const Manifest& manifest) const;
+  std::optional<StoredModel> model(Damaged damaged) const;
+
+  // Moves in those of the manifest's files that are in downloads(), and drops what it replaces.
+  StoredModel commit(const Manifest& manifest) const;
+  // Whether there is anything for remove(), if only an unfinished download.
+  bool has_traces() const;
+  // Deletes links, never what they point to.
+  void remove() const;
 
  private:
-  std::filesystem::path model_path_;
-  std::filesystem::path manifest_path_;
+  std::filesystem::path manifest_path() const { return folder_ / (stem_ + ".json"); }
+  StoredModel describe(const Manifest& manifest) const;
+  // Removes the manifest, then each file of the entry that is not one of `kept`.
+  void withdraw(const std::vector<FileStamp>& kept) const;
+
+  Origin origin_;
+  std::filesystem::path folder_;
+  std::string stem_;
 };
 
 }  // namespace isobit::store

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 namespace isobit::store {
-namespace {
 
 bool is_name_part(std::string_view part) {
   constexpr size_t kLongest = 128;
@@ -12,13 +11,15 @@ bool is_name_part(std::string_view part) {
          upper_case(part).find_first_not_of(kAllowed) == std::string::npos;
 }
 
-}  // namespace
-
 std::optional<HubName> parse_hub_name(std::string_view text) {
+  for (const std::string_view host : {"hf.co/", "huggingface.co/", "https://huggingface.co/"}) {
+    if (text.starts_with(host)) text.remove_prefix(host.size());
+  }
   HubName name;
   if (const size_t colon = text.find(':'); colon != std::string_view::npos) {
     name.quant = upper_case(text.substr(colon + 1));
     if (!is_name_part(name.quant)) return std::nullopt;
+    if (name.quant == "LATEST") name.quant.clear();
     text = text.substr(0, colon);
   }
   const size_t slash = text.find('/');
@@ -42,6 +43,12 @@ std::string upper_case(std::string_view text) {
   std::string upper(text);
   for (char& c : upper) c = c >= 'a' && c <= 'z' ? c - 'a' + 'A' : c;
   return upper;
+}
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) c = c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
+  return lower;
 }
 
 }  // namespace isobit::store

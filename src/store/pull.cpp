@@ -2,168 +2,228 @@
 
 #include <algorithm>
 
-#include "base/log.h"
-#include "io/home.h"
+#include "base/fail.h"
 #include "store/convert.h"
 #include "store/disk.h"
 #include "store/gguf_choice.h"
+#include "store/hf_cache.h"
 #include "store/hub.h"
+#include "store/ollama.h"
 
 namespace isobit::store {
 namespace {
 
 using std::filesystem::path;
 
-// In order of preference.
-std::vector<std::string> quants_meant(const HubName& name) {
-  if (name.quant.empty()) return {kDefaultQuant, "Q4_K_M"};
-  return {name.quant};
+// A repository's file, and the name it gets here.
+struct Wanted {
+  HubRepository* repository;
+  FileStamp file;
+  std::string local_name;
+};
+
+// Makes `link` point to another program's copy of the file, if there is one. It is not yet trusted.
+void link_local_copy(const HubName& name, const FileStamp& file, const path& link) {
+  const std::string hash = file.stamp.substr(file.stamp.find(':') + 1);
+  std::vector<path> candidates = ollama_blobs(hash);
+  candidates.push_back(hf_cache_blob(name, hash));
+  for (const path& copy : candidates) {
+    if (file.size == 0 || size_of(copy) != file.size || is_present(link)) continue;
+    std::error_code no_links_here;
+    create_symlink(absolute(copy), link, no_links_here);
+  }
 }
 
-path folder_of(const HubName& name) {
-  return isobit_home() / "models/hub" / name.owner / name.repo;
+HubRepository open_repository(const Recipe& recipe, Freshness freshness, Reporter& reporter) {
+  const bool may_use_cache =
+      freshness == Freshness::cache_will_do && find_encoder(recipe.quants()[0]) != nullptr;
+  HubRepository hub(recipe.weights.repository(), std::string(recipe.catalog.revision), reporter,
+                    may_use_cache ? cached_checkpoint(recipe) : std::vector<FileStamp>());
+  const std::string pinned = concat(kSha256Stamp, recipe.catalog.sha256);
+  const auto is_pinned = [&](const FileStamp& file) { return file.stamp == pinned; };
+  if (!recipe.catalog.sha256.empty() && std::ranges::none_of(hub.files(), is_pinned)) {
+    fail("no file of the repository has the catalog's hash, ", pinned);
+  }
+  return hub;
 }
 
-// One visit to a repository: it lists the files, then takes the repository's folder in the store.
+// One visit to a repository: it lists the files, then takes the model's folder in the store.
 class Puller {
  public:
-  explicit Puller(const HubName& name)
-      : name_(name),
-        hub_(name.repository()),
-        files_(hub_.list()),
-        folder_(folder_of(name)),
-        lock_(folder_) {}
+  Puller(const Recipe& recipe, Freshness freshness, Reporter& reporter)
+      : recipe_(recipe),
+        reporter_(reporter),
+        hub_(open_repository(recipe, freshness, reporter)),
+        first_choice_(recipe.entry(recipe.quants()[0])),
+        lock_(first_choice_.folder(), reporter) {}
 
-  path pull() {
-    for (const std::string& quant : quants_meant(name_)) {
-      if (const auto file = choose_gguf(files_, quant)) {
-        return store(quant, {*file}, [&](const path& model) { fetch_gguf(*file, model); });
-      }
+  StoredModel pull() {
+    for (const std::string& quant : recipe_.quants()) {
+      const std::vector<FileStamp> parts = choose_gguf(hub_.files(), quant);
+      if (!parts.empty()) return store_gguf(quant, parts);
     }
-    const std::string quant = quants_meant(name_)[0];
-    const std::vector<std::string> offered = gguf_names(files_);
+    const std::string quant = recipe_.quants()[0];
+    const std::vector<std::string> offered = gguf_names(hub_.files());
     if (!offered.empty() && !(has_safetensors() && find_encoder(quant) != nullptr)) {
-      fail("no file is ", join(quants_meant(name_), " or "),
-           "; put the type of one of these after ", "a colon: ", join(offered));
+      fail("no file is ", join(recipe_.quants(), " or "), "; put the type of one of these after ",
+           "a colon: ", join(offered));
     }
     if (!has_safetensors()) fail("the repository has neither GGUF nor safetensors weights");
-    const Encoder& encoder = encoder_named(quant);
-    return store(quant, conversion_inputs(), [&](const path& model) { convert(encoder, model); });
+    return store_checkpoint(quant);
+  }
+
+  bool has_safetensors() const {
+    return hub_.find(kSingleWeightsFile) != nullptr || hub_.find(kShardIndexFile) != nullptr;
   }
 
   // The weights are fetched only once the small files are known to convert, and are not kept.
   void convert(const Encoder& encoder, const path& out_path) {
-    if (!has_safetensors()) fail("the repository has no safetensors weights");
-    const path downloads = folder_ / "download";
+    const path downloads = first_choice_.checkpoint_downloads();
     std::vector<std::string> names;
     for (const char* name : kSourceFileNames) {
-      if (find(name) != nullptr) names.emplace_back(name);
+      if (hub_.find(name) != nullptr) names.emplace_back(name);
     }
-    const bool sharded = find(kSingleWeightsFile) == nullptr;
+    const bool sharded = hub_.find(kSingleWeightsFile) == nullptr;
     if (sharded) names.emplace_back(kShardIndexFile);
     remove_withdrawn(downloads);
-    fetch_all(names, downloads, 0);
+    fetch_named(names, downloads, 0);
     const uint64_t out_size =
         converted_size(plan_conversion(SourceFiles::read(downloads)), encoder);
     require_free_space(out_path.parent_path(), out_size);
-    fetch_all(sharded ? shard_names(downloads) : std::vector<std::string>{kSingleWeightsFile},
-              downloads, out_path.parent_path() == folder_ ? out_size : 0);
-    convert_folder(downloads, name_.repo, encoder, out_path);
+    fetch_named(sharded ? shard_names(downloads) : std::vector<std::string>{kSingleWeightsFile},
+                downloads, out_path.parent_path() == first_choice_.downloads() ? out_size : 0);
+    convert_folder(downloads, recipe_.weights.repo, encoder, out_path, reporter_);
     remove_all(downloads);
   }
 
  private:
-  const FileStamp* find(const std::string& name) const {
-    const auto found = std::find_if(files_.begin(), files_.end(),
-                                    [&](const FileStamp& file) { return file.name == name; });
-    return found == files_.end() ? nullptr : &*found;
-  }
-
-  bool has_safetensors() const {
-    return find(kSingleWeightsFile) != nullptr || find(kShardIndexFile) != nullptr;
-  }
-
-  // The files whose change calls for a new conversion.
-  std::vector<FileStamp> conversion_inputs() const {
-    std::vector<FileStamp> inputs;
-    std::copy_if(files_.begin(), files_.end(), std::back_inserter(inputs),
-                 [](const FileStamp& file) { return is_conversion_input(file.name); });
-    return inputs;
-  }
-
   // An unfinished pull may have left files that the repository no longer has.
   void remove_withdrawn(const path& downloads) const {
-    if (!exists(downloads)) return;
-    for (const auto& entry : std::filesystem::directory_iterator(downloads)) {
-      const std::string name = entry.path().filename();
-      if (is_conversion_input(name) && find(name) == nullptr) remove(entry.path());
+    for (const path& file : paths_below(downloads, 1)) {
+      const std::string name = file.filename();
+      if (is_conversion_input(name) && hub_.find(name) == nullptr) remove(file);
     }
   }
 
-  void fetch_all(const std::vector<std::string>& names, const path& downloads, uint64_t spare) {
-    std::vector<FileStamp> files;
+  // `spare` bytes must be free besides.
+  void fetch(const std::vector<Wanted>& files, const path& downloads, uint64_t spare) {
     uint64_t needed = spare;
-    for (const std::string& name : names) {
-      const FileStamp* file = find(name);
-      if (file == nullptr) fail("the repository lacks ", quote(name));
-      files.push_back(*file);
-      needed += bytes_to_fetch(*file, downloads / name);
+    for (const Wanted& wanted : files) {
+      const path target = downloads / wanted.local_name;
+      create_directories(target.parent_path());
+      if (wanted.repository == &hub_) link_local_copy(recipe_.weights, wanted.file, target);
+      needed += bytes_to_fetch(wanted.file, target);
     }
-    require_free_space(folder_, needed);
-    create_directories(downloads);
-    for (const FileStamp& file : files) hub_.download(file, downloads / file.name);
-  }
-
-  void fetch_gguf(const FileStamp& file, const path& model) {
-    const path downloads = folder_ / concat("download-", model.stem().string());
-    const path downloaded = downloads / model.filename();
-    require_free_space(folder_, bytes_to_fetch(file, downloaded));
-    create_directories(downloads);
-    hub_.download(file, downloaded);
-    rename(downloaded, model);
-    remove_all(downloads);
-  }
-
-  path store(const std::string& quant, const std::vector<FileStamp>& sources,
-             const std::function<void(const path&)>& make_model) {
-    const Entry entry(folder_, quant);
-    const std::optional<Manifest> old = entry.read();
-    if (old && old->files == sources) {
-      log_line(name_.repository(), ":", quant, " is up to date");
-    } else {
-      make_model(entry.model_path());
+    require_free_space(first_choice_.folder(), needed);
+    for (const Wanted& wanted : files) {
+      wanted.repository->download(wanted.file, downloads / wanted.local_name);
     }
-    entry.commit({name_.repository(), name_.quant.empty() || (old && old->is_default), sources});
-    return entry.model_path();
   }
 
-  HubName name_;
+  void fetch_named(const std::vector<std::string>& names, const path& downloads, uint64_t spare) {
+    std::vector<Wanted> files;
+    files.reserve(names.size());
+    for (const std::string& name : names) files.push_back({&hub_, hub_.require(name), name});
+    fetch(files, downloads, spare);
+  }
+
+  Manifest start_manifest(const std::string& quant, const Manifest& old) const {
+    return {recipe_.model_name(quant),
+            concat(recipe_.weights.repository(), '@', recipe_.catalog.revision),
+            recipe_.weights.quant.empty() || old.is_default};
+  }
+
+  void add_companions(std::vector<Wanted>& files) {
+    for (const Companion& companion : recipe_.catalog.companions) {
+      const std::string name(companion.repository);
+      const std::string revision(companion.revision);
+      with_context(name, [&] {
+        HubRepository& other =
+            others_.try_emplace(name + revision, name, revision, reporter_).first->second;
+        const FileStamp& file = other.require(std::string(companion.file));
+        files.push_back({&other, file, file.name});
+      });
+    }
+  }
+
+  StoredModel store_gguf(const std::string& quant, const std::vector<FileStamp>& parts) {
+    const Entry entry = recipe_.entry(quant);
+    std::vector<Wanted> files;
+    files.reserve(parts.size());
+    for (const FileStamp& part : parts) {
+      files.push_back({&hub_, part, part_name(entry.stem(), files.size() + 1, parts.size())});
+    }
+    add_companions(files);
+
+    const Manifest old = entry.read().value_or(Manifest());
+    Manifest manifest = start_manifest(quant, old);
+    std::vector<Wanted> missing;
+    for (const Wanted& wanted : files) {
+      const FileStamp kept{wanted.local_name, wanted.file.size, wanted.file.stamp};
+      manifest.inputs.push_back(wanted.file);
+      manifest.files.push_back(kept);
+      if (holds(entry.folder() / kept.name, kept, reporter_)) {
+        remove(entry.downloads() / kept.name);  // another version's, which commit would move in
+      } else {
+        missing.push_back(wanted);
+      }
+    }
+    if (missing.empty()) reporter_.note(manifest.name + " is up to date");
+    fetch(missing, entry.downloads(), 0);
+    return entry.commit(manifest);
+  }
+
+  StoredModel store_checkpoint(const std::string& quant) {
+    const Encoder& encoder = encoder_named(quant);
+    const Entry entry = recipe_.entry(quant);
+    const Manifest old = entry.read().value_or(Manifest());
+    Manifest manifest = start_manifest(quant, old);
+    std::ranges::copy_if(hub_.files(), std::back_inserter(manifest.inputs),
+                         [](const FileStamp& file) { return is_conversion_input(file.name); });
+    if (old.inputs == manifest.inputs &&
+        holds(entry.folder() / old.files[0].name, old.files[0], reporter_)) {
+      reporter_.note(manifest.name + " is up to date");
+      manifest.files = old.files;
+      remove_all(entry.downloads());
+      return entry.commit(manifest);
+    }
+    return store_conversion(entry, manifest, reporter_,
+                            [&](const path& gguf) { convert(encoder, gguf); });
+  }
+
+  const Recipe& recipe_;
+  Reporter& reporter_;
   HubRepository hub_;
-  std::vector<FileStamp> files_;
-  path folder_;
+  std::map<std::string, HubRepository> others_;
+  Entry first_choice_;
   FolderLock lock_;
 };
 
 }  // namespace
 
-std::optional<path> find_pulled(const HubName& name) {
-  // A second choice counts only if the hub offered no better, so that one name means one model.
-  bool is_first_choice = true;
-  for (const std::string& quant : quants_meant(name)) {
-    const Entry entry(folder_of(name), quant);
-    const std::optional<Manifest> manifest = entry.read();
-    if (manifest && (is_first_choice || manifest->is_default)) return entry.model_path();
-    is_first_choice = false;
-  }
-  return std::nullopt;
+StoredModel pull(const Recipe& recipe, Freshness freshness, Reporter& reporter) {
+  return with_context("cannot pull " + recipe.weights.repository(),
+                      [&] { return Puller(recipe, freshness, reporter).pull(); });
 }
 
-path pull(const HubName& name) {
-  return with_context("cannot pull " + name.repository(), [&] { return Puller(name).pull(); });
+bool convert_repository(const Recipe& recipe, const Encoder& encoder, const path& out_path,
+                        Reporter& reporter) {
+  return with_context(recipe.weights.repository(), [&] {
+    Puller puller(recipe, Freshness::cache_will_do, reporter);
+    if (puller.has_safetensors()) puller.convert(encoder, out_path);
+    return puller.has_safetensors();
+  });
 }
 
-void convert_repository(const HubName& name, const Encoder& encoder, const path& out_path) {
-  with_context(name.repository(), [&] { Puller(name).convert(encoder, out_path); });
+StoredModel store_conversion(const Entry& entry, Manifest manifest, Reporter& reporter,
+                             const std::function<void(const path&)>& write) {
+  const std::string name = entry.stem() + ".gguf";
+  const path gguf = entry.downloads() / name;
+  remove_all(entry.downloads());  // what a killed conversion left
+  create_directories(entry.downloads());
+  write(gguf);
+  manifest.files = {{name, size_of(gguf), compute_stamp(gguf, kSha256Stamp, name, reporter)}};
+  return entry.commit(manifest);
 }
 
 }  // namespace isobit::store

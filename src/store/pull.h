@@ -1,23 +1,24 @@
 #pragma once
 
 #include <filesystem>
-#include <optional>
 
 #include "store/encoders.h"
-#include "store/names.h"
+#include "store/recipe.h"
 
 namespace isobit::store {
 
-inline constexpr char kDefaultQuant[] = "Q8_0";
+// Whether a safetensors model in the Hugging Face cache will do, or the hub must be asked.
+enum class Freshness { cache_will_do, ask_the_hub };
 
-// The model's GGUF, if the store has it. Asks nothing of the hub.
-std::optional<std::filesystem::path> find_pulled(const HubName& name);
+// Makes the store's copy agree with the repository, fetching only what is not on this machine.
+StoredModel pull(const Recipe& recipe, Freshness freshness, Reporter& reporter);
 
-// Makes the store's copy agree with the hub, and returns its GGUF.
-std::filesystem::path pull(const HubName& name);
+// Converts a repository's safetensors to a file outside the store. Returns false if it has none.
+bool convert_repository(const Recipe& recipe, const Encoder& encoder,
+                        const std::filesystem::path& out_path, Reporter& reporter);
 
-// Converts a repository's safetensors to a file outside the store.
-void convert_repository(const HubName& name, const Encoder& encoder,
-                        const std::filesystem::path& out_path);
+// Converts with `write`, which is given the GGUF's path, and stores the result.
+StoredModel store_conversion(const Entry& entry, Manifest manifest, Reporter& reporter,
+                             const std::function<void(const std::filesystem::path&)>& write);
 
 }  // namespace isobit::store

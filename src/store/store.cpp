@@ -1,129 +1,136 @@
 #include "store/store.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 
-#include "base/log.h"
-#include "base/output_file.h"
-#include "io/home.h"
-#include "io/sha256.h"
-#include "store/convert.h"
+#include "base/fail.h"
 #include "store/disk.h"
-#include "store/manifest.h"
+#include "store/hf_cache.h"
+#include "store/ollama.h"
 #include "store/pull.h"
 
-namespace isobit {
+namespace isobit::store {
 namespace {
 
-using std::filesystem::path;
-
-// Runs `work`, turning the standard library's file errors into ours.
-template <class Work>
-auto with_file_errors(Work&& work) -> decltype(work()) {
-  try {
-    return work();
-  } catch (const std::filesystem::filesystem_error& error) {
-    fail("cannot use ", error.path1().string(), ": ", error.code().message());
-  }
+bool counts(const std::optional<StoredModel>& model, Damaged damaged) {
+  return model && (damaged == Damaged::include || model->is_whole());
 }
 
-// The hub name in `model`, which is no file or folder. Throws if it was likely meant as one.
-store::HubName require_hub_name(const std::string& model) {
-  const auto name = store::parse_hub_name(model);
-  if (!name) {
-    fail("no such file or folder: ", quote(model), " (a Hugging Face name is owner/repo[:QUANT])");
-  }
-  const std::string repo = store::upper_case(name->repo);
-  const bool looks_local =
-      is_directory(path(name->owner)) || repo.ends_with(".GGUF") || repo.ends_with(".SAFETENSORS");
-  if (looks_local && name->quant.empty() && !store::find_pulled(*name)) {
-    fail("no such file or folder: ", quote(model),
-         " (if it is a Hugging Face name, pull it first)");
-  }
-  return *name;
+// hf.co/owner/repo is a Hugging Face name too, but a model that Ollama got there has no other.
+std::optional<Recipe> recipe_of_stored(const std::string& name) {
+  if (std::ranges::count(name, '/') > 1 && find_in_ollama(name)) return std::nullopt;
+  return Recipe::named(name);
 }
 
-std::vector<store::FileStamp> stamp_folder(const path& folder) {
-  std::vector<store::FileStamp> files;
-  for (const auto& entry : std::filesystem::directory_iterator(folder)) {
-    const std::string name = entry.path().filename();
-    struct stat status {};
-    if (!store::is_conversion_input(name) || stat(entry.path().c_str(), &status) != 0) continue;
-    // Unlike the modification time, a copy cannot carry this over.
-    const std::string changed =
-        concat("ctime:", status.st_ctim.tv_sec, ":", status.st_ctim.tv_nsec);
-    files.push_back({name, static_cast<uint64_t>(status.st_size), changed});
+// The entries that a recipe may mean, whether or not they hold anything. A second choice counts
+// only if the hub offered no better, so that one name means one model.
+std::vector<Entry> entries_meant(const Recipe& recipe) {
+  std::vector<Entry> entries;
+  for (const std::string& quant : recipe.quants()) {
+    const Entry entry = recipe.entry(quant);
+    const std::optional<Manifest> manifest = entry.read();
+    if (entries.empty() || !manifest || manifest->is_default) entries.push_back(entry);
   }
-  std::sort(files.begin(), files.end(), [](auto& a, auto& b) { return a.name < b.name; });
-  return files;
+  return entries;
 }
 
-path resolve_folder(const path& folder) {
-  if (!store::is_present(folder / "config.json")) {
-    fail(folder.string(), " has no config.json; name a GGUF file or a Hugging Face model folder");
+std::optional<StoredModel> find_by_recipe(const Recipe& recipe, Damaged damaged) {
+  for (const Entry& entry : entries_meant(recipe)) {
+    if (auto model = entry.model(damaged)) return model;
   }
-  const std::string id = Sha256().add(folder.string()).finish().substr(0, 16);
-  const path place = isobit_home() / "models/folders" / id;
-  const store::Entry entry(place, store::kDefaultQuant);
-  const std::vector<store::FileStamp> files = stamp_folder(folder);
-  const auto is_current = [&] {
-    const auto manifest = entry.read();
-    return manifest && manifest->files == files;
-  };
-  if (is_current()) return entry.model_path();
-  const store::FolderLock lock(place);
-  if (is_current()) return entry.model_path();
-  store::convert_folder(folder, folder.filename(), store::encoder_named(store::kDefaultQuant),
-                        entry.model_path());
-  entry.commit({folder, true, files});
-  log_line("kept as ", entry.model_path().string(), " for next time");
-  return entry.model_path();
+  auto cached = find_in_hf_cache(recipe);
+  return counts(cached, damaged) ? cached : std::nullopt;
 }
 
-void refuse_overwriting_input(const path& folder, const path& out_path) {
-  if (store::is_conversion_input(out_path.filename().string()) &&
-      equivalent(folder, absolute(out_path).parent_path())) {
-    fail("cannot write ", out_path.string(), ": that name belongs to the model being converted");
+std::string fault_in(const StoredFile& file, Reporter& reporter) {
+  if (!exists(file.path)) return "is missing";
+  if (const uint64_t size = size_of(file.path); size != file.size) {
+    return concat("has ", size, " bytes, and should have ", file.size);
   }
+  if (file.stamp.empty()) return "";
+  const std::string stamp = compute_stamp(file.path, file.stamp, file.path.filename(), reporter);
+  return stamp == file.stamp ? "" : concat("has ", stamp, ", and should have ", file.stamp);
+}
+
+[[noreturn]] void refuse_removal(const std::string& name) {
+  const std::optional<StoredModel> model = find_model(name, Damaged::include);
+  if (!model) fail(quote(name), " is not stored; `isobit list` shows what is");
+  if (model->origin == Origin::ollama) {
+    fail(model->name, " belongs to Ollama, so it was left; `ollama rm` removes it");
+  }
+  fail(model->name, " belongs to the Hugging Face cache, so it was left; `hf cache` manages that");
 }
 
 }  // namespace
 
-path resolve_model(const std::string& model) {
-  return with_file_errors([&]() -> path {
-    if (is_directory(path(model))) return resolve_folder(canonical(path(model)));
-    if (store::is_present(model)) return model;
-    const store::HubName name = require_hub_name(model);
-    if (const auto stored = store::find_pulled(name)) return *stored;
-    log_line("pulling ", model, ", which is not stored yet");
-    return store::pull(name);
+std::vector<StoredModel> list_models(Damaged damaged) {
+  return with_file_errors([&] {
+    std::vector<StoredModel> models;
+    const auto add = [&](const std::optional<StoredModel>& model) {
+      if (model && counts(model, damaged) &&
+          std::ranges::count(models, model->name, &StoredModel::name) == 0) {
+        models.push_back(*model);
+      }
+    };
+    for (const Origin origin : {Origin::catalog, Origin::hub}) {
+      for (const Entry& entry : Entry::all(origin)) add(entry.model(damaged));
+    }
+    for (const StoredModel& model : list_hf_cache()) add(model);
+    for (StoredModel& model : list_ollama()) {
+      const std::optional<StoredModel> found = find_model(model.name, damaged);
+      if (found && found->origin != Origin::ollama) model.name = model.source;
+      add(model);
+    }
+    return models;
   });
 }
 
-path pull_model(const std::string& name) {
-  const auto parsed = store::parse_hub_name(name);
-  if (!parsed) fail("expected a Hugging Face name, owner/repo[:QUANT], found ", quote(name));
-  return with_file_errors([&] { return store::pull(*parsed); });
+std::optional<StoredModel> find_model(const std::string& name, Damaged damaged) {
+  return with_file_errors([&]() -> std::optional<StoredModel> {
+    if (const std::optional<Recipe> recipe = recipe_of_stored(name)) {
+      if (auto model = find_by_recipe(*recipe, damaged)) return model;
+    }
+    const auto theirs = find_in_ollama(name);
+    return counts(theirs, damaged) ? theirs : std::nullopt;
+  });
 }
 
-void convert_model(const std::string& source, const path& out_path, const std::string& type_name) {
-  const store::Encoder& encoder = store::encoder_named(type_name);
-  // Opening it shows, before any download, that it can be written.
-  { const OutputFile trial(out_path); }
+StoredModel pull_model(const std::string& name, Reporter& reporter) {
+  const std::optional<Recipe> recipe = Recipe::named(name);
+  if (!recipe) fail("cannot pull ", quote(name), ": ", advice_on_name(name));
+  return with_file_errors([&] { return pull(*recipe, Freshness::ask_the_hub, reporter); });
+}
+
+void remove_model(const std::string& name, Reporter& reporter) {
   with_file_errors([&] {
-    if (is_directory(path(source))) {
-      const path folder = canonical(path(source));
-      refuse_overwriting_input(folder, out_path);
-      return store::convert_folder(folder, folder.filename(), encoder, out_path);
+    const std::optional<Recipe> recipe = recipe_of_stored(name);
+    for (const Entry& entry : recipe ? entries_meant(*recipe) : std::vector<Entry>()) {
+      if (!entry.has_traces()) continue;
+      const FolderLock lock(entry.folder(), reporter);
+      return entry.remove();
     }
-    if (store::is_present(source)) {
-      fail(source, " is a file; name the folder that holds config.json and the safetensors");
-    }
-    const store::HubName name = require_hub_name(source);
-    if (!name.quant.empty()) fail("name the repository without a :QUANT, and use --type");
-    store::convert_repository(name, encoder, out_path);
+    refuse_removal(name);
   });
 }
 
-}  // namespace isobit
+CheckResult check_model(const StoredModel& model, Reporter& reporter) {
+  CheckResult result;
+  for (const StoredFile& file : model.files) {
+    if (file.stamp.empty()) ++result.unhashed;
+    const std::string fault = with_file_errors([&] { return fault_in(file, reporter); });
+    if (!fault.empty()) result.faults.push_back(concat(file.path.string(), ' ', fault));
+  }
+  return result;
+}
+
+std::string advice_on_name(const std::string& name) {
+  const Catalog catalog;
+  const std::vector<std::string_view> similar = catalog.tags_like(name);
+  if (!similar.empty()) {
+    const std::string tag = catalog.full_tag(name);
+    if (std::ranges::count(similar, tag) > 0) return "this build cannot run the catalog's " + tag;
+    return "the catalog has " + join(similar);
+  }
+  return "`isobit list` shows the tags, and a Hugging Face name is owner/repo[:QUANT]";
+}
+
+}  // namespace isobit::store

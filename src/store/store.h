@@ -1,22 +1,38 @@
 #pragma once
 
-// The model store. Progress goes to stderr.
+// The models on this machine, by name: a catalog tag, owner/repo[:QUANT], or a name of Ollama's.
+// No function here takes a name for a path, so names may come from a stranger.
 
-#include <filesystem>
+#include <optional>
 #include <string>
+#include <vector>
 
-namespace isobit {
+#include "store/progress.h"
+#include "store/stored_model.h"
 
-// The GGUF file for a MODEL argument. A file is returned as it is. A safetensors folder or a
-// Hugging Face name, owner/repo[:QUANT], is pulled and converted if the store lacks it.
-std::filesystem::path resolve_model(const std::string& model);
+namespace isobit::store {
 
-// Brings the stored copy of owner/repo[:QUANT] up to date with the hub. Returns its GGUF file.
-std::filesystem::path pull_model(const std::string& name);
+// Ours, the Hugging Face cache's and Ollama's, each under a name that find_model takes.
+std::vector<StoredModel> list_models(Damaged damaged = Damaged::skip);
 
-// Converts a safetensors folder or Hugging Face repository. `type_name` is bf16, f16, f32, q8_0 or
-// q4_0, in either case.
-void convert_model(const std::string& source, const std::filesystem::path& out_path,
-                   const std::string& type_name);
+// Asks nothing of the hub, and reads no weights.
+std::optional<StoredModel> find_model(const std::string& name, Damaged damaged = Damaged::skip);
 
-}  // namespace isobit
+// Brings our copy up to date with the hub, and repairs it if it is damaged.
+StoredModel pull_model(const std::string& name, Reporter& reporter);
+
+// Deletes our copy, or what an unfinished pull left. Throws if there is neither.
+void remove_model(const std::string& name, Reporter& reporter);
+
+struct CheckResult {
+  std::vector<std::string> faults;  // a line for each file that is not as recorded
+  int unhashed = 0;                 // files that have no recorded hash
+};
+
+// Hashes every file again.
+CheckResult check_model(const StoredModel& model, Reporter& reporter);
+
+// What to tell someone who gave a name that is none of these.
+std::string advice_on_name(const std::string& name);
+
+}  // namespace isobit::store

@@ -1,7 +1,9 @@
 import json
+from pathlib import Path
 
 import pytest
 
+from cli.mock_hub import MockHub
 from cli.tiny_gguf import write_model
 
 
@@ -45,5 +47,37 @@ def receipt(isobit, tiny_model):
             "run", model, "--json", "-n", 8, "--temp", 0, "--ignore-eos", *args, **options
         )
         return json.loads(done.stdout)
+
+    return run
+
+
+@pytest.fixture
+def hub():
+    with MockHub() as server:
+        yield server
+
+
+@pytest.fixture
+def home(tmp_path):
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def env(hub, home):
+    return {"ISOBIT_HOME": str(home), "HF_ENDPOINT": hub.url + "/", "HF_TOKEN": "", "no_proxy": "*"}
+
+
+@pytest.fixture
+def pull(isobit, env):
+    return lambda name="own/repo": Path(isobit("pull", name, env=env).stdout.strip())
+
+
+@pytest.fixture
+def listed(isobit, env):
+    """The origin of each model that `list` shows, by its name."""
+
+    def run():
+        models = json.loads(isobit("list", "--json", env=env).stdout)["models"]
+        return {model["name"]: model["origin"] for model in models}
 
     return run

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
@@ -32,13 +33,13 @@ class Handler(BaseHTTPRequestHandler):
         hub = self.server
         start = int(parse_qs(url.query).get("cursor", [0])[0])
         entries = [{"type": "directory", "path": "docs"}]
-        entries += [describe(*file) | hub.listed.get(file[0], {}) for file in hub.files.items()]
+        entries += [describe(*file) | hub.listed.get(file[0], {}) for file in self.files.items()]
         link = {"Link": f'<{hub.url}{url.path}?cursor={start + PAGE}>; rel="next"'}
         page = json.dumps(entries[start : start + PAGE]).encode()
         self.reply(200, page, link if start + PAGE < len(entries) else None)
 
     def send_file(self, name, honour_range=True, stop_at=None):
-        content = self.server.files[name]
+        content = self.files[name]
         asked = self.headers["Range"] if honour_range else None
         start = int(asked.removeprefix("bytes=").rstrip("-")) if asked else 0
         headers = (
@@ -49,10 +50,12 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub, url = self.server, urlsplit(self.path)
         hub.tokens.append(self.headers["Authorization"])
-        name = unquote(url.path).removeprefix("/own/repo/resolve/main/")
-        if url.path == "/api/models/own/repo/tree/main":
+        listing = re.fullmatch("/api/models/(.+)/tree/(.+)", url.path)
+        asked = listing or re.fullmatch("/(.+?)/resolve/(.+?)/(.+)", unquote(url.path))
+        self.files = ({("own/repo", "main"): hub.files} | hub.others).get(asked.group(1, 2), {})
+        if listing and self.files:
             self.send_listing(url)
-        elif name in hub.files:
+        elif not listing and (name := asked[3]) in self.files:
             hub.downloads.append((name, self.headers["Range"]))
             (hub.script.pop(0) if hub.script else Handler.send_file)(self, name)
         else:
@@ -63,13 +66,15 @@ class MockHub(ThreadingHTTPServer):
     """Serves `files` as own/repo.
 
     `listed` overrides what the listing says of a file. Each function in `script` answers one
-    download in place of the usual reply. `downloads` and `tokens` record what was asked.
+    download in place of the usual reply. `downloads` and `tokens` record what was asked. `others`
+    has the files of more repositories, by name and revision.
     """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.files, self.listed, self.script, self.downloads, self.tokens = {}, {}, [], [], []
+        self.others = {}
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
     def __exit__(self, *args):

@@ -220,7 +220,7 @@ def test_bad_files_are_refused(refusal, name, content, cause):
 
 
 def test_an_unknown_type_lists_the_known(refusal):
-    assert "'q3_k'; the known types are F32, F16, BF16, Q8_0, Q4_0" in refusal("q3_k")
+    assert "'q3_k'; the known types are F32, F16, BF16, Q8_0, Q4_0, Q4_K_M" in refusal("q3_k")
 
 
 def test_the_output_cannot_replace_an_input(isobit, tmp_path):

@@ -23,32 +23,17 @@ def answer(status, body=b"", **headers):
 
 
 @pytest.fixture
-def hub():
-    with MockHub() as server:
-        server.files = {NAME: CONTENT}
-        yield server
-
-
-@pytest.fixture
-def home(tmp_path):
-    return tmp_path / "home"
-
-
-@pytest.fixture
-def env(hub, home):
-    return {"ISOBIT_HOME": str(home), "HF_ENDPOINT": hub.url + "/", "HF_TOKEN": "", "no_proxy": "*"}
-
-
-@pytest.fixture
-def pull(isobit, env):
-    return lambda name="own/repo": Path(isobit("pull", name, env=env).stdout.strip())
+def hub(hub):
+    hub.files = {NAME: CONTENT}
+    return hub
 
 
 @pytest.fixture
 def refusal(isobit, env, home):
     def run(name="own/repo"):
         done = isobit("pull", name, env=env, status=2)
-        assert not list(home.rglob("Q*"))
+        assert not list(home.rglob("Q*.json"))
+        assert json.loads(isobit("list", "--json", env=env).stdout)["models"] == []
         return done.stderr.splitlines()[-1]
 
     return run
@@ -93,13 +78,13 @@ def test_an_unsupported_model_is_refused_before_its_weights_are_fetched(hub, ref
     hub.files = folder_files(config={"architectures": ["BertModel"]})
     assert "'BertModel' is not supported" in refusal()
     assert "model.safetensors" not in dict(hub.downloads)
-    assert "the known types are" in refusal("own/repo:Q4_K_M")
+    assert "the known types are" in refusal("own/repo:Q3_K_M")
 
 
 def test_the_default_is_q8_0_then_q4_k_m(hub, pull, refusal):
     hub.files = {"m-Q2_K.gguf": b"2", "big/m-Q6_K-00001-of-00002.gguf": b"6"}
     assert "m-Q2_K.gguf" in refusal()
-    assert "m-Q6_K-00001-of-00002.gguf is part of a split GGUF" in refusal("own/repo:Q6_K")
+    assert "lacks big/m-Q6_K-00002-of-00002.gguf" in refusal("own/repo:Q6_K")
     hub.files["m-Q4_K_M.gguf"] = b"4"
     assert pull().read_bytes() == b"4"
     hub.files["sub/m-Q8_0.gguf"] = b"8"
@@ -159,6 +144,24 @@ def test_a_bad_download_is_never_stored(hub, refusal, reply, cause):
     assert cause in refusal()
 
 
+def test_a_disk_that_fills_up_is_an_error_and_a_later_pull_succeeds(hub, pull, refusal, home):
+    hub.script = [cut_at(100_000), answer(404)]
+    refusal()
+    partial = next(home.rglob("*.partial"))
+    partial.unlink()
+    partial.symlink_to("/dev/full")
+    assert "No space left on device" in refusal()
+    partial.unlink()
+    assert pull().read_bytes() == CONTENT
+
+
+def test_endless_rate_limits_and_redirects_end(hub, refusal):
+    hub.script = [answer(429)] * 7
+    assert "HTTP 429; gave up after 7 tries" in refusal()
+    hub.script = [answer(302, Location="?again")] * 11
+    assert "redirected more than 10 times" in refusal()
+
+
 def test_small_files_are_hashed_too(hub, refusal):
     hub.files = folder_files()
     hub.listed["config.json"] = {"oid": "0" * 40}
@@ -176,6 +179,7 @@ def test_a_failed_update_keeps_the_stored_model(isobit, hub, env, pull):
     "listed, cause",
     [
         ({"path": "../../m-Q8_0.gguf"}, "a file name within the repository"),
+        ({"lfs": {"oid": "../../x"}}, "expected a hash"),
         ({"size": 2**44}, "not enough space"),
     ],
 )

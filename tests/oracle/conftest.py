@@ -13,7 +13,7 @@ def real_folder():
 
 @pytest.fixture(scope="session")
 def real_gguf(isobit, real_folder, llama_cpp, tmp_path_factory):
-    """Makes the real model in a format, once. Formats that we don't write need llama.cpp."""
+    """Makes the real model in a format, once. All but BF16 and Q8_0 come from llama.cpp."""
     folder = tmp_path_factory.mktemp("real")
 
     def make(kind):

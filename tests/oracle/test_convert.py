@@ -122,6 +122,7 @@ def test_every_kind_of_tokenizer_file(isobit, tmp_path):
 
 
 def test_pull_from_the_real_hub(isobit, tmp_path):
-    pulled = Path(isobit("pull", REAL).stdout.strip())
+    pulled = Path(isobit("pull", "smollm2:135m").stdout.strip())
+    assert isobit("check", "smollm2:135m").stdout == "smollm2:135m: ok\n"
     isobit("convert", MODELS["real"](None), tmp_path / "local.gguf", "--type", "q8_0")
     assert differing_tensors(*map(gguf.GGUFReader, [pulled, tmp_path / "local.gguf"])) == []

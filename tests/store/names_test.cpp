@@ -1,6 +1,12 @@
 #include "store/names.h"
 
+#include <random>
+
+#include "base/fail.h"
+#include "store/catalog.h"
 #include "store/gguf_choice.h"
+#include "store/ollama.h"
+#include "store/store.h"
 #include "support/testing.h"
 
 namespace isobit::store {
@@ -10,6 +16,7 @@ TEST(HubName, IsOwnerRepoAndQuant) {
   const HubName name = parse_hub_name("Own-er/Re_po-3.2:q4_k_m").value_or(HubName{});
   EXPECT_EQ(name.repository(), "Own-er/Re_po-3.2");
   EXPECT_EQ(name.quant, "Q4_K_M");
+  EXPECT_EQ(parse_hub_name("hf.co/a/b:latest").value_or(name).quant, "");
   for (const char* text : {"", "repo", "a/b/c", "/b", "a/", "../b", "a/..", "./b", "~/b",
                            "a/b:", "a/b:../c", "a/b?x", "a/b c", "a/b\n", "https://a/b"}) {
     EXPECT_FALSE(parse_hub_name(text)) << text;
@@ -30,11 +37,13 @@ TEST(GgufChoice, MatchesWholeWords) {
   for (const char* name :
        {"m.Q4_K_M.gguf", "m-q4_0.gguf", "m-Q4_0_4_4.gguf", "m-BF16.gguf", "m_f16.gguf",
         "mmproj-F16.gguf", "m-Q5_0.gguf.md", "big/m-Q6_K-00001-of-00002.gguf",
-        "m-Q2_K-00001-of-00002.gguf", "m-Q2_K.gguf", "a-Q8_0.gguf", "b-Q8_0.gguf"}) {
+        "m-Q2_K-00001-of-00002.gguf", "m-Q2_K.gguf", "a-Q8_0.gguf", "b-Q8_0.gguf", "mtp-m-Q4_0.gguf", "m-Q3_K-00002-of-00002.gguf", "m-Q3_K-00001-of-00002.gguf"}) {
     files.push_back({name, 1, ""});
   }
   const auto chosen = [&](const char* quant) {
-    return choose_gguf(files, quant).value_or(FileStamp{}).name;
+    std::vector<std::string> names;
+    for (const FileStamp& part : choose_gguf(files, quant)) names.push_back(part.name);
+    return join(names);
   };
   EXPECT_EQ(chosen("Q4_K_M"), "m.Q4_K_M.gguf");
   EXPECT_EQ(chosen("Q4_0"), "m-q4_0.gguf");
@@ -44,7 +53,66 @@ TEST(GgufChoice, MatchesWholeWords) {
   EXPECT_EQ(chosen("Q4_K"), "");
   EXPECT_EQ(chosen("Q5_0"), "");
   EXPECT_FAILS(chosen("Q8_0"), "a-Q8_0.gguf, b-Q8_0.gguf");
-  EXPECT_FAILS(chosen("Q6_K"), "split GGUF");
+  EXPECT_EQ(chosen("Q3_K"), "m-Q3_K-00001-of-00002.gguf, m-Q3_K-00002-of-00002.gguf");
+  EXPECT_FAILS(chosen("Q6_K"), "lacks big/m-Q6_K-00002-of-00002.gguf");
+}
+
+TEST(Catalog, ATagMeansWhatTheBuildCanRun) {
+  constexpr CatalogEntry kEntries[] = {{"a:2b", "llama", "o/a:IQ9_S", 1, "npu"},
+                                       {"a:2b", "llama", "o/a:Q8_0", 2, "cuda"},
+                                       {"a:2b", "llama", "o/a:Q4_K_M", 1, "cpu cuda"},
+                                       {"a:9b", "llama", "o/b:Q8_0", 9, "cuda"},
+                                       {"c", "other", "o/c:Q8_0", 1}};
+  const auto sources = [&](const char* backend) {
+    const Catalog catalog(kEntries, {{"llama"}, {"Q8_0", "Q4_K"}, {backend}});
+    std::vector<std::string_view> found;
+    for (const CatalogEntry* entry : catalog.runnable()) found.push_back(entry->source);
+    EXPECT_EQ(catalog.find("A:latest"), catalog.runnable()[0]);
+    EXPECT_EQ(catalog.find("c"), nullptr);
+    return join(found);
+  };
+  EXPECT_EQ(sources("cpu"), "o/a:Q4_K_M, o/b:Q8_0");
+  EXPECT_EQ(sources("cuda"), "o/a:Q8_0, o/b:Q8_0");
+  EXPECT_EQ(sources("npu"), "o/a:Q8_0, o/b:Q8_0");
+}
+
+TEST(Catalog, EveryEntryIsWellFormed) {
+  for (const CatalogEntry& entry : catalog_entries()) {
+    EXPECT_NE(parse_hub_name(entry.source).value_or(HubName{}).quant, "") << entry.tag;
+    EXPECT_EQ(entry.tag, lower_case(entry.tag));
+    EXPECT_TRUE(entry.sha256.empty() || !stamp_from_hash(entry.sha256).empty()) << entry.tag;
+  }
+}
+
+TEST(OllamaManifest, NamesOnlyBlobsHoweverItIsDamaged) {
+  const std::string sound = R"({"layers": [{"mediaType": "application/vnd.ollama.image.model",
+      "size": 7, "digest": "sha256:)" + std::string(64, 'a') + R"("}]})";
+  std::mt19937 random(1);
+  int accepted = 0;
+  for (int round = 0; round < 500; ++round) {
+    std::string text = sound;
+    text[random() % text.size()] = "./:0a\" "[random() % 7];
+    try {
+      EXPECT_EQ(parse_ollama_manifest(text, "m", "blobs").at(0).path.parent_path(), "blobs");
+      ++accepted;
+    } catch (const Error&) {
+    }
+  }
+  EXPECT_GT(accepted, 0);
+  EXPECT_LT(accepted, 250);
+}
+
+TEST(Store, TakesNoNameForAPath) {
+  const test::TempDir folder;
+  for (const char* variable : {"ISOBIT_HOME", "HF_HUB_CACHE", "OLLAMA_MODELS"}) {
+    setenv(variable, folder.path().c_str(), 1);
+  }
+  const std::filesystem::path file = folder.write("model.gguf", "GGUF");
+  Reporter silent;
+  EXPECT_FALSE(find_model(file));
+  EXPECT_FAILS(pull_model(file, silent), "owner/repo");
+  EXPECT_FAILS(remove_model(file, silent), "not stored");
+  EXPECT_TRUE(exists(file));
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include <cstdlib>
 
+#include "base/arithmetic.h"
 #include "isobit/error.h"
 #include "store/encoders.h"
 #include "store/safetensors.h"
@@ -14,9 +15,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
       if (row_bytes(tensor.type, count) != tensor.data.size()) std::abort();
       std::vector<float> weights(count);
       decode_row(tensor.type, tensor.data.data(), weights);
-      weights.resize((count + kGroupSize - 1) / kGroupSize * kGroupSize);
+      weights.resize(round_up<size_t>(count, 256));
       std::vector<uint8_t> encoded(weights.size() * sizeof(float));
-      for (const char* type : {"F32", "BF16", "Q8_0", "Q4_0", "F16"}) {
+      for (const char* type : {"F32", "BF16", "Q8_0", "Q4_0", "Q6_K", "Q5_K_M", "Q4_K_M", "F16"}) {
         store::encoder_named(type).encode(weights, encoded.data());
       }
     }

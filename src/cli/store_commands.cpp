@@ -1,0 +1,199 @@
+#include "cli/store_commands.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "cli/table.h"
+#include "cli/terminal.h"
+#include "cli/terminal_reporter.h"
+#include "io/json.h"
+#include "store/catalog.h"
+#include "store/ollama.h"
+#include "store/resolve.h"
+#include "store/summary.h"
+
+namespace isobit::cli {
+namespace {
+
+using store::Damaged;
+using store::format_size;
+using store::StoredModel;
+
+std::vector<StoredModel> models_and_folders(Damaged damaged) {
+  std::vector<StoredModel> models = store::list_models(damaged);
+  std::ranges::copy(store::list_converted_folders(damaged), std::back_inserter(models));
+  return models;
+}
+
+std::optional<StoredModel> find_model_or_folder(const std::string& name) {
+  if (auto folder = store::find_converted_folder(name)) return folder;
+  return store::find_model(name, Damaged::include);
+}
+
+[[noreturn]] void refuse_unstored(const std::string& name) {
+  fail(quote(name), " is not stored; `isobit list` shows what is");
+}
+
+Json model_json(const StoredModel& model) {
+  return {{"name", model.name},
+          {"origin", store::origin_name(model.origin)},
+          {"source", model.source},
+          {"size", model.size()},
+          {"path", model.gguf().string()}};
+}
+
+uint64_t estimated_size(const store::CatalogEntry& entry) {
+  return entry.megabytes * uint64_t{1'000'000};
+}
+
+Json tag_json(const store::Catalog& catalog, const store::CatalogEntry& entry) {
+  return {{"tag", entry.tag},
+          {"family", entry.family},
+          {"source", entry.source},
+          {"revision", entry.revision},
+          {"estimated_size", estimated_size(entry)},
+          {"backends", catalog.suited_backends(entry)}};
+}
+
+void add_summary(const std::filesystem::path& gguf, Json& facts) {
+  const store::Summary summary = store::summarize(gguf);
+  facts.update({{"family", summary.family},
+                {"weights", summary.weights},
+                {"layers", summary.layers},
+                {"width", summary.width},
+                {"context", summary.context},
+                {"vocabulary", summary.vocabulary},
+                {"chat_template", summary.has_chat_template}});
+  facts["formats"] = summary.weights_by_format;
+}
+
+Json stored_facts(const StoredModel& model) {
+  if (!model.is_whole()) fail(model.name, " is incomplete; `isobit check` says what is missing");
+  Json facts = model_json(model);
+  add_summary(model.gguf(), facts);
+  const store::ModelDefaults defaults = store::read_defaults(model);
+  if (defaults.system) facts["system"] = *defaults.system;
+  if (!defaults.parameters.empty()) facts["parameters"] = defaults.parameters;
+  for (const store::StoredFile& file : model.files) facts["files"][file.path.string()] = file.stamp;
+  return facts;
+}
+
+Json facts_of(const std::string& name) {
+  if (std::error_code ignored; std::filesystem::is_regular_file(name, ignored)) {
+    Json facts = {{"path", name}};
+    add_summary(name, facts);
+    return facts;
+  }
+  if (const auto model = find_model_or_folder(name)) return stored_facts(*model);
+  const store::Catalog catalog;
+  const store::CatalogEntry* entry = catalog.find(name);
+  if (entry == nullptr) refuse_unstored(name);
+  Json facts = tag_json(catalog, *entry);
+  for (const store::Companion& file : entry->companions) {
+    facts["companions"][std::string(file.file)] = concat(file.repository, '@', file.revision);
+  }
+  facts["stored"] = false;
+  return facts;
+}
+
+// Paths need not be UTF-8.
+std::string dump(const Json& value) {
+  return value.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+std::string plain_text(const Json& value) {
+  if (!value.is_array()) return value.is_string() ? value.get<std::string>() : dump(value);
+  std::vector<std::string> items;
+  for (const Json& item : value) items.push_back(plain_text(item));
+  return join(items);
+}
+
+}  // namespace
+
+void pull_command(const StoreArguments& arguments) {
+  TerminalReporter reporter;
+  for (const std::string& name : arguments.models) {
+    print(store::pull_model(name, reporter).gguf().string() + '\n');
+  }
+}
+
+void convert_command(const StoreArguments& arguments) {
+  TerminalReporter reporter;
+  store::convert_model(arguments.models.at(0), arguments.output, arguments.type, reporter);
+}
+
+void list_command(const StoreArguments& arguments) {
+  Json listing = {{"models", Json::array()}};
+  Table models = {{"NAME", "SIZE", "ORIGIN"}};
+  for (const StoredModel& model : models_and_folders(Damaged::skip)) {
+    listing["models"].push_back(model_json(model));
+    models.push_back({model.name, format_size(model.size()), concat(origin_name(model.origin))});
+  }
+  const store::Catalog catalog;
+  Table tags = {{}, {"TAG TO PULL", "ABOUT", "SUITS", "SOURCE"}};
+  for (const store::CatalogEntry* entry : catalog.runnable()) {
+    if (!arguments.stored_only) listing["catalog"].push_back(tag_json(catalog, *entry));
+    const std::string suits = join(catalog.suited_backends(*entry), ",");
+    tags.push_back({concat(entry->tag), format_size(estimated_size(*entry)),
+                    suits.empty() ? "-" : suits, concat(entry->source)});
+  }
+  if (arguments.json) return print(dump(listing) + '\n');
+  print_table(models);
+  if (!arguments.stored_only) print_table(tags);
+}
+
+void show_command(const StoreArguments& arguments) {
+  const Json facts = facts_of(arguments.models.at(0));
+  if (arguments.json) return print(dump(facts) + '\n');
+  Table rows;
+  for (const auto& fact : facts.items()) {
+    const Json& value = fact.value();
+    if (!value.is_object()) {
+      const bool is_size = fact.key().ends_with("size");
+      rows.push_back({fact.key(), is_size ? format_size(value) : plain_text(value)});
+      continue;
+    }
+    std::string label = fact.key();
+    for (const auto& part : value.items()) {
+      rows.push_back({std::exchange(label, ""), part.key() + "  " + plain_text(part.value())});
+    }
+  }
+  print_table(rows);
+}
+
+bool check_command(const StoreArguments& arguments) {
+  std::vector<StoredModel> models;
+  if (arguments.models.empty()) models = models_and_folders(Damaged::include);
+  for (const std::string& name : arguments.models) {
+    const std::optional<StoredModel> model = find_model_or_folder(name);
+    if (!model) refuse_unstored(name);
+    models.push_back(*model);
+  }
+  if (models.empty()) log_line("no model is stored");
+  TerminalReporter reporter;
+  bool all_sound = true;
+  for (const StoredModel& model : models) {
+    const store::CheckResult result = store::check_model(model, reporter);
+    for (const std::string& fault : result.faults) {
+      print(with_visible_controls(concat(model.name, ": DAMAGED: ", fault, '\n')));
+      all_sound = false;
+    }
+    if (!result.faults.empty()) continue;
+    print(concat(model.name, result.unhashed > 0 ? ": no hash is recorded\n" : ": ok\n"));
+  }
+  return all_sound;
+}
+
+void remove_command(const StoreArguments& arguments) {
+  TerminalReporter reporter;
+  for (const std::string& name : arguments.models) {
+    if (store::find_converted_folder(name)) {
+      store::remove_converted_folder(name, reporter);
+    } else {
+      store::remove_model(name, reporter);
+    }
+    log_line("removed the store's copy of ", name);
+  }
+}
+
+}  // namespace isobit::cli

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace isobit::cli {
+
+using Table = std::vector<std::vector<std::string>>;
+
+// Prints the rows in aligned columns. A cell cannot drive the terminal.
+void print_table(const Table& rows);
+
+}  // namespace isobit::cli

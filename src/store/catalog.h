@@ -1,0 +1,66 @@
+#pragma once
+
+// Short names for well-known models.
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace isobit::store {
+
+// A file from another repository that is kept beside the GGUF.
+struct Companion {
+  std::string_view repository;
+  std::string_view revision;
+  std::string_view file;
+};
+
+// One way to get a tag's model. A tag may have several, the best first.
+struct CatalogEntry {
+  std::string_view tag;
+  std::string_view family;
+  std::string_view source;                 // owner/repo:QUANT
+  int megabytes;                           // of the stored model, roughly
+  std::string_view backends = "cpu cuda";  // those it suits
+  std::string_view revision = "main";
+  std::string_view sha256 = {};  // of the source's weights; if empty, the hub's own is used
+  std::span<const Companion> companions = {};
+};
+
+// What a build can run. Finding it out touches no device.
+struct Abilities {
+  std::vector<std::string_view> families;
+  std::vector<std::string_view> formats;
+  std::vector<std::string_view> backends;
+
+  static Abilities of_this_build();
+};
+
+std::span<const CatalogEntry> catalog_entries();
+
+class Catalog {
+ public:
+  explicit Catalog(std::span<const CatalogEntry> entries = catalog_entries(),
+                   Abilities build = Abilities::of_this_build());
+
+  // `name` in lower case, with NAME and NAME:latest taken for the first tag of that NAME.
+  std::string full_tag(std::string_view name) const;
+  // The entry that this build uses for a tag: one that it can run, and if possible one that suits
+  // a backend it has. Null if there is none.
+  const CatalogEntry* find(std::string_view name) const;
+  // What find() gives for each tag that this build can run.
+  std::vector<const CatalogEntry*> runnable() const;
+  // Those of the build's backends that an entry suits.
+  std::vector<std::string_view> suited_backends(const CatalogEntry& entry) const;
+  // The tags that have the NAME of `name`.
+  std::vector<std::string_view> tags_like(std::string_view name) const;
+
+ private:
+  bool can_run(const CatalogEntry& entry) const;
+
+  std::span<const CatalogEntry> entries_;
+  Abilities build_;
+};
+
+}  // namespace isobit::store
