@@ -19,8 +19,7 @@ void copy_metadata(const gguf::Metadata& metadata, gguf::Writer& writer) {
 }
 
 // Calls `take` for each row, keeping few of them resident.
-void for_each_row(const gguf::Tensor& tensor, Progress& progress,
-                  const gguf::ByteSink& take) {
+void for_each_row(const gguf::Tensor& tensor, Progress& progress, const gguf::ByteSink& take) {
   constexpr size_t kBatchBytes = 4 << 20;
   const size_t stride = row_bytes(tensor.type, tensor.shape[0]);
   for (Bytes rest = tensor.data; !rest.empty();) {
@@ -32,8 +31,8 @@ void for_each_row(const gguf::Tensor& tensor, Progress& progress,
   }
 }
 
-void encode_again(const gguf::Tensor& tensor, const Encoder& encoder,
-                  Progress& progress, const gguf::ByteSink& sink) {
+void encode_again(const gguf::Tensor& tensor, const Encoder& encoder, Progress& progress,
+                  const gguf::ByteSink& sink) {
   RowEncoder rows(encoder, sink);
   std::vector<float> weights(tensor.shape[0]);
   with_context("tensor " + quote(tensor.name), [&] {
@@ -74,9 +73,8 @@ void convert_gguf(const std::filesystem::path& source, const Encoder& encoder,
     const gguf::Tensor& tensor = file.tensors().at(name);
     const Encoder& chosen = mix.encoder_for(name, tensor.shape.size(), tensor.shape[0]);
     if (chosen.type == tensor.type || TypeMix::stays_exact(name, tensor.shape.size())) {
-      writer.add_tensor(name, tensor.type, tensor.shape, [&](const gguf::ByteSink& sink) {
-        for_each_row(tensor, progress, sink);
-      });
+      writer.add_tensor(name, tensor.type, tensor.shape,
+                        [&](const gguf::ByteSink& sink) { for_each_row(tensor, progress, sink); });
       out_size += tensor.data.size();
       continue;
     }

@@ -37,7 +37,8 @@ TEST(GgufChoice, MatchesWholeWords) {
   for (const char* name :
        {"m.Q4_K_M.gguf", "m-q4_0.gguf", "m-Q4_0_4_4.gguf", "m-BF16.gguf", "m_f16.gguf",
         "mmproj-F16.gguf", "m-Q5_0.gguf.md", "big/m-Q6_K-00001-of-00002.gguf",
-        "m-Q2_K-00001-of-00002.gguf", "m-Q2_K.gguf", "a-Q8_0.gguf", "b-Q8_0.gguf", "mtp-m-Q4_0.gguf", "m-Q3_K-00002-of-00002.gguf", "m-Q3_K-00001-of-00002.gguf"}) {
+        "m-Q2_K-00001-of-00002.gguf", "m-Q2_K.gguf", "a-Q8_0.gguf", "b-Q8_0.gguf",
+        "mtp-m-Q4_0.gguf", "m-Q3_K-00002-of-00002.gguf", "m-Q3_K-00001-of-00002.gguf"}) {
     files.push_back({name, 1, ""});
   }
   const auto chosen = [&](const char* quant) {
@@ -86,7 +87,8 @@ TEST(Catalog, EveryEntryIsWellFormed) {
 
 TEST(OllamaManifest, NamesOnlyBlobsHoweverItIsDamaged) {
   const std::string sound = R"({"layers": [{"mediaType": "application/vnd.ollama.image.model",
-      "size": 7, "digest": "sha256:)" + std::string(64, 'a') + R"("}]})";
+      "size": 7, "digest": "sha256:)" +
+                            std::string(64, 'a') + R"("}]})";
   std::mt19937 random(1);
   int accepted = 0;
   for (int round = 0; round < 500; ++round) {
