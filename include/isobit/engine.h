@@ -98,6 +98,7 @@ struct Placement {
   int layers = 0;
   std::map<std::string, int> op_counts;
   uint64_t device_bytes = 0;  // 0 for a backend in host memory
+  bool experts_only = false;  // the rest of these layers is on another backend
 };
 
 struct EngineInfo {

@@ -13,19 +13,24 @@ inline constexpr int kNumericsVersion = 1;
 
 enum class ActivationWidth { int8, int16 };
 
+enum class KvWidth { int8, int16 };
+
 // Options that are part of the function: they change the logits, and are in the fingerprint.
 struct FunctionOptions {
   ActivationWidth activations = ActivationWidth::int8;
+  KvWidth keys = KvWidth::int16;
+  KvWidth values = KvWidth::int16;
 };
 
 // Options that decide how the work is done. None changes a bit of the result.
 struct ScheduleOptions {
   std::string backend = "auto";
   std::string isa = "auto";
-  std::string device;   // as `isobit devices` lists it; empty: the backend's first
-  int gpu_layers = -1;  // how many of the last layers go on the GPU; -1: as many as fit
-  int threads = 0;      // 0: as many as affinity and the cgroup's quota allow
-  int chunk = 512;      // most tokens in one step
+  std::string device;    // as `isobit devices` lists it; empty: the backend's first
+  int gpu_layers = -1;   // how many of the last layers go on the GPU; -1: as many as fit
+  bool cpu_moe = false;  // keeps the experts of a GPU's layers on the CPU
+  int threads = 0;       // 0: as many as affinity and the cgroup's quota allow
+  int chunk = 512;       // most tokens in one step
   int context = 0;    // most tokens in one sequence; 0: the model's limit, or what fits on the GPU
   int sequences = 1;  // most sessions open at once
 };

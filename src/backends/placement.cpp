@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/cpu/cpu_backend.h"
+#include "backends/host_experts.h"
 #include "backends/registry.h"
 #include "backends/self_check.h"
 #include "backends/split_program.h"
@@ -61,14 +62,19 @@ PlacedProgram place(Graph graph, const EngineOptions& options, Limits limits,
   if (backend.exact()) run_self_check(backend, function);
 
   const int all_layers = count_layers(graph);
+  // The numbers of layers that can go on the device, ascending.
+  std::vector<int> choices;
+  for (int layers = 1; layers <= all_layers; ++layers) {
+    if (can_split_before_layer(graph, all_layers - layers)) choices.push_back(layers);
+  }
+  const auto device_part = [&](int layers) {
+    return layers == all_layers ? graph : split_before_layer(graph, all_layers - layers).second;
+  };
   const auto estimate = [&](int layers, int context) {
     const Limits tried = {limits.rows, limits.wanted_rows, limits.sequences, context};
-    const auto result =
-        layers == all_layers
-            ? backend.estimate(graph, function, tried)
-            : backend.estimate(split_before_layer(graph, all_layers - layers).second, function,
-                               tried);
-    return result.value_or(MemoryEstimate{});
+    Graph part = device_part(layers);
+    if (schedule.cpu_moe) part = HostExperts(part).rest();
+    return backend.estimate(part, function, tried).value_or(MemoryEstimate{});
   };
   // Read once, since other programs change it.
   const uint64_t available = estimate(all_layers, limits.context).available;
@@ -81,7 +87,9 @@ PlacedProgram place(Graph graph, const EngineOptions& options, Limits limits,
   const int layers =
       schedule.gpu_layers > 0
           ? std::min(schedule.gpu_layers, all_layers)
-          : largest_that_fits(1, all_layers, [&](int count) { return fits(count, least_context); });
+          : choices[largest_that_fits(0, static_cast<int>(choices.size()) - 1, [&](int choice) {
+              return fits(choices[choice], least_context);
+            })];
   limits.context = largest_that_fits(least_context, limits.context,
                                      [&](int context) { return fits(layers, context); });
   const uint64_t needed = estimate(layers, limits.context).needed;
@@ -90,13 +98,27 @@ PlacedProgram place(Graph graph, const EngineOptions& options, Limits limits,
          needed >> 20, " MiB on ", backend.name(), " (", backend.device(), "), which has ",
          available >> 20, " MiB free; lower --ctx, --chunk or --gpu-layers, or use --backend cpu");
   }
-  if (layers == all_layers) return place_whole(std::move(graph), function, limits, backend, needed);
 
   const int first_layer = all_layers - layers;
-  SplitGraph parts = split_before_layer(graph, first_layer);
-  const std::vector<Placement> placement = {describe(parts.first, *cpu, 0),
-                                            describe(parts.second, backend, first_layer, needed)};
-  auto program = load_split(std::move(parts), *cpu, backend, function, limits);
+  SplitGraph parts =
+      first_layer > 0 ? split_before_layer(graph, first_layer) : SplitGraph{{}, std::move(graph)};
+  std::vector<Placement> placement;
+  if (first_layer > 0) placement.push_back(describe(parts.first, *cpu, 0));
+  if (schedule.cpu_moe) {
+    HostExperts host(parts.second);
+    if (!host.experts().nodes.empty()) {
+      host.load(*cpu, function, limits.rows);
+      placement.push_back(describe(host.experts(), *cpu, first_layer));
+      placement.back().layers = layers;
+      placement.back().experts_only = true;
+      parts.second = host.rest();
+    }
+  }
+  if (placement.empty())
+    return place_whole(std::move(parts.second), function, limits, backend, needed);
+  placement.push_back(describe(parts.second, backend, first_layer, needed));
+  auto program = first_layer > 0 ? load_split(std::move(parts), *cpu, backend, function, limits)
+                                 : backend.load(std::move(parts.second), function, limits);
   return {std::move(program),
           limits,
           concat(backend.name(), "+", cpu->name()),

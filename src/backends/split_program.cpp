@@ -60,9 +60,9 @@ class SplitProgram final : public Program, private SequenceStore {
     first_->sequences().fork(source);
     return second_->sequences().fork(source);
   }
-  void commit(SequenceId sequence, int length) override {
-    first_->sequences().commit(sequence, length);
-    second_->sequences().commit(sequence, length);
+  int commit(SequenceId sequence, int length) override {
+    const int kept = first_->sequences().commit(sequence, length);
+    return first_->sequences().commit(sequence, second_->sequences().commit(sequence, kept));
   }
 
   std::vector<std::vector<float>> crossing_;

@@ -6,6 +6,7 @@
 
 #include "graph/batch.h"
 #include "isobit/options.h"
+#include "numerics/attention.h"
 
 namespace isobit {
 
@@ -18,9 +19,14 @@ class SequenceStore {
   virtual void close(SequenceId sequence) = 0;
   // A copy that shares what it can. A checkpoint is a fork that nothing is added to.
   virtual SequenceId fork(SequenceId source) = 0;
-  // Keeps the first `length` tokens and forgets the rest.
-  virtual void commit(SequenceId sequence, int length) = 0;
+  // Keeps the first `length` tokens and forgets the rest. Returns how many it kept, which is none
+  // if the state cannot go back that far.
+  virtual int commit(SequenceId sequence, int length) = 0;
 };
+
+inline KvNarrow kv_narrow(const FunctionOptions& function) {
+  return {function.keys == KvWidth::int8, function.values == KvWidth::int8};
+}
 
 struct HashedDraw {
   uint64_t row_hash;

@@ -16,6 +16,11 @@ struct Row {
   int position;
   SequenceId sequence;
   bool long_rope;
+  int segment = 0;  // of a pair of texts
+
+  int index_for(op::Embed::By by) const {
+    return by == op::Embed::By::token ? token : by == op::Embed::By::position ? position : segment;
+  }
 };
 
 // How to draw a token from a row of logits.
@@ -30,7 +35,12 @@ struct Batch {
   std::vector<int> wanted;                     // indices of rows, ascending
   std::vector<std::span<const float>> inputs;  // for each op::Input, all rows
   std::vector<Draw> draws;  // none, or one for each wanted row of the first output
+  int stage = 0;            // for a staged graph
 
+  // How many of a node's rows a run computes.
+  int count(const Graph& graph, const Node& node) const {
+    return graph.staged && node.layer != stage ? 0 : count(node.rows);
+  }
   int count(RowSet set) const {
     return static_cast<int>(set == RowSet::all ? rows.size() : wanted.size());
   }

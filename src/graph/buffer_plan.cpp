@@ -14,7 +14,9 @@ BufferPlan plan_buffers(const Graph& graph, const Limits& limits, int delay) {
     busy_until[index] = index + delay;
     for (const int input : graph.nodes[index].inputs) busy_until[input] = index + delay;
   }
-  for (const int output : graph.outputs) busy_until[output] = INT_MAX;
+  for (const int output : graph.outputs) {
+    if (!graph.staged) busy_until[output] = INT_MAX;
+  }
 
   struct Buffer {
     size_t offset;
@@ -28,8 +30,9 @@ BufferPlan plan_buffers(const Graph& graph, const Limits& limits, int delay) {
     const Node& node = graph.nodes[index];
     const size_t size =
         round_up(static_cast<size_t>(node.width) * limits.count(node.rows), kAlignment);
-    // SwiGlu's rows are the widest, and it may overwrite an input that it is the last to read.
-    const bool in_place = delay == 0 && std::holds_alternative<op::SwiGlu>(node.op);
+    // Activate's rows are the widest, and it may overwrite an input that it is the last to read.
+    const bool in_place = delay == 0 && std::holds_alternative<op::Activate>(node.op) &&
+                          graph.nodes[node.inputs[0]].width == node.width;
     auto buffer = std::find_if(buffers.begin(), buffers.end(), [&](const Buffer& candidate) {
       return candidate.size == size && candidate.busy_until < index + (in_place ? 1 : 0);
     });

@@ -2,8 +2,12 @@
 
 #include <algorithm>
 
+#include "base/arithmetic.h"
 #include "base/fail.h"
+#include "graph/wanted_rows.h"
 #include "numerics/attention.h"
+#include "numerics/experts.h"
+#include "numerics/recurrence.h"
 
 namespace isobit {
 namespace {
@@ -21,43 +25,15 @@ void require_whole_heads(std::string_view op, int width, int head_size) {
   }
 }
 
-// Later tokens attend to every row's keys and values, so what feeds a cache needs all rows.
-void choose_row_sets(std::vector<Node>& nodes) {
-  for (Node& node : nodes) {
-    const bool needs_all =
-        std::holds_alternative<op::StoreKv>(node.op) || std::holds_alternative<op::Input>(node.op);
-    node.rows = needs_all ? RowSet::all : RowSet::wanted;
-  }
-  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-    if (node->rows != RowSet::all) continue;
-    for (const int input : node->inputs) nodes[input].rows = RowSet::all;
-  }
+void require_optional(std::string_view op, int64_t expected, const std::vector<float>& values) {
+  if (values.empty() || std::ssize(values) == expected) return;
+  fail(op, ": expected ", expected, " constants, found ", values.size());
 }
 
-// Puts a SelectWanted wherever wanted rows are read from a node that has all of them.
-void insert_selections(Graph& graph) {
-  std::vector<Node> nodes;
-  std::vector<int> moved_to;
-  std::vector<int> selected(graph.nodes.size(), -1);
-  const auto wanted_rows_of = [&](int old_index, int layer) {
-    const int index = moved_to[old_index];
-    if (nodes[index].rows == RowSet::wanted) return index;
-    if (selected[old_index] < 0) {
-      selected[old_index] = static_cast<int>(nodes.size());
-      nodes.push_back({op::SelectWanted{}, {index}, nodes[index].width, layer, RowSet::wanted});
-    }
-    return selected[old_index];
-  };
-  for (Node& node : graph.nodes) {
-    for (int& input : node.inputs) {
-      input = node.rows == RowSet::wanted ? wanted_rows_of(input, node.layer) : moved_to[input];
-    }
-    moved_to.push_back(static_cast<int>(nodes.size()));
-    nodes.push_back(std::move(node));
-  }
-  for (int& output : graph.outputs) output = wanted_rows_of(output, -1);
-  graph.nodes = std::move(nodes);
-}
+// Backends index rows with ints.
+constexpr int64_t kMaxFloats = 1 << 24;
+// So that an expert is whole tiles of rows on every backend.
+constexpr int kExpertRowMultiple = 32;
 
 }  // namespace
 
@@ -78,26 +54,58 @@ int GraphBuilder::add_weight(const Weight& weight) {
   return static_cast<int>(weights.size()) - 1;
 }
 
-Value GraphBuilder::append(Op op, const std::vector<Value>& inputs, int width) {
-  Node& node = graph_.nodes.emplace_back(Node{std::move(op), {}, width, layer_});
+int GraphBuilder::add_state(int64_t floats) {
+  require_within("the size of a recurrent state", floats, int64_t{1}, kMaxFloats);
+  graph_.states.push_back(static_cast<int>(floats));
+  return static_cast<int>(graph_.states.size()) - 1;
+}
+
+Value GraphBuilder::append(Op op, const std::vector<Value>& inputs, int64_t width, Floats gain,
+                           Floats bias) {
+  require_within("the length of a row", width, int64_t{0}, kMaxFloats);
+  Node& node = graph_.nodes.emplace_back(Node{std::move(op), {}, static_cast<int>(width), layer_});
   for (const Value input : inputs) node.inputs.push_back(input.node);
+  node.gain = std::move(gain);
+  node.bias = std::move(bias);
   return {static_cast<int>(graph_.nodes.size()) - 1};
 }
 
 Value GraphBuilder::input(int width) { return append(op::Input{input_count_++}, {}, width); }
 
-Value GraphBuilder::embed(const Weight& table) {
-  return append(op::Embed{add_weight(table)}, {}, table.columns);
+Value GraphBuilder::embed(const Weight& table, op::Embed::By by) {
+  return append(op::Embed{add_weight(table), by}, {}, table.columns);
 }
 
-Value GraphBuilder::matmul(const Weight& weight, Value x) {
+Value GraphBuilder::matmul(const Weight& weight, Value x, Floats bias) {
   require_width("matmul by " + weight.name, weight.columns, width(x));
-  return append(op::MatMul{add_weight(weight)}, {x}, weight.rows);
+  require_optional("matmul by " + weight.name, weight.rows, bias);
+  return append(op::MatMul{add_weight(weight)}, {x}, weight.rows, {}, std::move(bias));
 }
 
-Value GraphBuilder::rms_norm(Value x, std::vector<float> gain, float epsilon) {
-  require_width("rms_norm", static_cast<int>(gain.size()), width(x));
-  return append(op::RmsNorm{std::move(gain), epsilon}, {x}, width(x));
+Value GraphBuilder::rms_norm(Value x, Floats gain, float epsilon) {
+  const auto length = static_cast<int>(gain.size());
+  if (length != width(x)) require_whole_heads("rms_norm", width(x), length);
+  return append(op::RmsNorm{epsilon}, {x}, width(x), std::move(gain));
+}
+
+Value GraphBuilder::layer_norm(Value x, Floats gain, Floats bias, float epsilon) {
+  require_width("layer_norm", static_cast<int>(gain.size()), width(x));
+  require_width("layer_norm", static_cast<int>(bias.size()), width(x));
+  return append(op::LayerNorm{epsilon}, {x}, width(x), std::move(gain), std::move(bias));
+}
+
+Value GraphBuilder::scale(Value x, Floats gain) {
+  if (gain.size() != 1) require_width("scale", static_cast<int>(gain.size()), width(x));
+  return append(op::Scale{}, {x}, width(x), std::move(gain));
+}
+
+Value GraphBuilder::columns(Value x, int first, int count, int period) {
+  if (period == 0) period = width(x);
+  if (first < 0 || count < 1 || count > period - first || width(x) % period != 0) {
+    fail("columns: cannot take ", count, " from ", first, " in every ", period, " of ", width(x));
+  }
+  const int width_taken = width(x) / period * count;
+  return append(op::Columns{first, count, period}, {x}, width_taken);
 }
 
 Value GraphBuilder::rope(Value heads, int table, int head_size) {
@@ -108,28 +116,35 @@ Value GraphBuilder::rope(Value heads, int table, int head_size) {
   return append(op::Rope{table, head_size}, {heads}, width(heads));
 }
 
-int GraphBuilder::store_kv(Value keys, Value values, int head_size) {
+int GraphBuilder::store_kv(Value keys, Value values, int head_size, int window) {
   require_whole_heads("store_kv", width(keys), head_size);
   require_width("store_kv", width(keys), width(values));
   const int cache = static_cast<int>(graph_.caches.size());
-  graph_.caches.push_back({width(keys) / head_size, head_size});
+  graph_.caches.push_back({width(keys) / head_size, head_size, window});
   append(op::StoreKv{cache}, {keys, values}, 0);
   return cache;
 }
 
-Value GraphBuilder::attend(Value queries, int cache, float scale, int window) {
+Value GraphBuilder::attend(Value queries, int cache, float scale, Floats sinks) {
   const KvCache& shape = graph_.caches.at(cache);
   const int kv_width = shape.heads * shape.head_size;
   if (width(queries) % kv_width != 0) {
     fail("attend: expected rows that are a multiple of ", kv_width, ", found ", width(queries));
   }
   if (!(scale > 0)) fail("attend: expected a positive scale, found ", scale);
-  return append(op::Attend{cache, scale, window}, {queries}, width(queries));
+  if (!graph_.causal && shape.window > 0) fail("attend: a window needs causal attention");
+  require_optional("attend", width(queries) / shape.head_size, sinks);
+  for (const float sink : sinks) require_within("attend: a sink", sink, -1e6f, 1e6f);
+  return append(op::Attend{cache, scale}, {queries}, width(queries), {}, std::move(sinks));
 }
 
-Value GraphBuilder::swiglu(Value gate, Value up) {
-  require_width("swiglu", width(gate), width(up));
-  return append(op::SwiGlu{}, {gate, up}, width(gate));
+Value GraphBuilder::activate(Activation kind, Value x, std::optional<Value> up, float limit) {
+  if (kind == Activation::soft_cap || kind == Activation::clamped_silu) {
+    require_within("activate: the limit", limit, 1e-3f, 1e9f);
+  }
+  if (!up) return append(op::Activate{kind, limit}, {x}, width(x));
+  if (width(x) != 1) require_width("activate", width(x), width(*up));
+  return append(op::Activate{kind, limit}, {x, *up}, width(*up));
 }
 
 Value GraphBuilder::add(Value a, Value b) {
@@ -137,10 +152,66 @@ Value GraphBuilder::add(Value a, Value b) {
   return append(op::Add{}, {a, b}, width(a));
 }
 
+Value GraphBuilder::route(Value logits, int chosen, Floats gains) {
+  require_within("the number of experts", width(logits), 1, kMaxExperts);
+  require_within("the experts used", chosen, 1, std::min(width(logits), kMaxChosenExperts));
+  require_optional("route", width(logits), gains);
+  return append(op::Route{chosen}, {logits}, int64_t{2} * chosen, std::move(gains));
+}
+
+Value GraphBuilder::expert_matmul(const Weight& weight, Value x, Value route, Floats bias) {
+  const std::string label = "expert_matmul by " + weight.name;
+  const int chosen = std::get<op::Route>(graph_.nodes[route.node].op).chosen;
+  const int experts = width({graph_.nodes[route.node].inputs[0]});
+  if (weight.rows % (experts * kExpertRowMultiple) != 0 || weight.columns % kGroupSize != 0) {
+    fail(label, ": expected ", experts, " matrices whose sides are multiples of ",
+         kExpertRowMultiple, ", found ", weight.rows, " rows of ", weight.columns);
+  }
+  if (width(x) != weight.columns) require_width(label, chosen * weight.columns, width(x));
+  require_optional(label, weight.rows, bias);
+  return append(op::ExpertMatMul{add_weight(weight), experts, chosen}, {x, route},
+                int64_t{chosen} * (weight.rows / experts), {}, std::move(bias));
+}
+
+Value GraphBuilder::mix_experts(Value x, Value route) {
+  const int chosen = std::get<op::Route>(graph_.nodes[route.node].op).chosen;
+  require_width("mix_experts", round_up(width(x), chosen), width(x));
+  return append(op::MixExperts{chosen}, {x, route}, width(x) / chosen);
+}
+
+Value GraphBuilder::convolve(Value x, Floats taps) {
+  const int count = static_cast<int>(taps.size()) / width(x);
+  require_within("the convolution's taps", count, 2, kMaxTaps);
+  require_optional("convolve", int64_t{count} * width(x), taps);
+  const int state = add_state(int64_t{count - 1} * width(x));
+  return append(op::Convolve{state, count}, {x}, width(x), std::move(taps));
+}
+
+Value GraphBuilder::delta_net(Value qkv, Value alpha, Value beta, const DeltaNetShape& shape,
+                              Floats rates, Floats alpha_bias) {
+  const int heads = width(alpha);
+  for (const int size : {shape.key_size, shape.value_size}) {
+    if (size >= kDeltaLanes && size <= kMaxDeltaSize && size % kDeltaLanes == 0) continue;
+    fail("delta_net: expected a head size that is a multiple of ", kDeltaLanes, " up to ",
+         kMaxDeltaSize, ", found ", size);
+  }
+  require_within("delta_net: the key heads", shape.key_heads, 1, heads);
+  const int state = add_state(int64_t{heads} * shape.key_size * shape.value_size);
+  require_width("delta_net", 2 * shape.key_heads * shape.key_size + heads * shape.value_size,
+                width(qkv));
+  require_width("delta_net", heads, width(beta));
+  require_width("delta_net", heads, static_cast<int>(rates.size()));
+  require_width("delta_net", heads, static_cast<int>(alpha_bias.size()));
+  for (const float rate : rates) require_within("delta_net: a decay rate", rate, -FLT_MAX, 0.0f);
+  return append(
+      op::DeltaNet{state, shape.key_heads, shape.key_size, shape.value_size, shape.epsilon},
+      {qkv, alpha, beta}, int64_t{heads} * shape.value_size, std::move(rates),
+      std::move(alpha_bias));
+}
+
 Graph GraphBuilder::finish(const std::vector<Value>& outputs) {
   for (const Value output : outputs) graph_.outputs.push_back(output.node);
-  choose_row_sets(graph_.nodes);
-  insert_selections(graph_);
+  prune_unwanted_rows(graph_);
   return std::move(graph_);
 }
 

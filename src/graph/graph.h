@@ -4,11 +4,11 @@
 
 #include <string>
 #include <string_view>
-#include <variant>
 #include <vector>
 
 #include "base/mapped_file.h"
 #include "formats/tensor_type.h"
+#include "graph/ops.h"
 #include "numerics/rope.h"
 
 namespace isobit {
@@ -33,7 +33,7 @@ struct RopeTable {
   RopePairing pairing;
   std::vector<double> turns;       // per position, for each pair
   std::vector<double> long_turns;  // for rows with `long_rope` set
-  float magnitude = 1;
+  RopeMagnitude magnitude = {};
 
   int pairs() const { return static_cast<int>(turns.size()); }
   void rotations(int position, bool long_rope, Rotation* out) const;
@@ -42,58 +42,8 @@ struct RopeTable {
 struct KvCache {
   int heads;
   int head_size;
-};
-
-namespace op {
-
-// Fields named weight, table and cache are indices into the Graph's lists.
-
-struct Input {  // rows given with the batch
-  static constexpr std::string_view kName = "input";
-  int index;
-};
-struct Embed {  // each token's row of a weight
-  static constexpr std::string_view kName = "embed";
-  int weight;
-};
-struct MatMul {  // (x)
-  static constexpr std::string_view kName = "matmul";
-  int weight;
-};
-struct RmsNorm {  // (x)
-  static constexpr std::string_view kName = "rms_norm";
-  std::vector<float> gain;
-  float epsilon;
-};
-struct Rope {  // (heads)
-  static constexpr std::string_view kName = "rope";
-  int table;
-  int head_size;
-};
-struct StoreKv {  // (keys, values); yields nothing
-  static constexpr std::string_view kName = "store_kv";
-  int cache;
-};
-struct Attend {  // (queries), over the keys up to each row's own position
-  static constexpr std::string_view kName = "attend";
-  int cache;
-  float scale;
   int window;  // how many keys a row sees; 0: all
 };
-struct SwiGlu {  // (gate, up)
-  static constexpr std::string_view kName = "swiglu";
-};
-struct Add {  // (a, b)
-  static constexpr std::string_view kName = "add";
-};
-struct SelectWanted {  // (x), from all rows to the wanted ones
-  static constexpr std::string_view kName = "select_wanted";
-};
-
-}  // namespace op
-
-using Op = std::variant<op::Input, op::Embed, op::MatMul, op::RmsNorm, op::Rope, op::StoreKv,
-                        op::Attend, op::SwiGlu, op::Add, op::SelectWanted>;
 
 // Which of a batch's rows a node is computed for.
 enum class RowSet { all, wanted };
@@ -104,16 +54,28 @@ struct Node {
   int width;
   int layer;  // -1 outside the layers
   RowSet rows = RowSet::all;
+  std::vector<float> gain;
+  std::vector<float> bias;
 
   std::string_view op_name() const;
+  // The weight of a MatMul or an ExpertMatMul, or else -1.
+  int multiplied_weight() const;
 };
 
 struct Graph {
   std::vector<Weight> weights;
   std::vector<RopeTable> rope_tables;
   std::vector<KvCache> caches;
+  std::vector<int> states;  // the floats that each recurrent op keeps for a sequence
   std::vector<Node> nodes;
   std::vector<int> outputs;  // nodes whose rows the caller can read after a run
+  bool causal = true;        // if not, a row sees its whole sequence, which must come in one batch
+  bool staged = false;       // if so, a run computes only the batch's stage, which is one layer
 };
+
+// Null if there are none.
+inline const float* data_or_null(const std::vector<float>& values) {
+  return values.empty() ? nullptr : values.data();
+}
 
 }  // namespace isobit

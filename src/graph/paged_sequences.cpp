@@ -1,17 +1,43 @@
 #include "graph/paged_sequences.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
 
 namespace isobit {
+namespace {
 
-PagedSequences::PagedSequences(const Limits& limits, CopyPage copy_page)
-    : limits_(limits), copy_page_(std::move(copy_page)), tables_(limits.sequences) {}
+int widest_window(const Graph& graph) {
+  int widest = 0;
+  for (const KvCache& cache : graph.caches) widest = std::max(widest, cache.window);
+  return widest;
+}
 
-size_t PagedSequences::page_count(const Limits& limits) {
-  return static_cast<size_t>(limits.sequences) * divide_up(limits.context, kTileKeys);
+}  // namespace
+
+PagedSequences::PagedSequences(const Graph& graph, const Limits& limits, CopyPage copy_page,
+                               CopyState copy_state)
+    : limits_(limits),
+      window_(widest_window(graph)),
+      causal_(graph.causal),
+      recurrent_(!graph.states.empty()),
+      copy_page_(std::move(copy_page)),
+      copy_state_(std::move(copy_state)),
+      tables_(limits.sequences) {}
+
+size_t PagedSequences::page_count(const Graph& graph, const Limits& limits, Pool pool) {
+  // The keys that are kept need not start at a tile.
+  const int windowed = widest_window(graph) + kKeysBehindWindow + limits.rows + kTileKeys;
+  const int keys = pool == Pool::whole ? limits.context : std::min(limits.context, windowed);
+  return static_cast<size_t>(limits.sequences) * divide_up(keys, kTileKeys);
+}
+
+int PagedSequences::pages_in_use() const {
+  size_t count = 0;
+  for (const Pages& pool : pools_) count += pool.references.size() - pool.free.size();
+  return static_cast<int>(count);
 }
 
 PagedSequences::Table& PagedSequences::open_table(SequenceId sequence) {
@@ -37,20 +63,35 @@ SequenceId PagedSequences::fork(SequenceId source) {
   const Table& original = open_table(source);
   const SequenceId copy = open();
   tables_[copy] = original;
-  for (const int page : original.pages) ++references_[page];
+  for (const Pool pool : kPools) {
+    for (const int page : original.pages[pool]) {
+      if (page != kDropped) ++pools_[pool].references[page];
+    }
+  }
+  if (recurrent_) copy_state_(source, copy);
   return copy;
 }
 
-void PagedSequences::commit(SequenceId sequence, int length) {
+bool PagedSequences::can_go_back(const Table& table, int length) const {
+  if (!causal_ || (recurrent_ && length < table.length)) return false;
+  const std::vector<int>& pages = table.pages[Pool::windowed];
+  const size_t needed = first_visible_key(length, window_) / kTileKeys;
+  return needed >= pages.size() || pages[needed] != kDropped;
+}
+
+int PagedSequences::commit(SequenceId sequence, int length) {
   Table& table = open_table(sequence);
   if (length < 0 || length > table.length) {
     fail("cannot keep ", length, " tokens of a sequence of ", table.length);
   }
-  table.length = length;
-  while (std::ssize(table.pages) > divide_up(length, kTileKeys)) {
-    drop_page(table.pages.back());
-    table.pages.pop_back();
+  table.length = can_go_back(table, length) ? length : 0;
+  for (const Pool pool : kPools) {
+    std::vector<int>& pages = table.pages[pool];
+    for (; std::ssize(pages) > divide_up(table.length, kTileKeys); pages.pop_back()) {
+      pools_[pool].drop(pages.back());
+    }
   }
+  return table.length;
 }
 
 void PagedSequences::check(const Batch& batch) {
@@ -71,34 +112,49 @@ void PagedSequences::check(const Batch& batch) {
   }
 }
 
+void PagedSequences::drop_pages_behind_window(Table& table) {
+  std::vector<int>& pages = table.pages[Pool::windowed];
+  int tile = first_visible_key(table.length, window_ + kKeysBehindWindow) / kTileKeys;
+  while (--tile >= 0 && pages[tile] != kDropped) {
+    pools_[Pool::windowed].drop(std::exchange(pages[tile], kDropped));
+  }
+}
+
 void PagedSequences::extend(const Batch& batch) {
   check(batch);
   for (const Row& row : batch.rows) {
+    if (window_ > 0) drop_pages_behind_window(tables_[row.sequence]);
+  }
+  for (const Row& row : batch.rows) {
     Table& table = tables_[row.sequence];
-    if (row.position % kTileKeys == 0) {
-      table.pages.push_back(take_page());
-    } else if (const int shared = table.pages.back(); references_[shared] > 1) {
-      table.pages.back() = take_page();
-      copy_page_(shared, table.pages.back());
-      drop_page(shared);
+    for (const Pool pool : kPools) {
+      if (pool == Pool::windowed && window_ == 0) continue;
+      std::vector<int>& pages = table.pages[pool];
+      if (row.position % kTileKeys == 0) {
+        pages.push_back(pools_[pool].take());
+      } else if (const int shared = pages.back(); pools_[pool].references[shared] > 1) {
+        pages.back() = pools_[pool].take();
+        copy_page_(pool, shared, pages.back());
+        pools_[pool].drop(shared);
+      }
     }
     ++table.length;
   }
 }
 
-int PagedSequences::take_page() {
-  if (free_pages_.empty()) {
-    references_.push_back(1);
-    return static_cast<int>(references_.size()) - 1;
+int PagedSequences::Pages::take() {
+  if (free.empty()) {
+    references.push_back(1);
+    return static_cast<int>(references.size()) - 1;
   }
-  const int page = free_pages_.back();
-  free_pages_.pop_back();
-  references_[page] = 1;
+  const int page = free.back();
+  free.pop_back();
+  references[page] = 1;
   return page;
 }
 
-void PagedSequences::drop_page(int page) {
-  if (--references_[page] == 0) free_pages_.push_back(page);
+void PagedSequences::Pages::drop(int page) {
+  if (page != kDropped && --references[page] == 0) free.push_back(page);
 }
 
 }  // namespace isobit

@@ -94,10 +94,10 @@ Value Decoder::attention(Value x, const AttentionWeights& weights, int rope_tabl
   const Value values = graph_.matmul(weights.value, x);
   Value queries = graph_.matmul(weights.query, x);
   keys = graph_.rope(keys, rope_table, head_size);
-  const int cache = graph_.store_kv(keys, values, head_size);
+  const int cache = graph_.store_kv(keys, values, head_size, window);
   queries = graph_.rope(queries, rope_table, head_size);
   const float scale = 1.0f / square_root(static_cast<float>(head_size));
-  return graph_.matmul(weights.output, graph_.attend(queries, cache, scale, window));
+  return graph_.matmul(weights.output, graph_.attend(queries, cache, scale));
 }
 
 Value Decoder::gated_mlp(Value x, const Weight& gate, const Weight& up, const Weight& down) {

@@ -15,9 +15,10 @@ Model build_phi3(ModelFile& file) {
   if (long_rope != file.has_tensor(short_factors)) {
     fail("tensor ", quote(long_rope ? short_factors : long_factors), " is missing");
   }
-  const int rope = graph.add_rope_table({RopePairing::halves, decoder.rope_turns(short_factors),
+  const int rope = graph.add_rope_table({RopePairing::halves,
+                                         decoder.rope_turns(short_factors),
                                          decoder.rope_turns(long_factors),
-                                         file.real("rope.scaling.attn_factor", 1e-3f, 1e3f, 1)});
+                                         {file.real("rope.scaling.attn_factor", 1e-3f, 1e3f, 1)}});
   const int window = file.integer("attention.sliding_window", 0, kMaxContext, 0);
 
   Value x = decoder.embed();

@@ -18,6 +18,12 @@ ISOBIT_INLINE int first_visible_key(int position, int window) {
   return window > 0 && position >= window ? position + 1 - window : 0;
 }
 
+// Whether a cache holds 8-bit codes instead of 16-bit ones.
+struct KvNarrow {
+  bool keys;
+  bool values;
+};
+
 struct KvScales {
   float key;
   float value;
@@ -26,6 +32,15 @@ struct KvScales {
 // A key that is not finite shows in its value's scale, so that one test a tile finds both.
 ISOBIT_INLINE KvScales stored_scales(float key_scale, float value_scale) {
   return is_finite(key_scale) ? KvScales{key_scale, value_scale} : KvScales{0.0f, quiet_nan()};
+}
+
+ISOBIT_INLINE float quantize_key(const float* x, int count, bool narrow, int16_t* codes) {
+  return narrow ? quantize_by_largest(x, count, kInt8Bound, codes)
+                : quantize_by_norm(x, count, codes);
+}
+
+ISOBIT_INLINE float quantize_value(const float* x, int count, bool narrow, int16_t* codes) {
+  return quantize_by_largest(x, count, narrow ? kInt8Bound : kInt16Bound, codes);
 }
 
 ISOBIT_INLINE float query_scale(float code_scale, float softmax_scale) {
@@ -52,6 +67,14 @@ struct Partial {
 };
 
 ISOBIT_INLINE Partial empty_partial() { return {-0x1p25f, 0.0f, 1.0f}; }
+
+// What a head's spans are folded into. A sink is a score that counts in the softmax but has no
+// value.
+ISOBIT_INLINE Partial starting_partial(const float* sinks, int head) {
+  if (sinks == nullptr) return empty_partial();
+  const float score = sinks[head] * kLog2E;
+  return {ceiling(score), power_of_two(score - ceiling(score)), 1.0f};
+}
 
 struct TileResult {
   Partial partial;
@@ -86,6 +109,15 @@ ISOBIT_INLINE FoldFactors fold(Partial& running, const Partial& added) {
   running.den = fused(added.den, take, running.den * keep);
   return {keep, added.unit * take};
 }
+
+// One query, while its tiles are folded.
+struct QueryState {
+  int begin;  // the keys it sees
+  int end;
+  float scale;
+  Partial span;
+  FoldFactors factors;  // of the current tile
+};
 
 ISOBIT_INLINE float fold_numerator(float running, float added, FoldFactors factors) {
   return fused(added, factors.added, running * factors.running);

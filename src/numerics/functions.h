@@ -40,11 +40,4 @@ ISOBIT_INLINE float natural_log(float x) {
   return fused(static_cast<float>(exponent), kLn2, s * fused(series, s2, 2.0f));
 }
 
-// gate * sigmoid(gate) * up.
-template <class Real>
-ISOBIT_INLINE Real swiglu(Real gate, Real up) {
-  const Real exponent = at_most(gate * Real(-kLog2E), Real(64.0f));
-  return gate / (Real(1.0f) + power_of_two(exponent)) * up;
-}
-
 }  // namespace isobit

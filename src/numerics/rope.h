@@ -2,7 +2,7 @@
 
 // Rotary angles, in double precision from the basic operations alone.
 
-#include "numerics/scalar.h"
+#include "numerics/functions.h"
 
 namespace isobit {
 
@@ -27,6 +27,18 @@ ISOBIT_INLINE double fractional_power(double base, double exponent) {
   for (int n = static_cast<int>(whole); n < 0; ++n) result *= 0.5;
   return result;
 }
+
+// Rotated pairs are scaled by base * (1 + growth * ln(1 + floor(position / period))).
+struct RopeMagnitude {
+  ISOBIT_INLINE float at(int position) const {
+    const int periods = position / period;
+    return base * fused(growth, natural_log(static_cast<float>(1 + periods)), 1.0f);
+  }
+
+  float base = 1;
+  float growth = 0;
+  int period = 1;
+};
 
 struct Rotation {
   float cos;

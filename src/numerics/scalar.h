@@ -52,6 +52,11 @@ ISOBIT_INLINE float zero_unless_above(float value, float x, float bound) {
   return x > bound ? value : 0.0f;
 }
 
+// +0 if |x| is below the bound. NaN stays.
+ISOBIT_INLINE float zero_if_below(float x, float bound) {
+  return float_from_bits(magnitude_bits(x)) < bound ? 0.0f : x;
+}
+
 // Adding this to a float of magnitude under 2^22 rounds it to an integer, ties to even, and leaves
 // that integer in the low bits of the sum.
 inline constexpr float kRounder = 12582912.0f;

@@ -85,8 +85,7 @@ void Scheduler::submit(Sequence& sequence, Request request) {
 }
 
 void Scheduler::keep(Sequence& sequence, int length) {
-  program_->sequences().commit(sequence.id, length);
-  sequence.computed = length;
+  sequence.computed = program_->sequences().commit(sequence.id, length);
 }
 
 bool Scheduler::step() {

@@ -2,51 +2,41 @@
 
 #include <algorithm>
 
-#include "backends/cpu/kv_memory.h"
+#include "backends/cpu/multiplier.h"
 #include "backends/cpu/packed_weights.h"
+#include "backends/cpu/sequence_memory.h"
 #include "base/float_mode.h"
-#include "formats/formats.h"
 #include "graph/host_values.h"
+#include "numerics/experts.h"
 
 namespace isobit::cpu {
 namespace {
-
-int widest_matmul_input(const Graph& graph) {
-  int widest = 0;
-  for (const Weight& weight : graph.weights) widest = std::max(widest, weight.columns);
-  return widest;
-}
 
 class CpuProgram final : public Program {
  public:
   CpuProgram(Graph graph, const FunctionOptions& function, const Limits& limits,
              const Kernels& kernels, int threads)
       : graph_(std::move(graph)),
-        function_(function),
         kernels_(kernels),
         pool_(threads),
         values_(graph_, limits),
-        kv_(graph_, limits),
-        weights_(graph_, pool_) {
-    const int columns = widest_matmul_input(graph_);
-    groups_ =
-        ReservedMemory(sizeof(WideGroup) * (columns / kGroupSize) * limits.rows, "activations");
-    scratch_bytes_ =
-        std::max(matmul_scratch_bytes(columns, limits.rows), AttendTask::kScratchBytes);
-    scratch_ = ReservedMemory(scratch_bytes_ * threads, "scratch space");
+        memory_(graph_, limits, kv_narrow(function)),
+        weights_(graph_, pool_),
+        multiplier_(graph_, function.activations, limits, kernels, pool_),
+        scratch_(AttendTask::kScratchBytes * threads, "scratch space") {
     for (const RopeTable& table : graph_.rope_tables) {
       rotations_.emplace_back(static_cast<size_t>(limits.rows) * table.pairs());
     }
     row_blocks_.reserve(limits.rows);
   }
 
-  SequenceStore& sequences() override { return kv_.sequences(); }
+  SequenceStore& sequences() override { return memory_.sequences(); }
 
   void run(const Batch& batch) override {
     const StandardFloatMode float_mode;
-    kv_.sequences().extend(batch);
+    memory_.sequences().extend(batch);
     batch_ = &batch;
-    quantized_node_ = -1;
+    multiplier_.forget_source();
     compute_rotations();
     for (index_ = 0; index_ < std::ssize(graph_.nodes); ++index_) {
       if (row_count() > 0) std::visit([this](const auto& op) { this->compute(op); }, node().op);
@@ -65,29 +55,17 @@ class CpuProgram final : public Program {
 
   // These describe the node being computed.
   const Node& node() const { return graph_.nodes[index_]; }
-  int row_count() const { return batch_->count(node().rows); }
+  int row_count() const { return batch_->count(graph_, node()); }
   const Row& row(int index) const { return batch_->row(node().rows, index); }
   const float* in(int input, int index) const {
     return values_.row(node().inputs[input], index).data();
   }
+  int input_width(int input) const { return graph_.nodes[node().inputs[input]].width; }
   float* out(int index) const { return values_.row(index_, index).data(); }
-
-  uint8_t* scratch(int thread) const { return scratch_.data() + thread * scratch_bytes_; }
-
-  // Shares out runs of `count` things. A few runs a thread even out the finish; `least` keeps a run
-  // worth handing over.
-  template <class Work>
-  void for_each_run(int count, int least, const Work& work) {
-    constexpr int kRunsPerThread = 16;
-    const int length = round_up(divide_up(count, kRunsPerThread * pool_.size()), least);
-    pool_.for_each(divide_up(count, length), [&](int item, int thread) {
-      work(item * length, std::min(count, (item + 1) * length), thread);
-    });
-  }
 
   template <class Work>
   void for_each_row(int count, const Work& work) {
-    for_each_run(count, kTileTokens, [&](int first, int last, int /*thread*/) {
+    for_each_run(pool_, count, kTileTokens, [&](int first, int last, int /*thread*/) {
       for (int index = first; index < last; ++index) work(index);
     });
   }
@@ -110,39 +88,65 @@ class CpuProgram final : public Program {
 
   void compute(const op::Embed& op) {
     for_each_row(row_count(), [&](int index) {
-      weights_.decode_row(op.weight, row(index).token, values_.row(index_, index));
+      weights_.decode_row(op.weight, row(index).index_for(op.by), values_.row(index_, index));
     });
   }
 
-  // Neighbouring matmuls often share their input, which is then quantized once.
-  MatMulInput prepare_input(const PackedMatrix& matrix) {
-    MatMulInput input = {{}, matrix.columns, row_count(), in(0, 0), groups_.data()};
-    visit_format(matrix.type, [&]<class Format>(Format) {
-      input.form = input_form<Format>(function_.activations);
-    });
-    const bool ready = quantized_node_ == node().inputs[0] && quantized_form_ == input.form;
-    if (ready || input.form == InputForm::floats) return input;
-    const float bound = function_.activations == ActivationWidth::int8 ? kInt8Bound : kInt16Bound;
-    for_each_row(input.tokens, [&](int token) { kernels_.quantize(input, bound, token); });
-    quantized_node_ = node().inputs[0];
-    quantized_form_ = input.form;
-    return input;
+  Multiplier::Job matmul_job(int weight) const {
+    return {weights_.matrix(weight), data_or_null(node().bias), in(0, 0), row_count(), out(0)};
   }
 
   void compute(const op::MatMul& op) {
-    const PackedMatrix& matrix = weights_.matrix(op.weight);
-    const MatMulInput input = prepare_input(matrix);
-    // A new run starts its prefetching from cold, which matters only when memory is the limit.
-    constexpr size_t kLeastBytes = 64 << 10;
-    const int least = static_cast<int>(divide_up(kLeastBytes, matrix.panel_bytes * input.tokens));
-    for_each_run(divide_up(matrix.rows, kPanelRows), least, [&](int first, int last, int thread) {
-      kernels_.matmul(matrix, first, last, input, out(0), scratch(thread));
+    multiplier_.multiply(matmul_job(op.weight), node().inputs[0]);
+  }
+
+  void compute(const op::ExpertMatMul& op) {
+    multiplier_.multiply_experts(matmul_job(op.weight), op, in(1, 0),
+                                 input_width(0) == graph_.weights[op.weight].columns);
+  }
+
+  void compute(const op::Route& op) {
+    for_each_row(row_count(), [&](int index) {
+      route_row(in(0, index), input_width(0), op.chosen, data_or_null(node().gain), out(index));
+    });
+  }
+
+  void compute(const op::MixExperts& op) {
+    for_each_row(row_count(), [&](int index) {
+      kernels_.mix_experts(in(0, index), in(1, index), op.chosen, node().width, out(index));
     });
   }
 
   void compute(const op::RmsNorm& op) {
+    const auto length = static_cast<int>(node().gain.size());
     for_each_row(row_count(), [&](int index) {
-      kernels_.rms_norm(in(0, index), op.gain.data(), node().width, op.epsilon, out(index));
+      for (int at = 0; at < node().width; at += length) {
+        kernels_.rms_norm(in(0, index) + at, node().gain.data(), length, op.epsilon,
+                          out(index) + at);
+      }
+    });
+  }
+
+  void compute(const op::LayerNorm& op) {
+    for_each_row(row_count(), [&](int index) {
+      kernels_.layer_norm(in(0, index), node().gain.data(), node().bias.data(), node().width,
+                          op.epsilon, out(index));
+    });
+  }
+
+  void compute(const op::Scale& /*op*/) {
+    for_each_row(row_count(), [&](int index) {
+      kernels_.scale(in(0, index), node().gain.data(), node().gain.size() == 1, node().width,
+                     out(index));
+    });
+  }
+
+  void compute(const op::Columns& op) {
+    for_each_row(row_count(), [&](int index) {
+      for (int piece = 0; piece < node().width / op.count; ++piece) {
+        std::copy_n(in(0, index) + piece * op.period + op.first, op.count,
+                    out(index) + piece * op.count);
+      }
     });
   }
 
@@ -164,7 +168,7 @@ class CpuProgram final : public Program {
     pool_.for_each(cache.heads, [&](int head, int /*thread*/) {
       const int at = head * cache.head_size;
       for (int index = 0; index < row_count(); ++index) {
-        kernels_.store_kv(kv_.history(op.cache, head, row(index).sequence), row(index).position,
+        kernels_.store_kv(memory_.history(op.cache, head, row(index).sequence), row(index).position,
                           in(0, index) + at, in(1, index) + at);
       }
     });
@@ -192,18 +196,68 @@ class CpuProgram final : public Program {
       const int skipped = item / blocks % parts * task_heads;
       const int at = (kv_head * sharing + skipped) * cache.head_size;
       const Row& first = row(block.first);
-      kernels_.attend(
-          {kv_.history(op.cache, kv_head, first.sequence), in(0, block.first) + at,
-           out(block.first) + at, node().width, block.count,
-           std::min(task_heads, sharing - skipped), first.position, op.window, op.scale},
-          scratch(thread));
+      kernels_.attend({memory_.history(op.cache, kv_head, first.sequence), in(0, block.first) + at,
+                       out(block.first) + at, node().width, block.count,
+                       std::min(task_heads, sharing - skipped), first.position, cache.window,
+                       graph_.causal ? 0 : memory_.sequences().last_key(first) + 1, op.scale,
+                       node().bias.empty() ? nullptr : &node().bias[kv_head * sharing + skipped]},
+                      scratch_.data() + thread * AttendTask::kScratchBytes);
     });
   }
 
-  void compute(const op::SwiGlu& /*op*/) {
-    for_each_row(row_count(), [&](int index) {
-      kernels_.swiglu(in(0, index), in(1, index), node().width, out(index));
+  // Calls work(rows, state, part) for `parts` parts of each sequence, whose state starts as zeros.
+  template <class Work>
+  void for_each_sequence(int state, int parts, const Work& work) {
+    find_row_blocks(row_count());
+    for (const RowBlock block : row_blocks_) {
+      const Row& first = row(block.first);
+      if (first.position == 0)
+        std::fill_n(memory_.state(state, first.sequence), graph_.states[state], 0.0f);
+    }
+    pool_.for_each(static_cast<int>(row_blocks_.size()) * parts, [&](int item, int /*thread*/) {
+      const RowBlock block = row_blocks_[item / parts];
+      work(block, memory_.state(state, row(block.first).sequence), item % parts);
     });
+  }
+
+  void compute(const op::Convolve& op) {
+    constexpr int kChannels = 512;
+    const int width = node().width;
+    for_each_sequence(op.state, divide_up(width, kChannels),
+                      [&](RowBlock block, float* state, int part) {
+                        const int at = part * kChannels;
+                        kernels_.convolve({in(0, block.first) + at, &node().gain[at], state + at,
+                                           out(block.first) + at, width,
+                                           std::min(kChannels, width - at), block.count, op.taps});
+                      });
+  }
+
+  void compute(const op::DeltaNet& op) {
+    const int heads = input_width(1);
+    const int key_width = op.key_heads * op.key_size;
+    for_each_sequence(op.state, heads, [&](RowBlock block, float* state, int head) {
+      const float* qkv = in(0, block.first);
+      const float* queries = qkv + head % op.key_heads * op.key_size;
+      const int at = head * op.value_size;
+      kernels_.delta_net({op, queries, queries + key_width, qkv + 2 * key_width + at,
+                          in(1, block.first) + head, in(2, block.first) + head, node().gain[head],
+                          node().bias[head], state + at * op.key_size, out(block.first) + at,
+                          input_width(0), heads, block.count});
+    });
+  }
+
+  void compute(const op::Activate& op) {
+    for_each_row(row_count(), [&](int index) {
+      kernels_.activate(op, in(0, index), input_width(0) < node().width,
+                        node().inputs.size() > 1 ? in(1, index) : nullptr, node().width,
+                        out(index));
+    });
+  }
+
+  void compute(const op::Delegate& op) {
+    std::vector<const float*> inputs(node().inputs.size());
+    for (int i = 0; i < std::ssize(inputs); ++i) inputs[i] = in(i, 0);
+    op.compute(row_count(), inputs, out(0));
   }
 
   void compute(const op::Add& /*op*/) {
@@ -219,22 +273,18 @@ class CpuProgram final : public Program {
   }
 
   Graph graph_;
-  FunctionOptions function_;
   const Kernels& kernels_;
   ThreadPool pool_;
   HostValues values_;
-  KvMemory kv_;
+  SequenceMemory memory_;
   PackedWeights weights_;
-  ReservedMemory groups_;
+  Multiplier multiplier_;
   ReservedMemory scratch_;
-  size_t scratch_bytes_;
   std::vector<std::vector<Rotation>> rotations_;  // for each table, [row][pair]
   std::vector<RowBlock> row_blocks_;
 
   const Batch* batch_ = nullptr;
   int index_ = 0;
-  int quantized_node_ = -1;  // whose rows `groups_` holds
-  InputForm quantized_form_ = InputForm::floats;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "backends/cpu/activations.h"
 #include "backends/cpu/kv_layout.h"
+#include "graph/ops.h"
 #include "numerics/rope.h"
 
 namespace isobit::cpu {
@@ -37,7 +38,39 @@ struct AttendTask {
   int heads;
   int first_position;
   int window;
+  int fixed_end;  // of the keys that every row sees; 0: each sees up to itself
   float scale;
+  const float* sinks;  // from the first head on; may be null
+};
+
+// Some adjacent rows of one sequence, for some channels. Pointers are to the first of each.
+struct ConvolveTask {
+  const float* x;
+  const float* weights;
+  float* state;
+  float* out;
+  int width;
+  int channels;
+  int rows;
+  int taps;
+};
+
+// Some adjacent rows of one sequence, for one value head. Pointers are to its part of the first
+// row.
+struct DeltaNetTask {
+  op::DeltaNet op;
+  const float* queries;
+  const float* keys;
+  const float* values;
+  const float* alpha;
+  const float* beta;
+  float rate;
+  float alpha_bias;
+  float* state;
+  float* out;
+  int input_width;
+  int heads;
+  int rows;
 };
 
 struct Kernels {
@@ -49,8 +82,15 @@ struct Kernels {
   void (*rms_norm)(const float* x, const float* gain, int count, float epsilon, float* out);
   void (*rotate_head)(const float* x, int size, const Rotation* rotations, int pairs,
                       RopePairing pairing, float* out);
-  void (*swiglu)(const float* gate, const float* up, int count, float* out);
+  void (*activate)(const op::Activate& op, const float* x, bool single_x, const float* up,
+                   int count, float* out);
   void (*add)(const float* a, const float* b, int count, float* out);
+  void (*scale)(const float* x, const float* gain, bool single_gain, int count, float* out);
+  void (*layer_norm)(const float* x, const float* gain, const float* bias, int count, float epsilon,
+                     float* out);
+  void (*mix_experts)(const float* x, const float* route, int chosen, int width, float* out);
+  void (*convolve)(const ConvolveTask& task);
+  void (*delta_net)(const DeltaNetTask& task);
 };
 
 extern const Kernels kPortableKernels;

@@ -1,6 +1,6 @@
 #pragma once
 
-// How the CPU holds one head's keys and values for one tile. Both are strips of 16 columns of int16
+// How the CPU holds one head's keys and values for one tile. Both are strips of 16 columns of code
 // pairs, so one kernel multiplies either: keys are [key / 16][element / 2][key % 16][2], and values
 // [element / 16][key / 2][element % 16][2].
 
@@ -14,15 +14,19 @@ namespace isobit::cpu {
 inline constexpr int kStripColumns = 16;
 
 struct KvTile {
-  ISOBIT_INLINE KvTile(uint8_t* start, int head_size)
+  ISOBIT_INLINE static size_t key_bytes(int head_size, KvNarrow narrow) {
+    return size_t{kTileKeys} * head_size * (narrow.keys ? 1 : 2);
+  }
+
+  ISOBIT_INLINE KvTile(uint8_t* start, int head_size, KvNarrow narrow)
       : key_scales(reinterpret_cast<float*>(start)),
         value_scales(key_scales + kTileKeys),
-        keys(reinterpret_cast<int16_t*>(value_scales + kTileKeys)),
-        values(keys + kTileKeys * head_size) {}
+        keys(reinterpret_cast<uint8_t*>(value_scales + kTileKeys)),
+        values(keys + key_bytes(head_size, narrow)) {}
 
-  ISOBIT_INLINE static size_t bytes(int head_size) {
-    return kTileKeys *
-           (2 * sizeof(float) + (head_size + round_up(head_size, kStripColumns)) * sizeof(int16_t));
+  ISOBIT_INLINE static size_t bytes(int head_size, KvNarrow narrow) {
+    return 2 * sizeof(float) * kTileKeys + key_bytes(head_size, narrow) +
+           size_t{kTileKeys} * round_up(head_size, kStripColumns) * (narrow.values ? 1 : 2);
   }
 
   // In a matrix whose columns are `depth` long.
@@ -33,8 +37,8 @@ struct KvTile {
 
   float* key_scales;
   float* value_scales;
-  int16_t* keys;
-  int16_t* values;
+  uint8_t* keys;
+  uint8_t* values;
 };
 
 // One head's tiles in one sequence.
@@ -43,9 +47,10 @@ struct KvHistory {
   size_t page_bytes;
   const int* pages;
   int head_size;
+  KvNarrow narrow;
 
   ISOBIT_INLINE KvTile tile_of(int position) const {
-    return {in_first_page + pages[position / kTileKeys] * page_bytes, head_size};
+    return {in_first_page + pages[position / kTileKeys] * page_bytes, head_size, narrow};
   }
 };
 

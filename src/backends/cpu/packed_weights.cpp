@@ -109,12 +109,12 @@ size_t packed_size(const PackedMatrix& matrix) {
 PackedWeights::PackedWeights(const Graph& graph, ThreadPool& pool)
     : graph_(graph), matrices_(graph.weights.size()) {
   for (const Node& node : graph.nodes) {
-    const auto* matmul = std::get_if<op::MatMul>(&node.op);
-    if (matmul == nullptr) continue;
-    const Weight& weight = graph.weights[matmul->weight];
+    const int index = node.multiplied_weight();
+    if (index < 0) continue;
+    const Weight& weight = graph.weights[index];
     visit_format(weight.type, [&]<class Format>(Format) {
       const size_t panel_bytes = weight.columns / Format::kWeights * packed_block_bytes<Format>();
-      matrices_[matmul->weight] = {weight.type, weight.rows, weight.columns, panel_bytes, nullptr};
+      matrices_[index] = {weight.type, weight.rows, weight.columns, panel_bytes, nullptr};
     });
   }
   size_t total = 0;

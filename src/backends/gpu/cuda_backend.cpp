@@ -1,6 +1,6 @@
 #include "backends/gpu/cuda_backend.h"
 
-#include "backends/gpu/launcher.h"
+#include "backends/gpu/buffers.h"
 #include "base/fail.h"
 
 namespace isobit::gpu {
@@ -20,7 +20,6 @@ class CudaBackend final : public Backend {
 
   std::optional<MemoryEstimate> estimate(const Graph& graph, const FunctionOptions& function,
                                          const Limits& limits) const override {
-    require_supported(graph);
     size_t free = 0;
     size_t total = 0;
     check(cudaSetDevice(card_.index), "selecting the device");
@@ -32,7 +31,6 @@ class CudaBackend final : public Backend {
 
   std::unique_ptr<Program> load(Graph graph, const FunctionOptions& function,
                                 const Limits& limits) const override {
-    require_supported(graph);
     return make_program(std::move(graph), function, limits, card_);
   }
 

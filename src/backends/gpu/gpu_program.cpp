@@ -18,11 +18,17 @@ class GpuProgram final : public Program {
       : graph_(std::move(graph)),
         device_(card.index),
         stream_(make_stream(card)),
-        queue_{stream_.get(), card.multiprocessors, true},
+        queue_{stream_.get(), card.multiprocessors},
         buffers_(graph_, function, limits, card.multiprocessors, DeviceMemory::Mode::allocate),
-        writer_(limits),
+        writer_(graph_, limits),
+        delegates_(graph_, limits),
         outcomes_(allocate_pinned<DrawOutcome>(limits.wanted_rows)),
-        sequences_(limits, [this](int from, int to) { copy_page(from, to); }),
+        sequences_(
+            graph_, limits,
+            [this](Pool pool, int from, int to) { copy_slot(buffers_.pages[pool], from, to); },
+            [this](int from, int to) {
+              on_device([&] { copy_slot(buffers_.state_slots, from, to); });
+            }),
         host_outputs_(graph_.outputs.size()) {
     buffers_.upload(graph_, queue_);
   }
@@ -42,8 +48,10 @@ class GpuProgram final : public Program {
         const std::span<const float> rows = batch.inputs[input->index];
         copy(buffers_.rows[index], rows.data(), rows.size_bytes());
       }
+      delegates_.begin_step(batch);
       check(cudaGraphLaunch(graph_of_bucket(), queue_.stream), "starting a step");
     });
+    delegates_.end_step();
   }
 
   std::span<const float> output(int index, int wanted_row) override {
@@ -81,9 +89,9 @@ class GpuProgram final : public Program {
     check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, queue_.stream), "copying memory");
   }
 
-  void copy_page(int from, int to) const {
-    const size_t bytes = buffers_.page_bytes;
-    copy(buffers_.pages + to * bytes, buffers_.pages + from * bytes, bytes);
+  void copy_slot(const Buffers::Slots& slots, int from, int to) const {
+    if (slots.bytes > 0)
+      copy(slots.start + to * slots.bytes, slots.start + from * slots.bytes, slots.bytes);
   }
 
   CapturedGraph capture() {
@@ -91,7 +99,7 @@ class GpuProgram final : public Program {
           "capturing a step");
     cudaGraph_t captured = nullptr;
     try {
-      launch_step(queue_, graph_, buffers_, bucket_, outcomes_.get());
+      Launcher(queue_, graph_, buffers_, bucket_, delegates_).launch_step(outcomes_.get());
     } catch (...) {
       if (cudaStreamEndCapture(queue_.stream, &captured) == cudaSuccess) cudaGraphDestroy(captured);
       throw;
@@ -117,6 +125,7 @@ class GpuProgram final : public Program {
   Queue queue_;
   Buffers buffers_;
   StepWriter writer_;
+  Delegates delegates_;
   Pinned<DrawOutcome> outcomes_;
   PagedSequences sequences_;
   std::vector<std::pair<Bucket, ExecutableGraph>> graphs_;

@@ -65,7 +65,7 @@ struct ActivationStep {
 };
 
 // The widest block of columns that a matmul reads at once.
-inline constexpr int kColumnPadding = 128;
+inline constexpr int kColumnPadding = 64;
 
 struct QuantizedRows {
   ActivationStep* data;  // [tile of columns][step]; null for none
@@ -73,31 +73,37 @@ struct QuantizedRows {
   bool wide;
 };
 
-inline constexpr int kMaxDeviceHeadSize = 256;
-
 // Heads are padded with zeros to one of the sizes that kernels are compiled for.
 ISOBIT_INLINE constexpr int padded_head_size(int size) {
-  return size <= 64 ? 64 : size <= 128 ? round_up(size, 32) : kMaxDeviceHeadSize;
+  return size <= 64 ? 64 : size <= 128 ? round_up(size, 32) : size <= 256 ? 256 : kMaxHeadSize;
 }
 
-// A uint4 holds eight 16-bit codes: their signed high bytes, then their unsigned low bytes.
-template <int kSize>
-struct KvTile {
-  uint4 keys[kTileKeys / 8][kSize / 32][kWarp];
-  uint4 values[kSize / 8][kTileKeys / 32][kWarp];
-  float key_scales[kTileKeys];
-  float value_scales[kTileKeys];
-};
+// Larger heads are taken in pieces of this size, which fit registers and shared memory.
+inline constexpr int kHeadPiece = 128;
 
-inline size_t kv_tile_bytes(int head_size) {
-  return kTileKeys * (4 * padded_head_size(head_size) + 2 * sizeof(float));
+// A fragment holds eight codes: their signed high bytes and then their unsigned low bytes, or just
+// eight signed bytes. A tile is the keys' scales, the values' scales, and then fragments: keys as
+// [piece][key / 8][element / 32][lane], and values as [element / 8][key / 32][lane].
+ISOBIT_INLINE constexpr int fragment_bytes(bool narrow) { return narrow ? 8 : 16; }
+
+ISOBIT_INLINE constexpr size_t kv_tile_bytes(int head_size, KvNarrow narrow) {
+  return 2 * sizeof(float) * kTileKeys +
+         kTileKeys * padded_head_size(head_size) / 8 *
+             (fragment_bytes(narrow.keys) + fragment_bytes(narrow.values));
 }
 
 struct KvView {
   uint8_t* in_first_page;
   size_t page_bytes;
+  int pool;
   int heads;
   int head_size;
+  KvNarrow narrow;
+};
+
+struct StateView {
+  float* in_first_slot;
+  size_t slot_floats;
 };
 
 // What one tile adds to one query: a Partial, padded to four floats, then the numerators.

@@ -10,10 +10,14 @@ namespace isobit::gpu {
 struct RowInfo {
   int token;
   int position;
+  int segment;
   int long_rope;
-  int source;      // its index among all rows
-  int pages_at;    // its sequence's page table
-  int first_item;  // of its tiles, or -1 if it is in a RowBlock
+  int last_key;  // that it sees
+  int sequence;
+  int run;          // its sequence's index among the batch's
+  int source;       // its index among all rows
+  int pages_at[2];  // its sequence's page table in each pool
+  int first_item;   // of its tiles, or -1 if it is in a RowBlock
 };
 
 // Attention takes a lone row tile by tile in parallel, and a run of rows in blocks that fold as
@@ -35,6 +39,9 @@ struct RowSetHeader {
   int items_at;
   int blocks;
   int blocks_at;
+  int spans;  // the most that a block sees
+  int runs;   // each sequence's rows, among all rows
+  int runs_at;
 };
 
 struct DrawInfo {
@@ -56,6 +63,7 @@ struct Rows {
   int count;
   int items;
   int blocks;
+  int runs;
 };
 
 }  // namespace isobit::gpu

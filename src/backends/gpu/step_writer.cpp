@@ -26,6 +26,10 @@ size_t rows_at(const Bucket& bucket, RowSet set) {
          words_of<RowInfo>(set == RowSet::all ? 0 : bucket.sets[0].count);
 }
 
+size_t most_tiles(const Limits& limits) {
+  return static_cast<size_t>(limits.sequences) * divide_up(limits.context, kTileKeys);
+}
+
 int rounded_rows(int count, int limit) {
   constexpr int kStep = 64;
   const int power = count == 0 ? 0 : static_cast<int>(std::bit_ceil<unsigned>(count));
@@ -48,25 +52,26 @@ Rows Bucket::rows(RowSet set, const int* words) const {
           reinterpret_cast<const RowInfo*>(words + rows_at(*this, set)),
           sets[index].count,
           sets[index].items,
-          sets[index].blocks};
+          sets[index].blocks,
+          runs};
 }
 
 const DrawInfo* Bucket::draw_infos(const int* words) const {
   return draws ? reinterpret_cast<const DrawInfo*>(words + kDrawsAt) : nullptr;
 }
 
-StepWriter::StepWriter(const Limits& limits)
-    : limits_(limits), words_(allocate_pinned<int>(most_words(limits))) {}
+StepWriter::StepWriter(const Graph& graph, const Limits& limits)
+    : limits_(limits),
+      recurrent_(!graph.states.empty()),
+      words_(allocate_pinned<int>(most_words(limits))) {}
 
-size_t StepWriter::most_items(const Limits& limits) {
-  return kShortRun * PagedSequences::page_count(limits);
-}
+size_t StepWriter::most_items(const Limits& limits) { return kShortRun * most_tiles(limits); }
 
 size_t StepWriter::most_words(const Limits& limits) {
   const size_t rows = limits.rows + limits.wanted_rows;
   return kDrawsAt + words_of<DrawInfo>(limits.wanted_rows) + words_of<RowInfo>(rows) +
-         words_of<RowBlock>(rows) + words_of<TileItem>(2 * most_items(limits)) +
-         PagedSequences::page_count(limits) + words_of<Adjustment>(kMostAdjustments);
+         words_of<RowBlock>(rows + limits.sequences) + words_of<TileItem>(2 * most_items(limits)) +
+         2 * most_tiles(limits) + words_of<Adjustment>(kMostAdjustments);
 }
 
 template <class Item>
@@ -81,13 +86,26 @@ void StepWriter::describe_rows(const Batch& batch, const PagedSequences& sequenc
   auto& [all, wanted] = rows_;
   all.clear();
   wanted.clear();
-  int pages_at = 0;
+  runs_.clear();
+  int pages_at[2] = {};
   for (const Row& row : batch.rows) {
     const int index = static_cast<int>(all.size());
     if (index == 0 || batch.rows[index - 1].sequence != row.sequence) {
-      pages_at = append(sequences.pages(row.sequence));
+      for (const Pool pool : kPools)
+        pages_at[static_cast<int>(pool)] = append(sequences.pages(row.sequence, pool));
+      runs_.push_back({index, 0});
     }
-    all.push_back({row.token, row.position, row.long_rope ? 1 : 0, index, pages_at, -1});
+    ++runs_.back().count;
+    all.push_back({row.token,
+                   row.position,
+                   row.segment,
+                   row.long_rope ? 1 : 0,
+                   sequences.last_key(row),
+                   row.sequence,
+                   static_cast<int>(runs_.size()) - 1,
+                   index,
+                   {pages_at[0], pages_at[1]},
+                   -1});
   }
   for (const int index : batch.wanted) wanted.push_back(all[index]);
 }
@@ -97,22 +115,27 @@ RowSetHeader StepWriter::plan_attention(const Batch& batch, RowSet set) {
   const int count = batch.count(set);
   items_.clear();
   blocks_.clear();
+  int spans = 0;
   for (int first = 0, last = 0; first < count; first = last) {
     last = first + batch.run_length(set, first, RowBlock::kMaxRows);
-    const size_t most_tiles = rows[last - 1].position / kTileKeys + 1;
-    if (last - first > kShortRun ||
-        items_.size() + (last - first) * most_tiles > most_items(limits_)) {
+    const size_t tiles = rows[last - 1].last_key / kTileKeys + 1;
+    if (last - first > kShortRun || items_.size() + (last - first) * tiles > most_items(limits_)) {
       blocks_.push_back({first, last - first});
+      spans = std::max(spans, rows[last - 1].last_key / kSpanKeys + 1);
       continue;
     }
     for (int row = first; row < last; ++row) {
       rows[row].first_item = static_cast<int>(items_.size());
-      for (int tile = 0; tile <= rows[row].position / kTileKeys; ++tile)
+      for (int tile = 0; tile <= rows[row].last_key / kTileKeys; ++tile)
         items_.push_back({row, tile});
     }
   }
-  return {count, static_cast<int>(items_.size()), append<TileItem>(items_),
-          static_cast<int>(blocks_.size()), append<RowBlock>(blocks_)};
+  return {count,
+          static_cast<int>(items_.size()),
+          append<TileItem>(items_),
+          static_cast<int>(blocks_.size()),
+          append<RowBlock>(blocks_),
+          spans};
 }
 
 Bucket StepWriter::write(const Batch& batch, const PagedSequences& sequences) {
@@ -122,9 +145,13 @@ Bucket StepWriter::write(const Batch& batch, const PagedSequences& sequences) {
   }
   used_ = rows_at(bucket, RowSet::wanted) + words_of<RowInfo>(bucket.sets[1].count);
   describe_rows(batch, sequences);
+  const int runs_at = append<RowBlock>(runs_);
+  if (recurrent_) bucket.runs = rounded_rows(static_cast<int>(runs_.size()), limits_.sequences);
   for (const RowSet set : {RowSet::all, RowSet::wanted}) {
     const auto index = static_cast<int>(set);
-    const RowSetHeader header = plan_attention(batch, set);
+    RowSetHeader header = plan_attention(batch, set);
+    header.runs = static_cast<int>(runs_.size());
+    header.runs_at = runs_at;
     bucket.sets[index].items = rounded_work(header.items);
     bucket.sets[index].blocks = std::min(rounded_work(header.blocks), bucket.sets[index].count);
     std::memcpy(&words_[words_of<RowSetHeader>(index)], &header, sizeof header);

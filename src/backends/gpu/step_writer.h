@@ -17,6 +17,7 @@ struct Bucket {
     bool operator==(const OfRowSet&) const = default;
   };
   std::array<OfRowSet, 2> sets;  // by RowSet
+  int runs;
   bool draws;
 
   bool operator==(const Bucket&) const = default;
@@ -29,7 +30,7 @@ struct Bucket {
 // Writes batches as step data, in memory from which the device can copy it.
 class StepWriter {
  public:
-  explicit StepWriter(const Limits& limits);
+  StepWriter(const Graph& graph, const Limits& limits);
 
   static size_t most_words(const Limits& limits);
   static size_t most_items(const Limits& limits);
@@ -44,11 +45,13 @@ class StepWriter {
   RowSetHeader plan_attention(const Batch& batch, RowSet set);
 
   Limits limits_;
+  bool recurrent_;
   Pinned<int> words_;
   size_t used_ = 0;
   std::array<std::vector<RowInfo>, 2> rows_;
   std::vector<TileItem> items_;
   std::vector<RowBlock> blocks_;
+  std::vector<RowBlock> runs_;
 };
 
 }  // namespace isobit::gpu

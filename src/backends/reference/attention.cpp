@@ -67,8 +67,10 @@ Sum sum_tile(const Query& query, int begin, int end, const EntryAt& entry_at) {
 
 // Cuts [begin, end) at the multiples of `length`, and folds the pieces' sums left to right.
 template <class SumPiece>
-Sum fold_pieces(size_t head_size, int begin, int end, int length, const SumPiece& sum_piece) {
+Sum fold_pieces(size_t head_size, const Partial& start, int begin, int end, int length,
+                const SumPiece& sum_piece) {
   Sum sum(head_size);
+  sum.partial = start;
   while (begin < end) {
     const int piece_end = std::min(end, (begin / length + 1) * length);
     sum.add(sum_piece(begin, piece_end));
@@ -79,27 +81,29 @@ Sum fold_pieces(size_t head_size, int begin, int end, int length, const SumPiece
 
 }  // namespace
 
-KvEntry quantize_kv(std::span<const float> key, std::span<const float> value) {
+KvEntry quantize_kv(std::span<const float> key, std::span<const float> value, KvNarrow narrow) {
   const int size = static_cast<int>(key.size());
   KvEntry entry{std::vector<int16_t>(size), std::vector<int16_t>(size), {}};
   entry.scales =
-      stored_scales(quantize_by_norm(key.data(), size, entry.key.data()),
-                    quantize_by_largest(value.data(), size, kInt16Bound, entry.value.data()));
+      stored_scales(quantize_key(key.data(), size, narrow.keys, entry.key.data()),
+                    quantize_value(value.data(), size, narrow.values, entry.value.data()));
   return entry;
 }
 
-void attend(std::span<const float> query, float softmax_scale, int begin, int end,
-            const EntryAt& entry_at, std::span<float> out) {
+void attend(std::span<const float> query, float softmax_scale, const Partial& start, int begin,
+            int end, const EntryAt& entry_at, std::span<float> out) {
   const size_t size = query.size();
   Query quantized{std::vector<int16_t>(size), 0};
   quantized.scale =
       query_scale(quantize_by_norm(query.data(), static_cast<int>(size), quantized.codes.data()),
                   softmax_scale);
-  const Sum sum = fold_pieces(size, begin, end, kSpanKeys, [&](int span_begin, int span_end) {
-    return fold_pieces(size, span_begin, span_end, kTileKeys, [&](int tile_begin, int tile_end) {
-      return sum_tile(quantized, tile_begin, tile_end, entry_at);
-    });
-  });
+  const Sum sum =
+      fold_pieces(size, start, begin, end, kSpanKeys, [&](int span_begin, int span_end) {
+        return fold_pieces(size, empty_partial(), span_begin, span_end, kTileKeys,
+                           [&](int tile_begin, int tile_end) {
+                             return sum_tile(quantized, tile_begin, tile_end, entry_at);
+                           });
+      });
   for (size_t i = 0; i < size; ++i) out[i] = attention_output(sum.num[i], 1.0f / sum.partial.den);
 }
 

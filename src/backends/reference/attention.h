@@ -15,10 +15,11 @@ struct KvEntry {
   KvScales scales;
 };
 
-KvEntry quantize_kv(std::span<const float> key, std::span<const float> value);
+KvEntry quantize_kv(std::span<const float> key, std::span<const float> value, KvNarrow narrow);
 
 // One head of one row, over the keys at positions [begin, end).
-void attend(std::span<const float> query, float softmax_scale, int begin, int end,
-            const std::function<const KvEntry&(int position)>& entry_at, std::span<float> out);
+void attend(std::span<const float> query, float softmax_scale, const Partial& start, int begin,
+            int end, const std::function<const KvEntry&(int position)>& entry_at,
+            std::span<float> out);
 
 }  // namespace isobit::reference

@@ -9,15 +9,6 @@ static_assert(kLanes == kKeyLanes && kStripColumns == 2 * kLanes);
 // Queries are taken through a tile this many at a time.
 inline constexpr int kBlockQueries = 6;
 
-struct QueryState {
-  int begin;  // the keys it sees
-  int end;
-  float scale;
-  Partial span;
-  Partial all;
-  FoldFactors factors;  // of the current tile
-};
-
 struct AttendScratch {
   alignas(64) float span_num[AttendTask::kMaxQueries * kMaxHeadSize];
   alignas(64) float all_num[AttendTask::kMaxQueries * kMaxHeadSize];
@@ -25,35 +16,50 @@ struct AttendScratch {
   alignas(64) float scores[kBlockQueries][kTileKeys];
   alignas(64) int16_t weight_codes[kBlockQueries][kTileKeys];
   QueryState states[AttendTask::kMaxQueries];
+  Partial all[AttendTask::kMaxQueries];  // the spans folded so far
 };
 static_assert(sizeof(AttendScratch) <= AttendTask::kScratchBytes);
+
+ISOBIT_INLINE void put_code(uint8_t* codes, bool narrow, int index, int16_t code) {
+  if (narrow) {
+    codes[index] = code;
+  } else {
+    __builtin_memcpy(codes + 2 * index, &code, sizeof code);
+  }
+}
 
 inline void store_kv(const KvHistory& history, int position, const float* key, const float* value) {
   const int size = history.head_size;
   int16_t key_codes[kMaxHeadSize];
   int16_t value_codes[kMaxHeadSize];
-  const KvScales scales = stored_scales(quantize_by_norm(key, size, key_codes),
-                                        quantize_by_largest(value, size, kInt16Bound, value_codes));
+  const KvScales scales =
+      stored_scales(quantize_key(key, size, history.narrow.keys, key_codes),
+                    quantize_value(value, size, history.narrow.values, value_codes));
   const KvTile tile = history.tile_of(position);
   const int slot = position % kTileKeys;
   tile.key_scales[slot] = scales.key;
   tile.value_scales[slot] = scales.value;
   for (int i = 0; i < size; ++i) {
-    tile.keys[KvTile::index(slot, i, size)] = key_codes[i];
-    tile.values[KvTile::index(i, slot, kTileKeys)] = value_codes[i];
+    put_code(tile.keys, history.narrow.keys, KvTile::index(slot, i, size), key_codes[i]);
+    put_code(tile.values, history.narrow.values, KvTile::index(i, slot, kTileKeys), value_codes[i]);
   }
 }
 
-// Rows of int16 times a strip. Calls take(row, half, dots) for each 8 columns of the result.
+// Rows of int16 times the strip that starts at code `start`. Calls take(row, half, dots) for each 8
+// columns of the result.
 template <int kRows, class Take>
-ISOBIT_INLINE void multiply_strip(const int16_t* rows, int row_stride, const int16_t* strip,
-                                  int pairs, const Take& take) {
+ISOBIT_INLINE void multiply_strip(const int16_t* rows, int row_stride, const uint8_t* codes,
+                                  bool narrow, int start, int pairs, const Take& take) {
+  const int half_bytes = kStripColumns * (narrow ? 1 : 2);
+  const uint8_t* strip = codes + start * (narrow ? 1 : 2);
   Words sums[kRows][2];
   ISOBIT_UNROLL
   for (int i = 0; i < 2 * kRows; ++i) sums[i / 2][i % 2] = Words{};
-  for (int pair = 0; pair < pairs; ++pair, strip += 2 * kStripColumns) {
-    __builtin_prefetch(strip + 1024);
-    const Words columns[2] = {load<Words>(strip), load<Words>(strip + 2 * kLanes)};
+  for (int pair = 0; pair < pairs; ++pair, strip += 2 * half_bytes) {
+    __builtin_prefetch(strip + 2048);
+    const Words columns[2] = {
+        narrow ? load_signed_byte_pairs(strip) : load<Words>(strip),
+        narrow ? load_signed_byte_pairs(strip + half_bytes) : load<Words>(strip + half_bytes)};
     ISOBIT_UNROLL
     for (int row = 0; row < kRows; ++row) {
       const Words word = broadcast_word(rows + row * row_stride + 2 * pair);
@@ -138,12 +144,12 @@ template <int kQueries>
       round_up(smaller(kTileKeys, states[kQueries - 1].end - first_key), kStripColumns);
 
   for (int key = 0; key < keys; key += kStripColumns) {
-    multiply_strip<kQueries>(scratch.query_codes + first * size, size, tile.keys + key * size,
-                             size / 2, [&](int query, int half, Floats dots) ISOBIT_INLINE_LAMBDA {
-                               const int at = key + half * kLanes;
-                               store(scratch.scores[query] + at,
-                                     dots * load_floats(tile.key_scales + at));
-                             });
+    multiply_strip<kQueries>(
+        scratch.query_codes + first * size, size, tile.keys, history.narrow.keys, key * size,
+        size / 2, [&](int query, int half, Floats dots) ISOBIT_INLINE_LAMBDA {
+          const int at = key + half * kLanes;
+          store(scratch.scores[query] + at, dots * load_floats(tile.key_scales + at));
+        });
   }
 #pragma GCC unroll 1
   for (int query = 0; query < kQueries; ++query) {
@@ -163,17 +169,18 @@ template <int kQueries>
     state.factors = fold(state.span, partial);
   }
   for (int element = 0; element < size; element += kStripColumns) {
-    multiply_strip<kQueries>(scratch.weight_codes[0], kTileKeys, tile.values + element * kTileKeys,
-                             keys / 2, [&](int query, int half, Floats dots) ISOBIT_INLINE_LAMBDA {
-                               float* num = scratch.span_num + (first + query) * padded + element +
-                                            half * kLanes;
-                               fold_numerators(num, dots, states[query].factors);
-                             });
+    multiply_strip<kQueries>(
+        scratch.weight_codes[0], kTileKeys, tile.values, history.narrow.values, element * kTileKeys,
+        keys / 2, [&](int query, int half, Floats dots) ISOBIT_INLINE_LAMBDA {
+          float* num = scratch.span_num + (first + query) * padded + element + half * kLanes;
+          fold_numerators(num, dots, states[query].factors);
+        });
   }
 }
 
-inline void close_span(QueryState& state, float* span_num, float* all_num, int padded) {
-  const FoldFactors factors = fold(state.all, state.span);
+inline void close_span(QueryState& state, Partial& all, float* span_num, float* all_num,
+                       int padded) {
+  const FoldFactors factors = fold(all, state.span);
   state.span = empty_partial();
   for (int i = 0; i < padded; i += kLanes) {
     fold_numerators(all_num + i, load_floats(span_num + i), factors);
@@ -193,8 +200,10 @@ inline void attend(const AttendTask& task, uint8_t* scratch_bytes) {
     const int position = task.first_position + query / task.heads;
     const float scale =
         quantize_by_norm(task.queries + offset_of(query), size, scratch.query_codes + query * size);
-    scratch.states[query] = {first_visible_key(position, task.window), position + 1,
-                             query_scale(scale, task.scale), empty_partial(), empty_partial()};
+    scratch.states[query] = {first_visible_key(position, task.window),
+                             task.fixed_end > 0 ? task.fixed_end : position + 1,
+                             query_scale(scale, task.scale), empty_partial()};
+    scratch.all[query] = starting_partial(task.sinks, query % task.heads);
   }
   __builtin_memset(scratch.span_num, 0, queries * padded * sizeof(float));
   __builtin_memset(scratch.all_num, 0, queries * padded * sizeof(float));
@@ -209,13 +218,13 @@ inline void attend(const AttendTask& task, uint8_t* scratch_bytes) {
     }
     if ((key + kTileKeys) % kSpanKeys != 0 && key + kTileKeys < end) continue;
     for (int query = 0; query < queries; ++query) {
-      close_span(scratch.states[query], scratch.span_num + query * padded,
+      close_span(scratch.states[query], scratch.all[query], scratch.span_num + query * padded,
                  scratch.all_num + query * padded, padded);
     }
   }
 
   for (int query = 0; query < queries; ++query) {
-    const float inverse_den = 1.0f / scratch.states[query].all.den;
+    const float inverse_den = 1.0f / scratch.all[query].den;
     const float* num = scratch.all_num + query * padded;
     float* out = task.out + offset_of(query);
     for (int i = 0; i < size; ++i) out[i] = attention_output(num[i], inverse_den);

@@ -55,6 +55,10 @@ ISOBIT_INLINE Floats zero_unless_above(Floats value, Floats x, Floats bound) {
   return FloatLanes(Ints(value.lanes) & (x.lanes > bound.lanes));
 }
 
+ISOBIT_INLINE Floats zero_if_below(Floats x, Floats bound) {
+  return FloatLanes(Ints(x.lanes) & ~(FloatLanes(Words(x.lanes) & 0x7fffffff) < bound.lanes));
+}
+
 ISOBIT_INLINE Floats add_to_exponent(Floats x, Floats n_with_rounder) {
   return FloatLanes(Words(x.lanes) + (Words(n_with_rounder.lanes) << 23));
 }

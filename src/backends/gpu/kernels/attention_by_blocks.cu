@@ -1,5 +1,6 @@
-// Attention for prefill. A block takes 64 queries that share a key head through the tiles in turn,
-// folding as it goes; each lane holds parts of two of them.
+// Attention for prefill. A task takes 64 queries that share a key head through one span's tiles,
+// folding as it goes; each lane holds parts of two of them. Spans are summed in parallel, which
+// keeps the card evenly busy, and then take turns to fold into the output.
 
 #include "backends/gpu/kernels/attention.cuh"
 
@@ -8,24 +9,15 @@ namespace {
 
 constexpr int kWarps = 4;
 constexpr int kThreads = kWarps * kWarp;
+constexpr int kResidentBlocks = 2;
 constexpr int kBlockQueries = kWarps * 16;
 constexpr int kKeyStrips = kTileKeys / 8;
 static_assert(kBlockQueries == RowBlock::kMaxRows);
 
-struct Query {
-  int begin;  // the keys it sees
-  int end;
-  float scale;
-  Partial span;
-  Partial all;
-  FoldFactors factors;  // of the current tile
-  float* out;           // null for padding
-};
-
 // Turns scores into weight codes, and folds the tile's partial into each query's span.
 template <bool kMasked>
 ISOBIT_DEVICE void weigh(float (&scores)[kKeyStrips][4], const float* value_scales, int first_key,
-                         Query (&queries)[2], SplitRows (&codes)[kTileKeys / 32]) {
+                         QueryState (&queries)[2], SplitRows (&codes)[kTileKeys / 32]) {
   const int column = lane_index() % 4 * 2;
   const auto visible = [&](int strip, int i) {
     const int key = first_key + column + strip * 8 + i % 2;
@@ -88,101 +80,145 @@ ISOBIT_DEVICE void weigh(float (&scores)[kKeyStrips][4], const float* value_scal
     codes[chunk] = {fragment(chunk, 0), fragment(chunk, 1)};
 }
 
-// The spans folded so far wait in the output, since registers are full.
-template <int kStrips>
-ISOBIT_DEVICE void close_span(Query& query, int h, float (&num)[kStrips][4], int head_size,
-                              bool first, bool last) {
-  const FoldFactors factors = fold(query.all, query.span);
-  const float inverse_den = 1.0f / query.all.den;
-  query.span = empty_partial();
-#pragma unroll
-  for (int strip = 0; strip < kStrips; ++strip) {
-    const int at = strip * 8 + lane_index() % 4 * 2;
-    if (query.out != nullptr && at < head_size) {
-      auto& stored = *reinterpret_cast<float2*>(query.out + at);
-      const float2 before = first ? float2{} : stored;
-      const float a = fold_numerator(before.x, num[strip][2 * h], factors);
-      const float b = fold_numerator(before.y, num[strip][2 * h + 1], factors);
-      stored = last ? float2{attention_output(a, inverse_den), attention_output(b, inverse_den)}
-                    : float2{a, b};
-    }
-    num[strip][2 * h] = 0;
-    num[strip][2 * h + 1] = 0;
+template <int kSize>
+struct Stage {
+  using Pieces = HeadPieces<kSize>;
+  uint4 keys[kKeyStrips][Pieces::kChunks][kWarp];
+  uint4 values[Pieces::kLength / 8][kTileKeys / 32][kWarp];
+  float key_scales[kTileKeys];
+  float value_scales[kTileKeys];
+};
+
+// Starts copying one piece of a tile's keys or values.
+template <int kSize>
+ISOBIT_DEVICE void stage_piece(void* to, const Fragments& all, int piece) {
+  constexpr int kFragments = HeadPieces<kSize>::kFragments;
+  const Fragments from = all.from(piece * kFragments);
+  if (from.narrow) {
+#pragma unroll 4
+    for (int i = threadIdx.x; i < kFragments; i += kThreads)
+      static_cast<uint4*>(to)[i] = from.load<true>(i);
+  } else {
+    copy_async<kFragments * sizeof(uint4), kThreads>(to, from.start, threadIdx.x);
   }
+  commit_copies();
 }
 
-template <int kSize>
-__global__ void __launch_bounds__(kThreads, 2)
-    blocks_kernel(const __grid_constant__ AttendArgs args) {
-  constexpr int kChunks = kSize / 32;
-  extern __shared__ uint4 shared[];
-  auto& stage = *reinterpret_cast<KvTile<kSize>*>(shared);
-  let_next_kernel_start();
-  const Rows& rows = args.rows;
-  // Late rows take longest, so they go first.
-  const int block_index = rows.header->blocks - 1 - blockIdx.y;
-  if (block_index < 0) return;
-  const RowBlock block =
-      reinterpret_cast<const RowBlock*>(rows.words + rows.header->blocks_at)[block_index];
-  const int sharing = args.heads / args.kv.heads;
-  const int kv_head = blockIdx.x / sharing;
-  const int first_query = blockIdx.x % sharing * kBlockQueries;
-  const int last_query = min(first_query + kBlockQueries, block.count * sharing) - 1;
-  if (last_query < first_query) return;
-  const RowInfo info = rows.info[block.first];
-  const int earliest = info.position + first_query / sharing;
-  const int latest = info.position + last_query / sharing;
-  const int first_tile = first_visible_key(earliest, args.window) / kTileKeys;
-  const int last_tile = latest / kTileKeys;
-  const int lane = lane_index();
-  const auto tile_at = [&](int index) -> const KvTile<kSize>& {
-    return kv_tile<kSize>(args.kv, rows.words[info.pages_at + index], kv_head);
-  };
-  // Keys arrive while the last tile's values are in use, and values while the keys are.
-  const auto copy_keys = [&](const KvTile<kSize>& tile) {
-    copy_async<sizeof tile.keys, kThreads>(stage.keys, tile.keys, threadIdx.x);
-    copy_async<2 * sizeof tile.key_scales, kThreads>(stage.key_scales, tile.key_scales,
-                                                     threadIdx.x);
-    commit_copies();
-  };
-  wait_for_inputs();
-  copy_keys(tile_at(first_tile));
+// One span of keys, for one piece of the output of some queries.
+struct Task {
+  // Tickets go span by span, so a task's turn never waits for one that has not begun.
+  ISOBIT_DEVICE Task(const AttendArgs& args, int ticket, int pieces) {
+    const Rows& rows = args.rows;
+    const int chains = rows.header->blocks * args.heads * pieces;
+    turn = ticket / chains;
+    chain = ticket % chains;
+    piece = chain % pieces;
+    sharing = args.heads / args.kv.heads;
+    kv_head = chain / pieces % args.heads / sharing;
+    first_query = chain / pieces % sharing * kBlockQueries;
+    // Late rows take longest, so they go first.
+    const RowBlock block = reinterpret_cast<const RowBlock*>(
+        rows.words + rows.header->blocks_at)[rows.header->blocks - 1 - chain / pieces / args.heads];
+    first_row = block.first;
+    last_query = min(first_query + kBlockQueries, block.count * sharing) - 1;
+    const RowInfo& earliest = rows.info[row_of(min(first_query, last_query))];
+    const RowInfo& latest = rows.info[row_of(last_query)];
+    begin_of_all = first_visible_key(latest.position, args.window);
+    end_of_all = earliest.last_key + 1;
+    const int begin = first_visible_key(earliest.position, args.window);
+    const int span_start = (begin / kSpanKeys + turn) * kSpanKeys;
+    first_tile = max(begin, span_start) / kTileKeys;
+    last_tile = min(latest.last_key, span_start + kSpanKeys - 1) / kTileKeys;
+    is_last = latest.last_key < span_start + kSpanKeys;
+  }
 
-  Query queries[2];
+  ISOBIT_DEVICE bool empty() const { return last_query < first_query || last_tile < first_tile; }
+  ISOBIT_DEVICE int row_of(int query) const { return first_row + query / sharing; }
+  ISOBIT_DEVICE int head_of(int query) const { return kv_head * sharing + query % sharing; }
+  // Those past the last are padding.
+  ISOBIT_DEVICE int own_query(int h) const {
+    return first_query + warp_index() * 16 + h * 8 + lane_index() / 4;
+  }
+
+  int turn;
+  int chain;  // of the tasks that fold into the same output
+  int piece;
+  int sharing;
+  int kv_head;
+  int first_row;
+  int first_query;
+  int last_query;
+  int begin_of_all;  // the keys that every query sees
+  int end_of_all;
+  int first_tile;
+  int last_tile;
+  bool is_last;
+};
+
+template <int kSize>
+using Numerators = float[HeadPieces<kSize>::kLength / 8][4];
+
+template <int kSize>
+ISOBIT_DEVICE void sum_span(const AttendArgs& args, const Task& task, Stage<kSize>& stage,
+                            QueryState (&queries)[2], Numerators<kSize>& num) {
+  using Pieces = HeadPieces<kSize>;
+  const int lane = lane_index();
+  const int* pages = page_table(args.rows, task.first_row, args.kv);
+  // Keys arrive while the last tile's values are in use, and values while the keys are.
+  const auto copy_keys = [&](int page) {
+    const KvTile tile = kv_tile<kSize>(args.kv, page, task.kv_head);
+    copy_async<2 * sizeof stage.key_scales, kThreads>(stage.key_scales, tile.key_scales,
+                                                      threadIdx.x);
+    stage_piece<kSize>(stage.keys, tile.keys, 0);
+  };
+  int page = pages[task.first_tile];
+  copy_keys(page);
+
   const uint4* query_codes[2];
 #pragma unroll
   for (int h = 0; h < 2; ++h) {
-    const int wanted = first_query + warp_index() * 16 + h * 8 + lane / 4;
-    const int query = min(wanted, last_query);
-    const int position = info.position + query / sharing;
-    const size_t index = static_cast<size_t>(block.first + query / sharing) * args.heads +
-                         kv_head * sharing + query % sharing;
-    queries[h] = {first_visible_key(position, args.window),
-                  position + 1,
-                  args.queries.scales[index],
-                  empty_partial(),
-                  empty_partial(),
-                  {},
-                  wanted == query ? args.out.floats + index * args.kv.head_size : nullptr};
-    query_codes[h] = args.queries.codes + index * kChunks * 4 + lane % 4;
+    const int query = min(task.own_query(h), task.last_query);
+    const RowInfo& info = args.rows.info[task.row_of(query)];
+    const size_t index = static_cast<size_t>(task.row_of(query)) * args.heads + task.head_of(query);
+    queries[h] = {first_visible_key(info.position, args.window), info.last_key + 1,
+                  args.queries.scales[index], empty_partial()};
+    query_codes[h] = args.queries.codes + index * (kSize / 8) + lane % 4;
   }
-  SplitRows q[kChunks];
+  SplitRows q[Pieces::kChunks];
+  const auto read_queries = [&](int piece) {
 #pragma unroll
-  for (int i = 0; i < kChunks; ++i) q[i] = {query_codes[0][4 * i], query_codes[1][4 * i]};
+    for (int i = 0; i < Pieces::kChunks; ++i) {
+      const int at = 4 * (piece * Pieces::kChunks + i);
+      q[i] = {query_codes[0][at], query_codes[1][at]};
+    }
+  };
+  if (Pieces::kCount == 1) read_queries(0);
 
-  float num[kSize / 8][4] = {};
 #pragma unroll 1
-  for (int index = first_tile; index <= last_tile; ++index) {
-    const KvTile<kSize>& tile = tile_at(index);
-    const KvTile<kSize>& next = tile_at(min(index + 1, last_tile));
+  for (int index = task.first_tile; index <= task.last_tile; ++index) {
+    const KvTile tile = kv_tile<kSize>(args.kv, page, task.kv_head);
+    page = pages[min(index + 1, task.last_tile)];
     await_copies<0>();
-    copy_async<sizeof tile.values, kThreads>(stage.values, tile.values, threadIdx.x);
-    commit_copies();
+    stage_piece<kSize>(stage.values, tile.values, task.piece);
 
+    uint4 sums[kKeyStrips] = {};
+#pragma unroll 1
+    for (int piece = 0; piece < Pieces::kCount; ++piece) {
+      if (Pieces::kCount > 1) read_queries(piece);
+      if (piece > 0) {
+        __syncthreads();
+        stage_piece<kSize>(stage.keys, tile.keys, piece);
+        await_copies<0>();
+      }
+#pragma unroll
+      for (int strip = 0; strip < kKeyStrips; ++strip)
+        sums[strip] = dot_codes(
+            q, [&](int i) { return stage.keys[strip][i][lane]; }, sums[strip]);
+    }
     float scores[kKeyStrips][4];
 #pragma unroll
     for (int strip = 0; strip < kKeyStrips; ++strip) {
-      const float4 dots = dot_codes(q, [&](int i) { return stage.keys[strip][i][lane]; });
+      const float4 dots = to_floats(sums[strip]);
       const float2 scales = reinterpret_cast<const float2*>(stage.key_scales)[strip * 4 + lane % 4];
 #pragma unroll
       for (int i = 0; i < 4; ++i)
@@ -190,28 +226,109 @@ __global__ void __launch_bounds__(kThreads, 2)
     }
     const int first_key = index * kTileKeys;
     SplitRows weights[kTileKeys / 32];
-    if (first_key + kTileKeys <= earliest + 1 &&
-        first_key >= first_visible_key(latest, args.window)) {
+    if (first_key >= task.begin_of_all && first_key + kTileKeys <= task.end_of_all) {
       weigh<false>(scores, stage.value_scales, first_key, queries, weights);
     } else {
       weigh<true>(scores, stage.value_scales, first_key, queries, weights);
     }
 
     await_copies<0>();
-    if (index < last_tile) copy_keys(next);
+    if (index < task.last_tile) copy_keys(page);
 #pragma unroll
-    for (int strip = 0; strip < kSize / 8; ++strip) {
-      const float4 dots = dot_codes(weights, [&](int i) { return stage.values[strip][i][lane]; });
+    for (int strip = 0; strip < Pieces::kLength / 8; ++strip) {
+      const float4 dots =
+          to_floats(dot_codes(weights, [&](int i) { return stage.values[strip][i][lane]; }));
 #pragma unroll
       for (int i = 0; i < 4; ++i)
         num[strip][i] = fold_numerator(num[strip][i], part(dots, i), queries[i / 2].factors);
     }
+  }
+}
 
-    if ((first_key + kTileKeys) % kSpanKeys != 0 && index < last_tile) continue;
-    const bool first_span = first_key / kSpanKeys == first_tile * kTileKeys / kSpanKeys;
+// The spans folded so far wait in the output. Other blocks wrote them, so reads pass the L1 cache.
+template <int kSize>
+ISOBIT_DEVICE void fold_span(const AttendArgs& args, const Task& task,
+                             const QueryState (&queries)[2], const Numerators<kSize>& num) {
+  using Pieces = HeadPieces<kSize>;
+  constexpr int kStrips = Pieces::kLength / 8;
+  volatile int* folded = args.spans.folded + task.chain;
+  if (task.turn > 0) {
+    while (threadIdx.x == 0 && *folded != task.turn) {
+    }
+    __threadfence();
+    __syncthreads();
+  }
+  const int first = task.piece * Pieces::kLength + lane_index() % 4 * 2;
+  float2* partials[2];
+  float2* out[2];
+  Partial all[2];
+  float2 before[2][kStrips];
 #pragma unroll
-    for (int h = 0; h < 2; ++h)
-      close_span(queries[h], h, num, args.kv.head_size, first_span, index == last_tile);
+  for (int h = 0; h < 2; ++h) {
+    const int query = min(task.own_query(h), task.last_query);
+    const size_t index = static_cast<size_t>(task.row_of(query)) * args.heads + task.head_of(query);
+    partials[h] = args.spans.partials + index * Pieces::kCount + task.piece;
+    out[h] = reinterpret_cast<float2*>(args.out.floats + index * args.kv.head_size + first);
+    all[h] = starting_partial(args.sinks, task.head_of(query));
+    if (task.turn > 0) {
+      const float2 stored = __ldcg(partials[h]);
+      all[h] = {stored.x, stored.y, 1.0f};
+    }
+#pragma unroll
+    for (int strip = 0; strip < kStrips; ++strip) {
+      const bool stored = task.turn > 0 && first + strip * 8 < args.kv.head_size;
+      before[h][strip] = stored ? __ldcg(out[h] + strip * 4) : float2{};
+    }
+  }
+  __syncwarp();
+#pragma unroll
+  for (int h = 0; h < 2; ++h) {
+    if (task.own_query(h) > task.last_query) continue;
+    const FoldFactors factors = fold(all[h], queries[h].span);
+    const float inverse_den = 1.0f / all[h].den;
+    if (!task.is_last && lane_index() % 4 == 0) *partials[h] = {all[h].exponent, all[h].den};
+#pragma unroll
+    for (int strip = 0; strip < kStrips; ++strip) {
+      if (first + strip * 8 >= args.kv.head_size) continue;
+      const float a = fold_numerator(before[h][strip].x, num[strip][2 * h], factors);
+      const float b = fold_numerator(before[h][strip].y, num[strip][2 * h + 1], factors);
+      out[h][strip * 4] =
+          task.is_last ? float2{attention_output(a, inverse_den), attention_output(b, inverse_den)}
+                       : float2{a, b};
+    }
+  }
+  if (!task.is_last) {
+    __threadfence();
+    __syncthreads();
+  }
+  if (threadIdx.x == 0) *folded = task.is_last ? 0 : task.turn + 1;
+}
+
+template <int kSize>
+__global__ void __launch_bounds__(kThreads, kResidentBlocks)
+    blocks_kernel(const __grid_constant__ AttendArgs args) {
+  constexpr int kPieces = HeadPieces<kSize>::kCount;
+  extern __shared__ uint4 shared[];
+  __shared__ unsigned next_ticket;
+  let_next_kernel_start();
+  const RowSetHeader& header = *args.rows.header;
+  const int window_spans = (args.window + kBlockQueries) / kSpanKeys + 2;
+  const unsigned tasks = header.blocks * args.heads * kPieces *
+                         (args.window > 0 ? min(header.spans, window_spans) : header.spans);
+  wait_for_inputs();
+  while (true) {
+    __syncthreads();
+    // Each block draws one ticket too many, and the last of those sets the count back to zero.
+    if (threadIdx.x == 0) next_ticket = atomicInc(args.spans.tickets, tasks + gridDim.x - 1);
+    __syncthreads();
+    if (next_ticket >= tasks) return;
+    if (Task(args, next_ticket, kPieces).empty()) continue;
+    QueryState queries[2];
+    Numerators<kSize> num = {};
+    sum_span(args, Task(args, next_ticket, kPieces), *reinterpret_cast<Stage<kSize>*>(shared),
+             queries, num);
+    // Worked out again, since the sums need every register.
+    fold_span<kSize>(args, Task(args, next_ticket, kPieces), queries, num);
   }
 }
 
@@ -220,8 +337,8 @@ __global__ void __launch_bounds__(kThreads, 2)
 void attend_by_blocks(const Queue& queue, const AttendArgs& args) {
   visit_head_size(args.kv.head_size, [&](auto size) {
     constexpr int kSize = decltype(size)::value;
-    launch(queue, blocks_kernel<kSize>, dim3(args.heads, args.rows.blocks), kThreads,
-           sizeof(KvTile<kSize>), args);
+    launch(queue, blocks_kernel<kSize>, kResidentBlocks * queue.multiprocessors, kThreads,
+           sizeof(Stage<kSize>), args);
   });
 }
 

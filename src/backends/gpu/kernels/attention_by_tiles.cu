@@ -54,17 +54,19 @@ ISOBIT_DEVICE Partial weigh(SharedTile& shared, float scale, const float (&value
                   __shfl_sync(kAllLanes, sum, kKeyLanes));
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
-    put_for_key(&shared.weight_codes[i][warp_index() * 4], lane,
+    put_for_key(fragments_at(&shared.weight_codes[i][warp_index() * 4]), lane,
                 bits_of(weight_code_with_rounder(weights[lane + i * kWarp], tile.inverse_unit)));
   }
   return tile.partial;
 }
 
 template <int kSize>
-__global__ void __launch_bounds__(kWarps* kWarp, kSize <= 128 ? 2 : 1)
+__global__ void __launch_bounds__(kWarps* kWarp, 2)
     tiles_kernel(const __grid_constant__ AttendArgs args) {
-  constexpr int kChunks = kSize / 32;
-  constexpr int kStrips = divide_up(kSize / 8, kWarps);
+  using Pieces = HeadPieces<kSize>;
+  constexpr int kChunks = Pieces::kChunks;
+  constexpr int kPieceStrips = Pieces::kLength / 8;
+  constexpr int kStrips = divide_up(kPieceStrips, kWarps);
   __shared__ SharedTile shared;
   let_next_kernel_start();
   const int lane = lane_index();
@@ -86,50 +88,69 @@ __global__ void __launch_bounds__(kWarps* kWarp, kSize <= 128 ? 2 : 1)
     const TileItem item = items[item_index];
     const RowInfo info = rows.info[item.row];
     const int begin = first_visible_key(info.position, args.window) - item.tile * kTileKeys;
-    const int end = info.position + 1 - item.tile * kTileKeys;
+    const int end = info.last_key + 1 - item.tile * kTileKeys;
     if (begin >= kTileKeys) continue;
-    const KvTile<kSize>& tile =
-        kv_tile<kSize>(args.kv, rows.words[info.pages_at + item.tile], kv_head);
+    const KvTile tile =
+        kv_tile<kSize>(args.kv, page_table(rows, item.row, args.kv)[item.tile], kv_head);
     const int head = kv_head * sharing + skipped;
     const size_t query = static_cast<size_t>(item.row) * args.heads + head;
-    if (task == blockIdx.x) prefetch(&tile, sizeof tile, threadIdx.x, kWarps * kWarp);
+    if (task == blockIdx.x)
+      prefetch(tile.key_scales, kv_tile_bytes(kSize, args.kv.narrow), threadIdx.x, kWarps * kWarp);
     wait_for_inputs();
 
-    // Everything is read at once, since this kernel's time is mostly latency.
     SplitRows q[kChunks];
     uint4 keys[2][kChunks];
-    float2 key_scales[2];
     uint4 values[kStrips][kTileKeys / 32];
+    const auto read_keys = [&](int piece) {
+      const uint4* codes = args.queries.codes + (query + min(lane / 4, queries - 1)) * (kSize / 8);
+#pragma unroll
+      for (int i = 0; i < kChunks; ++i) q[i] = {codes[(piece * kChunks + i) * 4 + lane % 4], {}};
+      tile.keys.from(piece * Pieces::kFragments).with_loader([&](const auto& load) {
+#pragma unroll
+        for (int i = 0; i < 2 * kChunks; ++i) {
+          const int strip = 2 * warp + i / kChunks;
+          keys[i / kChunks][i % kChunks] =
+              strip * 8 < end ? load((strip * kChunks + i % kChunks) * kWarp + lane) : uint4{};
+        }
+      });
+    };
+    const auto read_values = [&](int piece) {
+      tile.values.from(piece * Pieces::kFragments).with_loader([&](const auto& load) {
+#pragma unroll
+        for (int i = 0; i < 4 * kStrips; ++i) {
+          const int strip = warp + i / 4 * kWarps;
+          values[i / 4][i % 4] = i % 4 * 32 < end && strip < kPieceStrips
+                                     ? load((strip * 4 + i % 4) * kWarp + lane)
+                                     : uint4{};
+        }
+      });
+    };
+
+    // A head's first piece is read at once, since this kernel's time is mostly latency.
+    const float scale = args.queries.scales[query + min(warp, queries - 1)];
+    float2 key_scales[2];
     float value_scales[4];
 #pragma unroll
-    for (int i = 0; i < kChunks; ++i) {
-      q[i] = {
-          args.queries.codes[((query + min(lane / 4, queries - 1)) * kChunks + i) * 4 + lane % 4],
-          {}};
-    }
-    const float scale = args.queries.scales[query + min(warp, queries - 1)];
+    for (int n = 0; n < 2; ++n)
+      key_scales[n] =
+          reinterpret_cast<const float2*>(tile.key_scales)[(2 * warp + n) * 4 + lane % 4];
 #pragma unroll
-    for (int n = 0; n < 2; ++n) {
-      const int strip = 2 * warp + n;
-#pragma unroll
-      for (int i = 0; i < kChunks; ++i)
-        keys[n][i] = strip * 8 < end ? __ldcs(&tile.keys[strip][i][lane]) : uint4{};
-      key_scales[n] = reinterpret_cast<const float2*>(tile.key_scales)[strip * 4 + lane % 4];
-    }
-#pragma unroll
-    for (int i = 0; i < kTileKeys / 32; ++i) {
-      value_scales[i] = tile.value_scales[lane + i * kWarp];
-#pragma unroll
-      for (int n = 0; n < kStrips; ++n) {
-        const int strip = warp + n * kWarps;
-        values[n][i] =
-            i * 32 < end && strip < kSize / 8 ? __ldcs(&tile.values[strip][i][lane]) : uint4{};
-      }
-    }
+    for (int i = 0; i < 4; ++i) value_scales[i] = tile.value_scales[lane + i * kWarp];
+    read_keys(0);
+    read_values(0);
 
+    uint4 key_sums[2] = {};
+#pragma unroll 1
+    for (int piece = 0; piece < Pieces::kCount; ++piece) {
+      if (piece > 0) read_keys(piece);
+#pragma unroll
+      for (int n = 0; n < 2; ++n)
+        key_sums[n] = dot_codes(
+            q, [&](int i) { return keys[n][i]; }, key_sums[n]);
+    }
 #pragma unroll
     for (int n = 0; n < 2; ++n) {
-      const float4 dots = dot_codes(q, [&](int i) { return keys[n][i]; });
+      const float4 dots = to_floats(key_sums[n]);
       reinterpret_cast<float2*>(shared.scores[lane / 4])[(2 * warp + n) * 4 + lane % 4] = {
           dots.x * key_scales[n].x, dots.y * key_scales[n].y};
     }
@@ -145,13 +166,17 @@ __global__ void __launch_bounds__(kWarps* kWarp, kSize <= 128 ? 2 : 1)
     SplitRows weights[kTileKeys / 32];
 #pragma unroll
     for (int i = 0; i < kTileKeys / 32; ++i) weights[i] = {shared.weight_codes[i][lane], {}};
+#pragma unroll 1
+    for (int piece = 0; piece < Pieces::kCount; ++piece) {
+      if (piece > 0) read_values(piece);
+      float* nums = sums + lane / 4 * tile_sum_floats(kSize) + 4 + piece * Pieces::kLength;
 #pragma unroll
-    for (int n = 0; n < kStrips; ++n) {
-      const int strip = warp + n * kWarps;
-      const float4 dots = dot_codes(weights, [&](int i) { return values[n][i]; });
-      if (lane / 4 >= queries || strip >= kSize / 8) continue;
-      reinterpret_cast<float2*>(sums + lane / 4 * tile_sum_floats(kSize) +
-                                4)[strip * 4 + lane % 4] = {dots.x, dots.y};
+      for (int n = 0; n < kStrips; ++n) {
+        const int strip = warp + n * kWarps;
+        const float4 dots = to_floats(dot_codes(weights, [&](int i) { return values[n][i]; }));
+        if (lane / 4 >= queries || strip >= kPieceStrips) continue;
+        reinterpret_cast<float2*>(nums)[strip * 4 + lane % 4] = {dots.x, dots.y};
+      }
     }
   }
   wait_for_inputs();
@@ -178,12 +203,12 @@ __global__ void __launch_bounds__(kWarps* kWarp)
   const int size = args.kv.head_size;
   const int at = 4 * (blockIdx.z * kWarp + lane_index());
   const int first_tile = first_visible_key(info.position, args.window) / kTileKeys;
-  const int last_tile = info.position / kTileKeys;
+  const int last_tile = info.last_key / kTileKeys;
   const int warps = blockDim.x / kWarp;
   wait_for_inputs();
   if (info.first_item < 0) return;
 
-  Sum all = {empty_partial(), {}};
+  Sum all = {starting_partial(args.sinks, blockIdx.y), {}};
   for (int first = first_tile / kSpanTiles; first <= last_tile / kSpanTiles; first += warps) {
     const int span_start = (first + warp_index()) * kSpanTiles;
     const auto visible = [&](int i) {
@@ -221,7 +246,8 @@ __global__ void __launch_bounds__(kWarps* kWarp)
   store_four(args.out.floats + (static_cast<size_t>(row) * args.heads + blockIdx.y) * size, at,
              size, out);
   if (args.out.quantized.data != nullptr)
-    store_quantized(args.out.quantized, row, blockIdx.y * size + at, out);
+    store_quantized(args.out.quantized, row, blockIdx.y * size + at,
+                    quantize_four(out, args.out.quantized.wide));
 }
 
 }  // namespace

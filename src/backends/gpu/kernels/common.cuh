@@ -49,6 +49,22 @@ ISOBIT_DEVICE void wait_for_inputs() {
 ISOBIT_DEVICE int lane_index() { return threadIdx.x % kWarp; }
 ISOBIT_DEVICE int warp_index() { return threadIdx.x / kWarp; }
 
+ISOBIT_DEVICE const RowBlock* runs_of(const Rows& rows) {
+  return reinterpret_cast<const RowBlock*>(rows.words + rows.header->runs_at);
+}
+
+ISOBIT_DEVICE int expert_of(const ExpertRouting& routing, int pair) {
+  return static_cast<int>(routing.routes[pair + pair / routing.chosen * routing.chosen]);
+}
+
+// Writes one element of a matmul's result. With experts, `token` is a pair.
+ISOBIT_DEVICE void store_product(const MatMulArgs::Part& target, int token, int row, float total,
+                                 int expert = 0) {
+  const size_t rows = target.matrix.rows;
+  target.out[token * rows + row] =
+      target.bias == nullptr ? total : total + target.bias[expert * rows + row];
+}
+
 ISOBIT_DEVICE void prefetch_line(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }

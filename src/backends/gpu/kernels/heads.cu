@@ -1,5 +1,5 @@
-// What happens to heads between their projection and attention: rotation, quantization, and the
-// write into the cache. A warp takes one head, and lane l its elements l + 32 i.
+// What happens to heads between their projection and attention: norm, rotation, quantization, and
+// the write into the cache. A warp takes one head, and lane l its elements l + 32 i.
 
 #include "backends/gpu/kernels/attention.cuh"
 
@@ -8,13 +8,13 @@ namespace {
 
 constexpr int kWarps = 4;
 
-__global__ void rotations_kernel(Rows rows, const double* turns, int pairs, float magnitude,
+__global__ void rotations_kernel(Rows rows, const double* turns, int pairs, RopeMagnitude magnitude,
                                  Rotation* out) {
   let_next_kernel_start();
   if (blockIdx.x >= rows.header->count) return;
   const RowInfo& row = rows.info[blockIdx.x];
-  const Rotation rotation =
-      rotation_at(row.position, turns[row.long_rope * pairs + threadIdx.x], magnitude);
+  const Rotation rotation = rotation_at(row.position, turns[row.long_rope * pairs + threadIdx.x],
+                                        magnitude.at(row.position));
   wait_for_inputs();
   out[blockIdx.x * pairs + threadIdx.x] = rotation;
 }
@@ -44,16 +44,36 @@ ISOBIT_DEVICE uint32_t largest_in_warp(const float (&x)[kCount]) {
   return __reduce_max_sync(kAllLanes, largest_magnitude_bits(x, kCount));
 }
 
+// sum_of_squares.
+template <int kCount>
+ISOBIT_DEVICE float squares_in_warp(const float (&x)[kCount], float factor) {
+  constexpr int kLanes = kSquareLanes / kWarp;
+  float squares[kLanes] = {};
+#pragma unroll
+  for (int i = 0; i < kCount; ++i)
+    squares[i % kLanes] = AddSquare{factor}(squares[i % kLanes], x[i]);
+  return sum_square_lanes(squares);
+}
+
+// quantize_by_largest.
+template <int kCount>
+ISOBIT_DEVICE float quantize_within(const float (&x)[kCount], bool narrow, int (&codes)[kCount]) {
+  const uint32_t largest = largest_in_warp(x);
+  const Quantizer quantizer =
+      narrow ? quantizer_for(largest, kInt8Bound) : quantizer_for(largest, kInt16Bound);
+#pragma unroll
+  for (int i = 0; i < kCount; ++i)
+    codes[i] = quantizer.multiplier == 0 ? 0 : round_to_even(x[i] * quantizer.multiplier);
+  return quantizer.scale;
+}
+
 // quantize_by_norm.
 template <int kCount>
 ISOBIT_DEVICE float quantize_head(const float (&x)[kCount], int (&codes)[kCount]) {
   const uint32_t largest = largest_in_warp(x);
   const bool usable = is_quantizable(largest);
   const float prescale = head_prescale(largest);
-  float squares[kSquareLanes / kWarp] = {};
-#pragma unroll
-  for (int i = 0; i < kCount; ++i) squares[i] = (x[i] * prescale) * (x[i] * prescale);
-  const Quantizer quantizer = head_quantizer(largest, sum_square_lanes(squares));
+  const Quantizer quantizer = head_quantizer(largest, squares_in_warp(x, prescale));
 #pragma unroll
   for (int i = 0; i < kCount; ++i)
     codes[i] = usable ? round_to_even(x[i] * prescale * quantizer.multiplier) : 0;
@@ -70,29 +90,36 @@ __global__ void __launch_bounds__(kWarps* kWarp)
   constexpr int kCount = kSize / kWarp;
   let_next_kernel_start();
   int head = blockIdx.y * kWarps + warp_index();
-  const HeadJob job = jobs.each[head < jobs.each[0].heads ? 0 : 1];
+  const HeadJob& job = jobs.each[head < jobs.each[0].heads ? 0 : 1];
   if (head >= jobs.each[0].heads) head -= jobs.each[0].heads;
   const int row = blockIdx.x;
   if (head >= job.heads || row >= job.rows.header->count) return;
   const RowInfo info = job.rows.info[row];
   const bool stores = job.values != nullptr;
-  const int page = stores ? job.rows.words[info.pages_at + info.position / kTileKeys] : 0;
+  const int page = stores ? page_table(job.rows, row, job.kv)[info.position / kTileKeys] : 0;
   const size_t index = static_cast<size_t>(row) * job.heads + head;
   const int lane = lane_index();
-  KvTile<kSize>& tile = kv_tile<kSize>(job.kv, page, head);
+  const KvTile tile = kv_tile<kSize>(job.kv, page, head);
   const int key = info.position % kTileKeys;
-  const auto key_lanes = [&](int i) { return &tile.keys[key / 8][i][key % 8 * 4]; };
+  const auto key_lanes = [&](int i) {
+    using Pieces = HeadPieces<kSize>;
+    return tile.keys.from(i / Pieces::kChunks * Pieces::kFragments +
+                          (key / 8 * Pieces::kChunks + i % Pieces::kChunks) * kWarp + key % 8 * 4);
+  };
   const auto value_lanes = [&](int i) {
-    return &tile.values[i * 4 + lane / 8][key / 32][lane % 8 * 4];
+    return tile.values.from(((i * 4 + lane / 8) * (kTileKeys / 32) + key / 32) * kWarp +
+                            lane % 8 * 4);
   };
   RotationSource sources[kCount];
+  float2 gains[kCount];
 #pragma unroll
   for (int i = 0; i < kCount; ++i) {
     sources[i] = {job, min(lane + i * kWarp, size - 1)};
+    if (job.gain != nullptr) gains[i] = {job.gain[sources[i].first], job.gain[sources[i].second]};
     // Writing part of a line that is not cached would wait for the rest of it.
     if (!stores) continue;
-    prefetch_line(key_lanes(i));
-    prefetch_line(value_lanes(i) + key % 8 / 2);
+    prefetch_line(key_lanes(i).start);
+    prefetch_line(value_lanes(i).from(key % 8 / 2).start);
   }
   if (stores) prefetch_line((lane == 0 ? tile.key_scales : tile.value_scales) + key);
   const float* elements = job.x + index * size;
@@ -110,6 +137,26 @@ __global__ void __launch_bounds__(kWarps* kWarp)
     values[i] = value_elements[min(lane + i * kWarp, size - 1)];
   }
   float x[kCount];
+  const auto take_own = [&] {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i)
+      x[i] = lane + i * kWarp >= size ? 0.0f : sources[i].is_second ? operands[i].y : operands[i].x;
+  };
+  const auto write = [&](float* out) {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      if (out != nullptr && lane + i * kWarp < size) out[index * size + lane + i * kWarp] = x[i];
+    }
+  };
+  if (job.gain != nullptr) {
+    take_own();
+    const float factor = rms_factor(squares_in_warp(x, 1.0f), size, job.epsilon);
+#pragma unroll
+    for (int i = 0; i < kCount; ++i)
+      operands[i] = {operands[i].x * factor * gains[i].x, operands[i].y * factor * gains[i].y};
+    take_own();
+    write(job.normalized);
+  }
 #pragma unroll
   for (int i = 0; i < kCount; ++i) {
     const Rotation rotation = {turns[i].x, turns[i].y};
@@ -118,32 +165,29 @@ __global__ void __launch_bounds__(kWarps* kWarp)
                               : rotated_first(operands[i].x, operands[i].y, rotation);
     x[i] = lane + i * kWarp >= size ? 0.0f : sources[i].rotates ? rotated : operands[i].x;
   }
-#pragma unroll
-  for (int i = 0; i < kCount; ++i) {
-    if (job.rotated != nullptr && lane + i * kWarp < size)
-      job.rotated[index * size + lane + i * kWarp] = x[i];
-  }
+  write(job.rotated);
 
   int codes[kCount];
-  const float scale = quantize_head(x, codes);
+  const float scale =
+      job.kv.narrow.keys ? quantize_within(x, true, codes) : quantize_head(x, codes);
   if (job.queries.codes != nullptr) {
 #pragma unroll
     for (int i = 0; i < kCount; ++i)
-      put_element(job.queries.codes + (index * kCount + i) * 4, lane, codes[i]);
+      put_element(fragments_at(job.queries.codes + (index * kCount + i) * 4), lane, codes[i]);
     if (lane == 0) job.queries.scales[index] = query_scale(scale, job.softmax_scale);
   }
   if (!stores) return;
 
   // Padding repeats the last value, which changes no maximum and is never read out.
-  const Quantizer quantizer = quantizer_for(largest_in_warp(values), kInt16Bound);
+  int value_codes[kCount];
+  const float value_scale = quantize_within(values, job.kv.narrow.values, value_codes);
 #pragma unroll
   for (int i = 0; i < kCount; ++i) {
     put_element(key_lanes(i), lane, codes[i]);
-    put_for_key(value_lanes(i), key,
-                quantizer.multiplier == 0 ? 0 : round_to_even(values[i] * quantizer.multiplier));
+    put_for_key(value_lanes(i), key, value_codes[i]);
   }
   if (lane == 0) {
-    const KvScales scales = stored_scales(scale, quantizer.scale);
+    const KvScales scales = stored_scales(scale, value_scale);
     tile.key_scales[key] = scales.key;
     tile.value_scales[key] = scales.value;
   }
@@ -152,7 +196,7 @@ __global__ void __launch_bounds__(kWarps* kWarp)
 }  // namespace
 
 void compute_rotations(const Queue& queue, const Rows& rows, const double* turns, int pairs,
-                       float magnitude, Rotation* out) {
+                       RopeMagnitude magnitude, Rotation* out) {
   launch(queue, rotations_kernel, rows.count, pairs, 0, rows, turns, pairs, magnitude, out);
 }
 

@@ -123,7 +123,7 @@ ISOBIT_DEVICE void finish_tile(const MatMulArgs& args, int index, int tokens,
 #pragma unroll
   for (const auto& slice : sums) total += slice[kWide ? 2 * token : token][threadIdx.x % kTileRows];
   const int row = index * kTileRows + threadIdx.x % kTileRows;
-  if (row < target.matrix.rows) target.out[token * target.matrix.rows + row] = total;
+  if (row < target.matrix.rows) store_product(target, token, row, total);
 }
 
 // A window either holds the whole slice, which then serves every tile, or two batches in turn.

@@ -19,21 +19,28 @@ ISOBIT_DEVICE float weight_in(uint4 step, int index) {
 
 template <class Format, int kTokens>
 __global__ void __launch_bounds__(kMaxSlices* kWarp)
-    floats_kernel(Rows rows, DeviceMatrix matrix, const float* x, float* out) {
+    floats_kernel(const __grid_constant__ MatMulArgs args, const float* x) {
+  const DeviceMatrix& matrix = args.parts[0].matrix;
+  const ExpertRouting& routing = args.routing;
+  const bool routed = kTokens == 1 && routing.routes != nullptr;
   constexpr int kPerStep = 16 / Format::kBytes;
   __shared__ float slice_sums[kMaxSlices][kTokens][kWarp];
   let_next_kernel_start();
-  const int first_token = blockIdx.y * kTokens;
-  const int tokens = min(kTokens, rows.header->count - first_token);
+  const int first_token = blockIdx.x / matrix.tiles * kTokens;
+  const int tile = blockIdx.x % matrix.tiles;
+  const int tokens =
+      min(kTokens, args.rows.header->count * (routed ? routing.chosen : 1) - first_token);
   if (tokens <= 0) return;
   const int columns = matrix.columns;
   const int slice_steps = slice_length(columns) / kPerStep;
   const int first = warp_index() * slice_steps;
   const int last = min(first + slice_steps, matrix.steps);
-  const uint4* weights = reinterpret_cast<const uint4*>(matrix.data) +
-                         static_cast<size_t>(blockIdx.x) * matrix.steps * kWarp + lane_index();
-  x += static_cast<size_t>(first_token) * columns;
+  x += static_cast<size_t>(routed ? first_token / routing.pairs_per_input : first_token) * columns;
   wait_for_inputs();
+  const int expert = routed ? expert_of(routing, first_token) : 0;
+  const uint4* weights = reinterpret_cast<const uint4*>(matrix.data) +
+                         static_cast<size_t>(expert * matrix.tiles + tile) * matrix.steps * kWarp +
+                         lane_index();
 
   constexpr int kBatch = kTokens == 1 ? 8 : 2;
   float acc[kTokens] = {};
@@ -61,26 +68,90 @@ __global__ void __launch_bounds__(kMaxSlices* kWarp)
   for (int token = 0; token < kTokens; ++token)
     slice_sums[warp_index()][token][lane_index()] = acc[token];
   __syncthreads();
-  const int row = blockIdx.x * kWarp + lane_index();
+  const int row = tile * kWarp + lane_index();
   for (int token = warp_index(); token < tokens && row < matrix.rows; token += kMaxSlices) {
     float total = 0;
     for (const auto& slice : slice_sums) total += slice[token][lane_index()];
-    out[static_cast<size_t>(first_token + token) * matrix.rows + row] = total;
+    store_product(args.parts[0], first_token + token, row, total, expert);
   }
+}
+
+// A small F32 matrix, such as a router, is all latency. So a block takes just four rows, fetches
+// them before its input is ready, and one warp then has a lane for each row and slice.
+constexpr int kSmallRows = kWarp / kMaxSlices;
+constexpr int kSmallThreads = 128;
+
+struct SmallStep {
+  float4 weights[kMaxSlices][kSmallRows];
+  float4 x[kMaxSlices];
+};
+
+__global__ void __launch_bounds__(kSmallThreads)
+    small_kernel(const __grid_constant__ MatMulArgs args, const float* x) {
+  extern __shared__ uint4 shared[];
+  auto* steps = reinterpret_cast<SmallStep*>(shared);
+  let_next_kernel_start();
+  const int token = blockIdx.y;
+  if (token >= args.rows.header->count) return;
+  const DeviceMatrix& matrix = args.parts[0].matrix;
+  const int slice_steps = slice_length(matrix.columns) / 4;
+  const int first_row = blockIdx.x * kSmallRows;
+  const auto* weights = reinterpret_cast<const uint4*>(matrix.data) +
+                        first_row / kWarp * matrix.steps * kWarp + first_row % kWarp;
+  for (int step = threadIdx.x / kSmallRows; step < matrix.steps;
+       step += kSmallThreads / kSmallRows) {
+    const int row = threadIdx.x % kSmallRows;
+    copy_vector_async(&steps[step % slice_steps].weights[step / slice_steps][row],
+                      weights + step * kWarp + row);
+  }
+  wait_for_inputs();
+  for (int step = threadIdx.x; step < matrix.steps; step += kSmallThreads)
+    copy_vector_async(&steps[step % slice_steps].x[step / slice_steps],
+                      x + token * matrix.columns + 4 * step);
+  commit_copies();
+  await_copies<0>();
+  if (warp_index() != 0) return;
+
+  const int slice = lane_index() / kSmallRows;
+  const int row = lane_index() % kSmallRows;
+  const int length = min(slice_steps, matrix.steps - slice * slice_steps);
+  float acc = 0;
+#pragma unroll 8
+  for (int step = 0; step < length; ++step) {
+    const float4 w = steps[step].weights[slice][row];
+    const float4 four = steps[step].x[slice];
+#pragma unroll
+    for (int i = 0; i < 4; ++i) acc = fused(part(w, i), part(four, i), acc);
+  }
+  float total = 0;
+#pragma unroll
+  for (int i = 0; i < kMaxSlices; ++i) total += __shfl_sync(kAllLanes, acc, i * kSmallRows + row);
+  if (slice == 0 && first_row + row < matrix.rows)
+    store_product(args.parts[0], token, first_row + row, total);
 }
 
 }  // namespace
 
-void multiply_floats(const Queue& queue, const Rows& rows, const DeviceMatrix& matrix,
-                     const float* x, float* out) {
+void multiply_floats(const Queue& queue, const MatMulArgs& args, const float* x) {
   constexpr int kManyTokens = 8;
+  constexpr int kMostSmallColumns = 4096;
+  const DeviceMatrix& matrix = args.parts[0].matrix;
+  const bool routed = args.routing.routes != nullptr;
+  const dim3 small_grid(divide_up(matrix.rows, kSmallRows), args.rows.count);
+  if (matrix.type == TensorType::f32 && !routed && matrix.columns % 4 == 0 &&
+      matrix.columns <= kMostSmallColumns &&
+      small_grid.x * small_grid.y <= 4u * queue.multiprocessors) {
+    return launch(queue, small_kernel, small_grid, kSmallThreads,
+                  slice_length(matrix.columns) / 4 * sizeof(SmallStep), args, x);
+  }
   visit_format(matrix.type, [&](auto format) {
     using Format = decltype(format);
     if constexpr (!Format::kQuantized) {
-      const auto kernel =
-          rows.count == 1 ? floats_kernel<Format, 1> : floats_kernel<Format, kManyTokens>;
-      const dim3 grid(matrix.tiles, divide_up(rows.count, kManyTokens));
-      launch(queue, kernel, grid, kMaxSlices * kWarp, 0, rows, matrix, x, out);
+      const auto kernel = routed || args.rows.count == 1 ? floats_kernel<Format, 1>
+                                                         : floats_kernel<Format, kManyTokens>;
+      const int groups =
+          routed ? args.rows.count * args.routing.chosen : divide_up(args.rows.count, kManyTokens);
+      launch(queue, kernel, matrix.tiles * groups, kMaxSlices * kWarp, 0, args, x);
     }
   });
 }

@@ -17,7 +17,7 @@ constexpr int kWarpTiles = kBlockTiles / kWarps;
 constexpr int kColumnTiles = 8;
 constexpr int kBlockColumns = kColumnTiles * kTileColumns;
 constexpr int kStages = 3;
-static_assert(kColumnPadding % kBlockColumns == 0);
+static_assert(kColumnPadding == kBlockColumns);
 
 template <class Format>
 struct Stage {
@@ -36,7 +36,15 @@ __global__ void __launch_bounds__(kWarps* kWarp, 2)
   auto* stages = reinterpret_cast<Stage<Format>*>(shared);
   let_next_kernel_start();
   const int tokens = args.rows.header->count;
-  if (blockIdx.x * kBlockColumns >= tokens * kColumnsPerToken) return;
+  const ExpertGroups& groups = args.routing.groups;
+  int expert = 0;
+  if (groups.pairs != nullptr) {
+    wait_for_inputs();
+    expert = groups.block_experts[blockIdx.x];
+    if (expert < 0) return;
+  } else if (blockIdx.x * kBlockColumns >= tokens * kColumnsPerToken) {
+    return;
+  }
   int row_block = blockIdx.y;
   const MatMulArgs::Part& target = find_part(args, kBlockTiles, row_block);
   const DeviceMatrix& matrix = target.matrix;
@@ -53,7 +61,8 @@ __global__ void __launch_bounds__(kWarps* kWarp, 2)
   const uint2* block_scales[kWarpTiles];
 #pragma unroll
   for (int i = 0; i < kWarpTiles; ++i) {
-    const size_t tile = min(row_block * kBlockTiles + warp + i * kWarps, matrix.tiles - 1);
+    const size_t tile =
+        expert * matrix.tiles + min(row_block * kBlockTiles + warp + i * kWarps, matrix.tiles - 1);
     weights[i] = matrix.data + tile * steps * Layout::kBytes;
     block_scales[i] = matrix.block_scales + tile * (steps / 2) * 8;
     prefetch(weights[i] + first * Layout::kBytes, min(last - first, 4) * Layout::kBytes, lane,
@@ -139,17 +148,27 @@ __global__ void __launch_bounds__(kWarps* kWarp, 2)
                          blockIdx.y * kBlockRows
                    : target.out + row_block * kBlockRows;
   const int rows = matrix.rows - row_block * kBlockRows;
+  // No total is -0, so adding +0 changes nothing.
+  float biases[2 * kWarpTiles] = {};
+#pragma unroll
+  for (int i = 0; i < 2 * kWarpTiles; ++i) {
+    const int row = first_tile * kTileRows + i * 8 + lane / 4;
+    if (target.bias != nullptr && !one_slice && row < rows)
+      biases[i] = target.bias[expert * matrix.rows + row_block * kBlockRows + row];
+  }
 #pragma unroll
   for (int j = 0; j < kColumnTiles; ++j) {
 #pragma unroll
     for (int column = 0; column < 2; column += kColumnsPerToken) {
-      const int token = (blockIdx.x * kBlockColumns + j * kTileColumns + lane % 4 * 2 + column) /
+      const int place = (blockIdx.x * kBlockColumns + j * kTileColumns + lane % 4 * 2 + column) /
                         kColumnsPerToken;
+      const int token = groups.pairs != nullptr ? groups.pairs[place] : place < tokens ? place : -1;
 #pragma unroll
       for (int i = 0; i < 2 * kWarpTiles; ++i) {
         const int row = first_tile * kTileRows + i * 8 + lane / 4;
-        if (token < tokens && row < rows)
-          out[static_cast<size_t>(token) * stride + row] = totals[i / 2][j][i % 2][column];
+        if (token >= 0 && row < rows)
+          out[static_cast<size_t>(token) * stride + row] =
+              totals[i / 2][j][i % 2][column] + biases[i];
       }
     }
   }
@@ -170,7 +189,7 @@ __global__ void sum_slices_kernel(const __grid_constant__ MatMulArgs args, int s
   for (int slice = 0; slice < kMaxSlices; ++slice) {
     total += slice < slices ? sums[slice * args.rows.count * stride] : 0.0f;
   }
-  target.out[static_cast<size_t>(token) * target.matrix.rows + row] = total;
+  store_product(target, token, row, total);
 }
 
 }  // namespace
@@ -183,7 +202,8 @@ void multiply_many_columns(const Queue& queue, const MatMulArgs& args, int colum
   const int row_blocks = count_row_blocks(args, kBlockTiles);
   const int length = args.parts[0].matrix.columns;
   const int column_blocks = divide_up(columns, kBlockColumns);
-  const bool idle = row_blocks * column_blocks < queue.multiprocessors;
+  const bool idle =
+      args.routing.routes == nullptr && row_blocks * column_blocks < queue.multiprocessors;
   const int slices = idle ? divide_up(length, slice_length(length)) : 1;
   visit_matmul(args, [&](auto format, auto wide) {
     using Format = decltype(format);

@@ -159,11 +159,14 @@ ISOBIT_DEVICE float gather(const DeviceMatrix& matrix, int table_row, int column
 }
 
 template <class Format>
-__global__ void embed_kernel(Rows rows, DeviceMatrix table, float* out) {
+__global__ void embed_kernel(Rows rows, DeviceMatrix table, op::Embed::By by, float* out) {
   let_next_kernel_start();
   const int column = blockIdx.y * kThreads + threadIdx.x;
   if (blockIdx.x >= rows.header->count || column >= table.columns) return;
-  const int token = rows.info[blockIdx.x].token;
+  const RowInfo& info = rows.info[blockIdx.x];
+  const int token = by == op::Embed::By::token      ? info.token
+                    : by == op::Embed::By::position ? info.position
+                                                    : info.segment;
   float weight = 0;
   if constexpr (Format::kQuantized) {
     weight = gather<Format>(table, token, column);
@@ -178,8 +181,7 @@ __global__ void embed_kernel(Rows rows, DeviceMatrix table, float* out) {
 
 void pack_rows(const Queue& queue, const DeviceMatrix& matrix, const uint8_t* source, int first_row,
                int rows) {
-  Queue in_turn = queue;
-  in_turn.overlaps = false;
+  const Queue in_turn = queue.in_turn();
   visit_format(matrix.type, [&](auto format) {
     using Format = decltype(format);
     if constexpr (Format::kQuantized) {
@@ -193,10 +195,11 @@ void pack_rows(const Queue& queue, const DeviceMatrix& matrix, const uint8_t* so
   });
 }
 
-void embed(const Queue& queue, const Rows& rows, const DeviceMatrix& table, float* out) {
+void embed(const Queue& queue, const Rows& rows, const DeviceMatrix& table, op::Embed::By by,
+           float* out) {
   visit_format(table.type, [&](auto format) {
     const dim3 grid(rows.count, divide_up(table.columns, kThreads));
-    launch(queue, embed_kernel<decltype(format)>, grid, kThreads, 0, rows, table, out);
+    launch(queue, embed_kernel<decltype(format)>, grid, kThreads, 0, rows, table, by, out);
   });
 }
 

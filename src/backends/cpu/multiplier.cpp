@@ -1,0 +1,140 @@
+#include "backends/cpu/multiplier.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "formats/formats.h"
+
+namespace isobit::cpu {
+namespace {
+
+// Enough to make unpacking an expert worth it, and few enough for their inputs to stay in cache.
+constexpr int kMostTaskPairs = 16 * kTileTokens;
+
+size_t group_bytes(int columns, int tokens) {
+  return sizeof(WideGroup) * (columns / kGroupSize) * tokens;
+}
+
+}  // namespace
+
+Multiplier::Multiplier(const Graph& graph, ActivationWidth width, const Limits& limits,
+                       const Kernels& kernels, ThreadPool& pool)
+    : width_(width),
+      bound_(width == ActivationWidth::int8 ? kInt8Bound : kInt16Bound),
+      kernels_(kernels),
+      pool_(pool) {
+  int columns = 0;
+  for (const Weight& weight : graph.weights) columns = std::max(columns, weight.columns);
+  int expert_rows = 0;
+  for (const Node& node : graph.nodes) {
+    const auto* op = std::get_if<op::ExpertMatMul>(&node.op);
+    if (op != nullptr) expert_rows = std::max(expert_rows, node.width / op->chosen);
+  }
+  const int pairs = expert_rows > 0 ? kMostTaskPairs : 0;
+  groups_ = {group_bytes(columns, limits.rows), "activations"};
+  scratch_.resize(pool.size());
+  for (Scratch& scratch : scratch_) {
+    scratch.kernel = {matmul_scratch_bytes(columns, limits.rows), "scratch space"};
+    scratch.inputs = {sizeof(float) * columns * pairs, "scratch space"};
+    scratch.groups = {group_bytes(columns, pairs), "scratch space"};
+    scratch.out = {sizeof(float) * expert_rows * pairs, "scratch space"};
+  }
+}
+
+InputForm Multiplier::form_for(const PackedMatrix& matrix) const {
+  InputForm form = InputForm::floats;
+  visit_format(matrix.type, [&]<class Format>(Format) { form = input_form<Format>(width_); });
+  return form;
+}
+
+void Multiplier::multiply(const Job& job, int source) {
+  const PackedMatrix& matrix = job.matrix;
+  const MatMulInput input = {form_for(matrix), matrix.columns, job.tokens, job.x, groups_.data()};
+  if (input.form != InputForm::floats && (source_ != source || form_ != input.form)) {
+    for_each_run(pool_, job.tokens, kTileTokens, [&](int first, int last, int /*thread*/) {
+      for (int token = first; token < last; ++token) kernels_.quantize(input, bound_, token);
+    });
+    source_ = source;
+    form_ = input.form;
+  }
+  // A new run starts its prefetching from cold, which matters only when memory is the limit.
+  constexpr size_t kLeastBytes = 64 << 10;
+  const int least = static_cast<int>(divide_up(kLeastBytes, matrix.panel_bytes * job.tokens));
+  const int panels = divide_up(matrix.rows, kPanelRows);
+  for_each_run(pool_, panels, least, [&](int first, int last, int thread) {
+    kernels_.matmul(matrix, first, last, input, job.out, scratch_[thread].kernel.data());
+    const int row = first * kPanelRows;
+    for (size_t token = 0; job.bias != nullptr && token < static_cast<size_t>(job.tokens);
+         ++token) {
+      float* out = job.out + token * matrix.rows + row;
+      kernels_.add(out, job.bias + row, std::min(matrix.rows, last * kPanelRows) - row, out);
+    }
+  });
+}
+
+void Multiplier::plan_experts(const Job& job, const op::ExpertMatMul& op, const float* routes) {
+  const int pairs = job.tokens * op.chosen;
+  const auto expert_of = [&](int pair) {
+    return static_cast<int>(routes[pair / op.chosen * 2 * op.chosen + pair % op.chosen]);
+  };
+  expert_ends_.assign(op.experts, 0);
+  for (int pair = 0; pair < pairs; ++pair) ++expert_ends_[expert_of(pair)];
+  std::exclusive_scan(expert_ends_.begin(), expert_ends_.end(), expert_ends_.begin(), 0);
+  pairs_.resize(pairs);
+  for (int pair = 0; pair < pairs; ++pair) pairs_[expert_ends_[expert_of(pair)]++] = pair;
+
+  constexpr int kTasksPerThread = 4;
+  const int rows = job.matrix.rows / op.experts;
+  tasks_.clear();
+  for (int expert = 0, first = 0; expert < op.experts; ++expert) {
+    while (first < expert_ends_[expert]) {
+      const int count = std::min(kMostTaskPairs, expert_ends_[expert] - first);
+      const int parts = divide_up(kTasksPerThread * pool_.size() * count, pairs);
+      const int length = round_up(divide_up(rows, parts), kPanelRows);
+      for (int row = 0; row < rows; row += length) {
+        tasks_.push_back({expert, first, count, row, std::min(length, rows - row)});
+      }
+      first += count;
+    }
+  }
+}
+
+void Multiplier::run_expert(const ExpertTask& task, const Job& job, int expert_rows,
+                            int pairs_per_input, int thread) const {
+  const Scratch& scratch = scratch_[thread];
+  const size_t columns = job.matrix.columns;
+  const int* pairs = &pairs_[task.first_pair];
+  auto* inputs = scratch.inputs.data<float>();
+  const MatMulInput input = {form_for(job.matrix), job.matrix.columns, task.pairs, inputs,
+                             scratch.groups.data()};
+  for (int i = 0; i < task.pairs; ++i) {
+    std::copy_n(job.x + pairs[i] / pairs_per_input * columns, columns, inputs + i * columns);
+    if (input.form != InputForm::floats) kernels_.quantize(input, bound_, i);
+  }
+
+  const int first_row = task.expert * expert_rows + task.first_row;
+  PackedMatrix part = job.matrix;
+  part.rows = task.rows;
+  part.data += first_row / kPanelRows * part.panel_bytes;
+  auto* products = scratch.out.data<float>();
+  kernels_.matmul(part, 0, task.rows / kPanelRows, input, products, scratch.kernel.data());
+  for (int i = 0; i < task.pairs; ++i, products += task.rows) {
+    float* out = job.out + static_cast<size_t>(pairs[i]) * expert_rows + task.first_row;
+    if (job.bias != nullptr) {
+      kernels_.add(products, job.bias + first_row, task.rows, out);
+    } else {
+      std::copy_n(products, task.rows, out);
+    }
+  }
+}
+
+void Multiplier::multiply_experts(const Job& job, const op::ExpertMatMul& op, const float* routes,
+                                  bool shared_input) {
+  plan_experts(job, op, routes);
+  pool_.for_each(static_cast<int>(tasks_.size()), [&](int task, int thread) {
+    run_expert(tasks_[task], job, job.matrix.rows / op.experts, shared_input ? op.chosen : 1,
+               thread);
+  });
+}
+
+}  // namespace isobit::cpu

@@ -1,0 +1,82 @@
+#pragma once
+
+#include "backends/cpu/kernels.h"
+#include "base/reserved_memory.h"
+#include "base/thread_pool.h"
+#include "graph/batch.h"
+
+namespace isobit::cpu {
+
+// Shares out runs of `count` things. A few runs a thread even out the finish; `least` keeps a run
+// worth handing over.
+template <class Work>
+void for_each_run(ThreadPool& pool, int count, int least, const Work& work) {
+  constexpr int kRunsPerThread = 16;
+  const int length = round_up(divide_up(count, kRunsPerThread * pool.size()), least);
+  pool.for_each(divide_up(count, length), [&](int item, int thread) {
+    work(item * length, std::min(count, (item + 1) * length), thread);
+  });
+}
+
+// Shares out matmuls among the threads.
+class Multiplier {
+ public:
+  Multiplier(const Graph& graph, ActivationWidth width, const Limits& limits,
+             const Kernels& kernels, ThreadPool& pool);
+
+  struct Job {
+    const PackedMatrix& matrix;
+    const float* bias;  // may be null
+    const float* x;
+    int tokens;
+    float* out;
+  };
+
+  // Neighbouring matmuls often share their input, which is quantized once if `source` stays the
+  // same.
+  void multiply(const Job& job, int source);
+  void forget_source() { source_ = -1; }
+
+  // With `shared_input`, x has one input for each token, and else one for each chosen expert.
+  void multiply_experts(const Job& job, const op::ExpertMatMul& op, const float* routes,
+                        bool shared_input);
+
+ private:
+  // Some rows of one expert, for some of the tokens that chose it. A pair is a token and one of its
+  // choices.
+  struct ExpertTask {
+    int expert;
+    int first_pair;  // in `pairs_`
+    int pairs;
+    int first_row;
+    int rows;
+  };
+
+  InputForm form_for(const PackedMatrix& matrix) const;
+  void plan_experts(const Job& job, const op::ExpertMatMul& op, const float* routes);
+  void run_expert(const ExpertTask& task, const Job& job, int expert_rows, int pairs_per_input,
+                  int thread) const;
+
+  ActivationWidth width_;
+  float bound_;
+  const Kernels& kernels_;
+  ThreadPool& pool_;
+
+  struct Scratch {
+    ReservedMemory kernel;
+    ReservedMemory inputs;  // this and the rest are for an expert's task
+    ReservedMemory groups;
+    ReservedMemory out;
+  };
+  std::vector<Scratch> scratch_;  // for each thread
+
+  ReservedMemory groups_;
+  int source_ = -1;  // whose rows `groups_` holds
+  InputForm form_ = InputForm::floats;
+
+  std::vector<int> pairs_;  // by expert
+  std::vector<int> expert_ends_;
+  std::vector<ExpertTask> tasks_;
+};
+
+}  // namespace isobit::cpu
