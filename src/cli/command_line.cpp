@@ -55,6 +55,11 @@ void add_model(CLI::App& command, std::string& name) {
       ->required();
 }
 
+KvWidth parse_kv_width(std::string_view name) {
+  if (name != "int16" && name != "int8") fail("expected int16 or int8, found ", quote(name));
+  return name == "int8" ? KvWidth::int8 : KvWidth::int16;
+}
+
 void add_function_options(CLI::App& command, FunctionOptions& function) {
   command.option_defaults()->group("Function (changes the logits)");
   add(command, "--act", "int8|int16", "Width of quantized activations [int8]",
@@ -62,6 +67,13 @@ void add_function_options(CLI::App& command, FunctionOptions& function) {
         if (value != "int8" && value != "int16")
           fail("expected int8 or int16, found ", quote(value));
         function.activations = value == "int8" ? ActivationWidth::int8 : ActivationWidth::int16;
+      });
+  add(command, "--kv", "TYPE[,TYPE]",
+      "Width of cached keys and values, or of each: int16 or int8 [int16]",
+      [&function](std::string_view value) {
+        const size_t comma = value.find(',');
+        function.keys = parse_kv_width(value.substr(0, comma));
+        function.values = parse_kv_width(value.substr(comma + 1));
       });
 }
 
@@ -76,6 +88,8 @@ void add_engine_options(CLI::App& command, EngineOptions& options) {
       "One of the backend's, as `isobit devices` lists them [its first]", into(schedule.device));
   add(command, "--gpu-layers", "N", "Layers on the GPU; the CPU runs the rest [as many as fit]",
       count_into(schedule.gpu_layers, 0));
+  command.add_flag("--cpu-moe", schedule.cpu_moe,
+                   "Keep experts on the CPU, and the rest on the GPU");
   add_count(command, "-t,--threads", "Compute threads; 0: all that it may use", schedule.threads,
             0);
   add_count(command, "--chunk", "Most prompt tokens in one step", schedule.chunk, 1);

@@ -61,8 +61,8 @@ void report_placement(const EngineInfo& info) {
     std::vector<std::string> counts;
     counts.reserve(part.op_counts.size());
     for (const auto& [op, count] : part.op_counts) counts.push_back(concat(count, " ", op));
-    log_line(part.backend, " runs layers ", part.first_layer, " to ",
-             part.first_layer + part.layers - 1, ": ", join(counts));
+    log_line(part.backend, part.experts_only ? " runs the experts of layers " : " runs layers ",
+             part.first_layer, " to ", part.first_layer + part.layers - 1, ": ", join(counts));
   }
 }
 

@@ -95,7 +95,8 @@ std::vector<float> run_case(const Backend& backend, const OpCase& op_case) {
       for (int left = run.count - 1; left >= 0; --left) {
         if (left % run.wanted_every == 0) batch.wanted.push_back(batch.count(RowSet::all));
         const int position = lengths[run.sequence]++;
-        batch.rows.push_back({position % vocabulary, position, run.sequence, run.long_rope});
+        batch.rows.push_back(
+            {position % vocabulary, position, run.sequence, run.long_rope, position / 7 % 2});
       }
     }
     for (const Node& node : graph.nodes) {

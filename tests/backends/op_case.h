@@ -51,6 +51,8 @@ using CaseVisitor = std::function<void(const OpCase&)>;
 void for_each_matmul_case(const CaseVisitor& visit);
 void for_each_embed_case(const CaseVisitor& visit);
 void for_each_row_op_case(const CaseVisitor& visit);
+void for_each_expert_case(const CaseVisitor& visit);
+void for_each_recurrent_case(const CaseVisitor& visit);
 void for_each_attention_case(const CaseVisitor& visit);
 
 }  // namespace isobit::test

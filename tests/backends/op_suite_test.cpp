@@ -32,11 +32,6 @@ void expect_reference_bytes(const std::string& name, void (*for_each_case)(const
   for_each_case([&](const OpCase& op_case) {
     const std::vector<float> expected = run_case(*reference(), op_case);
     for (const auto& backend : backends) {
-      const auto& caches = op_case.graph.caches;
-      if (name == "cuda" && !caches.empty() && caches[0].head_size > 256) {
-        EXPECT_FAILS(run_case(*backend, op_case), "cannot run attend on heads of 512");
-        continue;
-      }
       EXPECT_EQ(first_difference(expected, run_case(*backend, op_case)), "")
           << op_case.name << " on " << backend->name() << " (" << backend->device() << ")";
     }
@@ -56,6 +51,8 @@ INSTANTIATE_TEST_SUITE_P(OpSuite, OnEveryDevice, ::testing::Values("cpu", "cuda"
 
 TEST_P(OnEveryDevice, MatMul) { expect_reference_bytes(GetParam(), for_each_matmul_case); }
 TEST_P(OnEveryDevice, RowOpsAndLayers) { expect_reference_bytes(GetParam(), for_each_row_op_case); }
+TEST_P(OnEveryDevice, Experts) { expect_reference_bytes(GetParam(), for_each_expert_case); }
+TEST_P(OnEveryDevice, Recurrence) { expect_reference_bytes(GetParam(), for_each_recurrent_case); }
 TEST_P(OnEveryDevice, Attention) { expect_reference_bytes(GetParam(), for_each_attention_case); }
 
 template <class Item>

@@ -58,8 +58,8 @@ OpCase one_head(int keys, int window) {
     return c.add_input(kHeadSize, random_floats(c.random, keys * kHeadSize, 2));
   };
   const Value key_rows = input();
-  const int cache = c.builder.store_kv(key_rows, input(), kHeadSize);
-  c.graph = c.builder.finish({c.builder.attend(input(), cache, 0.125f, window)});
+  const int cache = c.builder.store_kv(key_rows, input(), kHeadSize, window);
+  c.graph = c.builder.finish({c.builder.attend(input(), cache, 0.125f)});
   return c;
 }
 
@@ -88,6 +88,40 @@ TEST(Reference, AttentionIsASoftmaxOverExactlyItsWindow) {
     EXPECT_LT(relative_error(exact_attention(c, begin, keys), out.data()), 6e-4) << keys;
     EXPECT_GT(relative_error(exact_attention(c, begin + 1, keys), out.data()), 6e-4) << keys;
   }
+}
+
+// Qwen2's key biases make a few channels huge, and they use up the scale that a key's channels
+// share.
+TEST(Reference, OutlierKeyChannelsCostNoMoreThanInAnF16Cache) {
+  constexpr int kKeys = 500;
+  OpCase c = one_head(kKeys, 0);
+  for (size_t at = 0; at < c.inputs[0].size(); at += kHeadSize / 4) c.inputs[0][at] += 115;
+  const std::vector<double> exact = exact_attention(c, 0, kKeys);
+  const double ours = relative_error(exact, run_case(*make_reference_backend(), c).data());
+  OpCase halves = c;
+  for (float& key : halves.inputs[0]) key = f16_to_f32(f32_to_f16(key));
+  const std::vector<double> rounded = exact_attention(halves, 0, kKeys);
+  EXPECT_LT(ours, relative_error(exact, std::vector<float>(rounded.begin(), rounded.end()).data()));
+  c.function.keys = KvWidth::int8;
+  EXPECT_GT(relative_error(exact, run_case(*make_reference_backend(), c).data()), 30 * ours);
+}
+
+TEST(Reference, EightBitKeysAndValuesErrByTheirWidth) {
+  for (KvWidth FunctionOptions::*narrowed : {&FunctionOptions::keys, &FunctionOptions::values}) {
+    OpCase c = one_head(300, 0);
+    c.function.*narrowed = KvWidth::int8;
+    const double error =
+        relative_error(exact_attention(c, 0, 300), run_case(*make_reference_backend(), c).data());
+    EXPECT_LT(error, 1e-2);
+    EXPECT_GT(error, 1e-3);
+  }
+}
+
+TEST(Reference, RoutesTiesToTheLowestExpert) {
+  OpCase c("route");
+  c.steps = {{{0, 1}}};
+  c.graph = c.builder.finish({c.builder.route(c.add_input(5, {-1, -0.0f, 0, 0, -2}), 2)});
+  EXPECT_EQ(run_case(*make_reference_backend(), c), (std::vector<float>{1, 2, 0.5f, 0.5f}));
 }
 
 TEST(Reference, ANonFiniteKeyOrValueSpoilsOnlyRowsThatSeeIt) {

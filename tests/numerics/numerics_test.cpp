@@ -3,6 +3,7 @@
 
 #include "numerics/attention.h"
 #include "numerics/half.h"
+#include "numerics/recurrence.h"
 #include "numerics/rope.h"
 #include "numerics/sampling.h"
 #include "support/random_model.h"
@@ -38,8 +39,29 @@ TEST(Functions, AreAccurate) {
     ASSERT_NEAR(natural_log(positive), std::log(double{positive}),
                 3e-7 * std::abs(std::log(positive)));
     const double silu = x / 4 / (1 + std::exp(-x / 4.0));
-    ASSERT_NEAR(swiglu(x / 4, 1.0f), silu, 2e-6 * std::abs(silu)) << x;
+    ASSERT_NEAR(activate<Activation::silu>(x / 4, 1.0f), silu, 2e-6 * std::abs(silu)) << x;
   }
+}
+
+TEST(Functions, ActivationsAreAccurateAndKeepNaN) {
+  Random random(1);
+  for (int i = 0; i < 100000; ++i) {
+    const float x = uniform(random, -1, 1) * (i % 2 == 0 ? 8.0f : 40.0f);
+    const double wide = x;
+    const double bound = 3e-7 * std::max(1.0, std::abs(wide));
+    const double inner = std::sqrt(2 / M_PI) * (wide + 0.044715 * wide * wide * wide);
+    ASSERT_NEAR(activate<Activation::gelu_tanh>(x, 1.0f), wide * (1 + std::tanh(inner)) / 2, bound)
+        << x;
+    ASSERT_NEAR(activate<Activation::gelu_erf>(x, 1.0f), wide * std::erfc(-wide / M_SQRT2) / 2,
+                bound)
+        << x;
+    ASSERT_NEAR(activate<Activation::sigmoid>(x, 1.0f), 1 / (1 + std::exp(-wide)), 2e-7) << x;
+    ASSERT_NEAR(activate<Activation::soft_cap>(x, 1.0f, 30), 30 * std::tanh(wide / 30), 6e-6) << x;
+    ASSERT_NEAR(softplus(x) / std::log1p(std::exp(wide)), 1, 3e-6) << x;
+  }
+  EXPECT_TRUE(std::isnan(activate<Activation::sigmoid>(quiet_nan(), 1.0f)));
+  EXPECT_TRUE(std::isnan(activate<Activation::soft_cap>(infinity(), 1.0f, 30)));
+  EXPECT_TRUE(std::isnan(activate<Activation::clamped_silu>(1.0f, quiet_nan(), 7)));
 }
 
 TEST(Functions, PowersOfTwoAreExactAndNeverSubnormal) {
@@ -49,8 +71,8 @@ TEST(Functions, PowersOfTwoAreExactAndNeverSubnormal) {
     EXPECT_EQ(whole_power_of_two(x), power_of_two(x));
   }
   EXPECT_EQ(power_of_two(-infinity()), 0);
-  EXPECT_EQ(swiglu(1e30f, 1.0f), 1e30f);
-  EXPECT_TRUE(std::isnan(swiglu(quiet_nan(), 1.0f)));
+  EXPECT_EQ(activate<Activation::silu>(1e30f, 1.0f), 1e30f);
+  EXPECT_TRUE(std::isnan(activate<Activation::silu>(quiet_nan(), 1.0f)));
 }
 
 TEST(Rope, IsAccurateAtPositionOneMillion) {

@@ -25,17 +25,19 @@ class StandIn final : public Backend {
   std::unique_ptr<Program> load(Graph graph, const FunctionOptions& function,
                                 const Limits& limits) const override {
     for (Node& node : graph.nodes) plant(node);
+    for (KvCache& cache : graph.caches) cache.window = window.value_or(cache.window);
     return make_backend({.backend = "cpu"})->load(std::move(graph), function, limits);
   }
 
   uint64_t available = UINT64_MAX;
+  std::optional<int> window;
   std::function<void(Node&)> plant = [](Node&) {};
 };
 
 // One bit of one gain.
 void plant_in_norm(Node& node) {
-  auto* norm = std::get_if<op::RmsNorm>(&node.op);
-  if (norm != nullptr) norm->gain[5] = float_from_bits(bits_of(norm->gain[5]) ^ 2);
+  if (std::holds_alternative<op::RmsNorm>(node.op))
+    node.gain[5] = float_from_bits(bits_of(node.gain[5]) ^ 2);
 }
 
 class Placing : public ::testing::Test {
@@ -106,9 +108,8 @@ TEST_F(Placing, TheLocatorNamesTheFirstLayerOpAndElement) {
   EXPECT_NE(describe(locate().value_or(Difference{}))
                 .find("layer 2, node 33, rms_norm, position 0, element 5"),
             std::string::npos);
-  device_.plant = [](Node& node) {
-    if (auto* attend = std::get_if<op::Attend>(&node.op)) attend->window = 20;
-  };
+  device_.plant = [](Node&) {};
+  device_.window = 20;
   EXPECT_NE(describe(locate().value_or(Difference{})).find("layer 0, node 8, attend, position 20"),
             std::string::npos);
 }
