@@ -46,6 +46,10 @@ void Writer::set_text(std::string_view key, std::string_view value) {
   set(key, encode(ValueType::text) + encode(value));
 }
 
+void Writer::set_flags(std::string_view key, const std::vector<bool>& values) {
+  set(key, encode_array(ValueType::flag, values));
+}
+
 void Writer::set_i32s(std::string_view key, const std::vector<int32_t>& values) {
   set(key, encode_array(ValueType::i32, values));
 }

@@ -20,6 +20,7 @@ class Writer {
   void set_f32(std::string_view key, float value);
   void set_flag(std::string_view key, bool value);
   void set_text(std::string_view key, std::string_view value);
+  void set_flags(std::string_view key, const std::vector<bool>& values);
   void set_i32s(std::string_view key, const std::vector<int32_t>& values);
   void set_f32s(std::string_view key, const std::vector<float>& values);
   void set_texts(std::string_view key, const std::vector<std::string>& values);

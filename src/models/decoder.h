@@ -3,60 +3,113 @@
 #include "graph/builder.h"
 #include "models/model.h"
 #include "models/model_file.h"
+#include "models/rope.h"
 
 namespace isobit {
 
-struct DecoderShape {
-  explicit DecoderShape(const ModelFile& file);
+inline constexpr int kMaxWidth = 1 << 18;
+inline constexpr int kMaxHeads = 1024;
 
-  int layers;
+// What all the layers share.
+struct DecoderShape {
+  DecoderShape(const ModelFile& file, std::optional<float> usual_epsilon);
+
+  int layers;  // without any that predict further tokens
   int width;
-  int ffn_width;
-  int heads;
-  int kv_heads;
   int head_size;
-  int query_width;
-  int kv_width;
-  int rope_pairs;
+  int experts;
   int vocabulary;
   int context;
   float epsilon;
 };
 
-struct AttentionWeights {
-  Weight query;
-  Weight key;
-  Weight value;
-  Weight output;
+// A matrix, and its bias if it has one.
+struct Linear {
+  Linear slice(int first_row, int count) const;
+
+  Weight weight;
+  std::vector<float> bias;
 };
 
-// The blocks that decoder families are written from.
+struct Attention {
+  int head_size;
+  int rope;
+  int window = 0;
+  bool normed = false;            // whether each query and key has an RMS norm
+  std::optional<float> scale;     // usually 1 / sqrt(head size)
+  std::optional<int> query_rope;  // usually the keys' table
+  std::vector<float> sinks;
+};
+
+struct Projections {
+  Value keys;
+  Value values;
+  Value queries;
+};
+
+struct Gating {
+  Activation activation = Activation::silu;
+  float limit = 0;
+  bool interleaved = false;  // whether fused experts alternate their gate and up rows
+};
+
+// The blocks that decoder families are written from. They emit nodes in the order that backends
+// fuse.
 class Decoder {
  public:
-  explicit Decoder(ModelFile& file) : file_(file), shape_(file) {}
+  explicit Decoder(ModelFile& file, std::optional<float> usual_epsilon = std::nullopt);
 
   const DecoderShape& shape() const { return shape_; }
   GraphBuilder& graph() { return graph_; }
 
-  // Names passed to `matrix` and `norm` are then within this layer.
+  // Sizes and tensors' names are then those of this layer.
   void begin_layer(int layer);
-  Weight matrix(std::string_view name, int rows, int columns);
+  int heads() const;
+  int kv_heads() const;
+  int ffn_width() const;
+  // 0 for full attention, which every `usual_period`th layer has unless the file says otherwise.
+  int window(int usual_period) const;
 
-  // Turns per position for each rotary pair, each divided by its factor if the tensor exists.
-  std::vector<double> rope_turns(const std::string& factors_tensor);
+  std::string full_name(std::string_view name) const;
+  bool has(std::string_view name) const { return file_.has_tensor(full_name(name)); }
+  std::vector<float> vector(std::string_view name, int length, int count = 1);
+  // These take names without ".weight".
+  Linear linear(std::string_view name, int rows, int columns, int count = 1);
+  Value project(Value x, std::string_view name, int rows);
+  // A length shorter than the row is that of a head.
+  Value norm(Value x, std::string_view name, int length = 0);
 
   Value embed();
-  Value norm(Value x, std::string_view name);
-  Value attention(Value x, const AttentionWeights& weights, int rope_table, int window = 0);
-  Value gated_mlp(Value x, const Weight& gate, const Weight& up, const Weight& down);
+  Value apply(const Linear& linear, Value x);
+
+  // Attention, whole and in its steps.
+  Value attention(Value x, const Attention& attention);
+  Projections project_heads(Value x, int query_width, int kv_width);
+  int store(Value keys, Value values, const Attention& attention);
+  Value attend(Value queries, int cache, const Attention& attention);
+
+  Value mlp(Value x, const Linear& gate, const Linear& up, const Linear& down,
+            const Gating& gating = {});
+  // The tensors' names end in `suffix`.
+  Value mlp(Value x, int width, const Gating& gating = {}, std::string_view suffix = "");
+  Value route(Value x, std::vector<float> gains = {});
+  Value experts(Value x, Value route, const Gating& gating = {});
+  // The experts if the model has any, or else the MLP.
+  Value feed_forward(Value x);
+
+  // A whole model whose layers each add attention and then feed_forward, of a normed input.
+  Model pre_norm_model(const Attention& attention);
   // Adds the final norm and the output matrix, which may be tied to the embedding.
-  Model finish(Value x);
+  Model finish(Value x, float soft_cap = 0);
 
  private:
   ModelFile& file_;
   DecoderShape shape_;
   GraphBuilder graph_;
-  std::string prefix_;
+  int layer_ = -1;
 };
+
+// From attention.key_length and attention.value_length, with `suffix` after each.
+int read_head_size(const ModelFile& file, std::string_view suffix, int usual);
 
 }  // namespace isobit

@@ -5,7 +5,14 @@
 
 namespace isobit {
 
+Model build_gemma3(ModelFile& file);
+Model build_gemma4(ModelFile& file);
+Model build_gpt_oss(ModelFile& file);
 Model build_llama(ModelFile& file);
+Model build_mistral3(ModelFile& file);
 Model build_phi3(ModelFile& file);
+Model build_qwen2(ModelFile& file);
+Model build_qwen3(ModelFile& file);
+Model build_qwen35(ModelFile& file);
 
 }  // namespace isobit

@@ -12,8 +12,12 @@ namespace {
 using BuildModel = Model (*)(ModelFile&);
 
 const std::map<std::string_view, BuildModel>& families() {
-  static const std::map<std::string_view, BuildModel> builders = {{"llama", build_llama},
-                                                                  {"phi3", build_phi3}};
+  static const std::map<std::string_view, BuildModel> builders = {
+      {"gemma3", build_gemma3},    {"gemma4", build_gemma4},     {"gpt-oss", build_gpt_oss},
+      {"llama", build_llama},      {"mistral3", build_mistral3}, {"phi3", build_phi3},
+      {"qwen2", build_qwen2},      {"qwen3", build_qwen3},       {"qwen35", build_qwen35},
+      {"qwen35moe", build_qwen35}, {"qwen3moe", build_qwen3},
+  };
   return builders;
 }
 

@@ -1,6 +1,7 @@
 #include "models/model_file.h"
 
 #include "base/fail.h"
+#include "models/variants.h"
 
 namespace isobit {
 namespace {
@@ -11,18 +12,45 @@ Bound within(const std::string& key, Number value, Bound lowest, Bound highest) 
   return static_cast<Bound>(value);
 }
 
+std::vector<int64_t> without_last_ones(std::vector<int64_t> shape) {
+  while (shape.size() > 1 && shape.back() == 1) shape.pop_back();
+  return shape;
+}
+
 }  // namespace
 
 ModelFile::ModelFile(const gguf::File& file)
-    : file_(file), family_(file.metadata().text("general.architecture")) {}
+    : file_(file),
+      architecture_(file.metadata().text("general.architecture")),
+      family_(family_of(architecture_)) {}
 
-std::string ModelFile::full_key(std::string_view key) const { return concat(family_, ".", key); }
+std::string ModelFile::full_key(std::string_view key) const {
+  std::string usual = concat(architecture_, ".", key);
+  std::string other = concat(architecture_, ".", other_key_name(key));
+  return !file_.metadata().has(usual) && file_.metadata().has(other) ? other : usual;
+}
+
+bool ModelFile::is_list(std::string_view key) const {
+  return has_key(key) && file_.metadata().values().at(full_key(key)).is_array;
+}
 
 int ModelFile::integer(std::string_view key, int lowest, int highest,
                        std::optional<int> fallback) const {
   const std::string name = full_key(key);
   const gguf::Metadata& metadata = file_.metadata();
   return within(name, fallback ? metadata.integer(name, *fallback) : metadata.integer(name), lowest,
+                highest);
+}
+
+int ModelFile::layer_integer(std::string_view key, int layer, int lowest, int highest,
+                             std::optional<int> fallback) const {
+  if (!is_list(key)) return integer(key, lowest, highest, fallback);
+  const std::string name = full_key(key);
+  const gguf::Value& list = file_.metadata().values().at(name);
+  require_within("the length of " + quote(name), list.count, static_cast<uint64_t>(layer) + 1,
+                 uint64_t{kMaxLayers});
+  const bool flags = list.type == gguf::ValueType::flag;
+  return within(name, flags ? list.bytes[layer] : file_.metadata().integers(name)[layer], lowest,
                 highest);
 }
 
@@ -34,6 +62,14 @@ float ModelFile::real(std::string_view key, float lowest, float highest,
                 highest);
 }
 
+bool ModelFile::flag(std::string_view key, bool fallback) const {
+  return file_.metadata().flag(full_key(key), fallback);
+}
+
+void ModelFile::refuse_false(std::string_view key) const {
+  if (!flag(key, true)) fail("key ", quote(full_key(key)), ": false is not supported");
+}
+
 std::string_view ModelFile::text(std::string_view key, std::string_view fallback) const {
   return file_.metadata().text(full_key(key), fallback);
 }
@@ -42,40 +78,49 @@ int ModelFile::vocabulary() const {
   const int rows = static_cast<int>(find("token_embd.weight").shape.back());
   const auto& values = file_.metadata().values();
   const auto tokens = values.find("tokenizer.ggml.tokens");
-  if (tokens != values.end() && tokens->second.count != static_cast<uint64_t>(rows)) {
+  const int count = tokens == values.end() ? rows : static_cast<int>(tokens->second.count);
+  // Ollama's Gemma 3 lists an image token that the text-only sizes have no row for.
+  if (count != rows && !(family_ == "gemma3" && count > rows)) {
     fail("key 'tokenizer.ggml.tokens': expected ", rows,
-         " items, one for each row of 'token_embd.weight', found ", tokens->second.count);
+         " items, one for each row of 'token_embd.weight', found ", count);
   }
   return integer("vocab_size", rows, rows, rows);
 }
 
-const gguf::Tensor& ModelFile::find(std::string_view name) const {
-  const auto found = file_.tensors().find(name);
-  if (found == file_.tensors().end()) fail("tensor ", quote(name), " is missing");
-  return found->second;
+const gguf::Tensor* ModelFile::search(std::string_view name) const {
+  const auto& tensors = file_.tensors();
+  auto found = tensors.find(name);
+  const std::string other = other_tensor_name(family_, name);
+  if (found == tensors.end() && !other.empty()) found = tensors.find(other);
+  return found == tensors.end() ? nullptr : &found->second;
 }
 
-const gguf::Tensor& ModelFile::take(const std::string& name, const std::vector<int64_t>& shape) {
+const gguf::Tensor& ModelFile::find(std::string_view name) const {
+  const gguf::Tensor* tensor = search(name);
+  if (tensor == nullptr) fail("tensor ", quote(name), " is missing");
+  return *tensor;
+}
+
+const gguf::Tensor& ModelFile::take(const std::string& name, std::vector<int64_t> shape) {
   const gguf::Tensor& tensor = find(name);
   tensor.require_supported();
-  std::vector<int64_t> actual = tensor.shape;
-  while (actual.size() > shape.size() && actual.back() == 1) actual.pop_back();
-  if (actual != shape) {
-    fail("tensor ", quote(name), ": expected the shape [", join(shape), "], found [",
+  shape = without_last_ones(std::move(shape));
+  if (without_last_ones(tensor.shape) != shape) {
+    fail("tensor ", quote(tensor.name), ": expected the shape [", join(shape), "], found [",
          join(tensor.shape), "]");
   }
   used_.insert(tensor.name);
   return tensor;
 }
 
-Weight ModelFile::matrix(const std::string& name, int rows, int columns) {
-  const gguf::Tensor& tensor = take(name, {columns, rows});
-  return {name, tensor.type, rows, columns, tensor.data.data(), tensor.mapping};
+Weight ModelFile::matrix(const std::string& name, int rows, int columns, int count) {
+  const gguf::Tensor& tensor = take(name, {columns, rows, count});
+  return {name, tensor.type, count * rows, columns, tensor.data.data(), tensor.mapping};
 }
 
-std::vector<float> ModelFile::vector(const std::string& name, int length) {
-  const gguf::Tensor& tensor = take(name, {length});
-  std::vector<float> values(length);
+std::vector<float> ModelFile::vector(const std::string& name, int length, int count) {
+  const gguf::Tensor& tensor = take(name, {length, count});
+  std::vector<float> values(static_cast<size_t>(length) * count);
   decode_row(tensor.type, tensor.data.data(), values);
   if (tensor.mapping != nullptr) tensor.mapping->release(tensor.data);
   for (const float value : values) {
@@ -84,9 +129,15 @@ std::vector<float> ModelFile::vector(const std::string& name, int length) {
   return values;
 }
 
+void ModelFile::ignore(std::string_view prefix) {
+  const auto& tensors = file_.tensors();
+  auto at = tensors.lower_bound(prefix);
+  for (; at != tensors.end() && at->first.starts_with(prefix); ++at) used_.insert(at->first);
+}
+
 void ModelFile::require_all_used() const {
   for (const auto& entry : file_.tensors()) {
-    if (!used_.contains(entry.first)) {
+    if (!used_.contains(entry.first) && !is_bundled(entry.first)) {
       fail("tensor ", quote(entry.first), " has no place in a ", family_, " model of this shape");
     }
   }

@@ -8,37 +8,53 @@
 
 namespace isobit {
 
+inline constexpr int kMaxLayers = 1024;
+
 // A GGUF file as a family reads it: keys within their bounds, tensors of the expected shapes.
-// Keys are given without the family's prefix.
+// Keys are given without the family's prefix. Names are llama.cpp's, and find Ollama's too.
 class ModelFile {
  public:
   explicit ModelFile(const gguf::File& file);
 
   const std::string& family() const { return family_; }
+  // As the file spells it.
   std::string full_key(std::string_view key) const;
+  bool has_key(std::string_view key) const { return file_.metadata().has(full_key(key)); }
+  bool is_list(std::string_view key) const;
 
   int integer(std::string_view key, int lowest, int highest,
               std::optional<int> fallback = std::nullopt) const;
+  // From one number for all the layers, or a list of numbers or flags.
+  int layer_integer(std::string_view key, int layer, int lowest, int highest,
+                    std::optional<int> fallback = std::nullopt) const;
   float real(std::string_view key, float lowest, float highest,
              std::optional<float> fallback = std::nullopt) const;
+  bool flag(std::string_view key, bool fallback) const;
+  void refuse_false(std::string_view key) const;
   std::string_view text(std::string_view key, std::string_view fallback) const;
 
   // The rows of the embedding table, checked against the metadata and the tokenizer.
   int vocabulary() const;
 
-  bool has_tensor(std::string_view name) const { return file_.tensors().contains(name); }
-  Weight matrix(const std::string& name, int rows, int columns);
-  // Every element must be finite.
-  std::vector<float> vector(const std::string& name, int length);
+  bool has_tensor(std::string_view name) const { return search(name) != nullptr; }
+  int row_length(std::string_view name) const { return static_cast<int>(find(name).shape[0]); }
+  // A tensor of `count` matrices gives them one under another.
+  Weight matrix(const std::string& name, int rows, int columns, int count = 1);
+  // Every element must be finite. A tensor of `count` vectors gives them one after another.
+  std::vector<float> vector(const std::string& name, int length, int count = 1);
 
+  // Lets the tensors whose names start so go unread.
+  void ignore(std::string_view prefix);
   // A tensor that nothing reads means the file computes something other than what we would.
   void require_all_used() const;
 
  private:
+  const gguf::Tensor* search(std::string_view name) const;
   const gguf::Tensor& find(std::string_view name) const;
-  const gguf::Tensor& take(const std::string& name, const std::vector<int64_t>& shape);
+  const gguf::Tensor& take(const std::string& name, std::vector<int64_t> shape);
 
   const gguf::File& file_;
+  std::string architecture_;
   std::string family_;
   std::set<std::string_view> used_;
 };

@@ -1,5 +1,6 @@
 #include "models/model.h"
 
+#include "graph/split.h"
 #include "support/random_model.h"
 #include "support/testing.h"
 
@@ -26,15 +27,47 @@ TEST(Model, NamesTheKeyAtFault) {
   EXPECT_FAILS(load_with("llama.attention.value_length", 8), "expected 16, found 8");
   EXPECT_FAILS(load_with("llama.rope.dimension_count", 18), "from 2 to 16, found 18");
   EXPECT_FAILS(load_with("llama.rope.freq_base", 1), "expected float, found integer");
-  EXPECT_FAILS(load_with("llama.expert_count", 8), "'llama.expert_count': expected 0, found 8");
+  EXPECT_FAILS(load_with("llama.expert_count", 8), "'llama.expert_used_count' is missing");
 
   gguf::Writer writer = random_model_writer({});
-  writer.set_text("llama.rope.scaling.type", "yarn");
-  EXPECT_FAILS(load(writer), "found 'yarn'");
+  writer.set_text("llama.rope.scaling.type", "dynamic");
+  EXPECT_FAILS(load(writer), "found 'dynamic'");
   writer.set_texts("tokenizer.ggml.tokens", {"a"});
   EXPECT_FAILS(load(writer), "'tokenizer.ggml.tokens': expected 300 items");
   writer.set_text("general.architecture", "mamba");
   EXPECT_FAILS(load(writer), "family 'mamba' is not supported");
+}
+
+TEST(Model, ChecksTheKeysOfEachLayer) {
+  gguf::Writer writer = random_model_writer({.family = "gemma4"});
+  EXPECT_NO_THROW(load(writer));
+  writer.set_i32s("gemma4.attention.head_count_kv", {2, 1});
+  EXPECT_FAILS(load(writer),
+               "the length of 'gemma4.attention.head_count_kv': expected a value from 3");
+  writer.set_i32s("gemma4.attention.head_count_kv", {2, 0, 2, 2});
+  EXPECT_FAILS(load(writer),
+               "'gemma4.attention.head_count_kv': expected a value from 1 to 4, found 0");
+
+  writer = random_model_writer({.family = "gemma4"});
+  writer.set_u32("gemma4.attention.shared_kv_layers", 3);
+  EXPECT_FAILS(load(writer), "no earlier layer has keys for 'blk.1.attn_q'");
+  writer.set_flag("gemma4.attention.causal", false);
+  EXPECT_FAILS(load(writer), "'gemma4.attention.causal': false is not supported");
+}
+
+TEST(Model, SkipsTheBlocksThatPredictFurtherTokens) {
+  for (const int present : {3, 4}) {
+    gguf::Writer writer = random_model_writer({.family = "qwen35", .layers = present});
+    writer.set_u32("qwen35.block_count", 4);
+    writer.set_u32("qwen35.nextn_predict_layers", 1);
+    const std::vector<uint8_t> bytes = writer.to_bytes();
+    EXPECT_EQ(count_layers(load_model(gguf::File(bytes, "m.gguf")).graph), 3);
+    writer.set_u32("qwen35.block_count", 3);
+    writer.set_u32("qwen35.nextn_predict_layers", 0);
+    if (present == 4) {
+      EXPECT_FAILS(load(writer), "has no place");
+    }
+  }
 }
 
 TEST(Model, NamesTheTensorAtFault) {

@@ -64,32 +64,35 @@ void expect_cpu_bits_at_depth(const TestModel& model) {
               model.logits(prompt, kDrawn, {.context = 8400}));
 }
 
-using FamilyAndFormat = std::tuple<std::string, TypeInfo>;
+using FamilyAndFormat = std::tuple<const char*, TypeInfo>;
 class GpuRandomModel : public ::testing::TestWithParam<FamilyAndFormat> {};
 INSTANTIATE_TEST_SUITE_P(Gpu, GpuRandomModel,
-                         ::testing::Combine(::testing::Values("llama", "phi3"),
+                         ::testing::Combine(::testing::ValuesIn(kDecoderFamilies),
                                             ::testing::ValuesIn(all_types().begin(),
                                                                 all_types().end())),
                          [](const auto& named) {
-                           return concat(std::get<0>(named.param), "_",
+                           return concat(test_name(std::get<0>(named.param)), "_",
                                          std::get<1>(named.param).name);
                          });
 
 TEST_P(GpuRandomModel, GivesTheCpusBits) {
   SKIP_WITHOUT_GPU();
-  const std::string& family = std::get<0>(GetParam());
+  const std::string family = std::get<0>(GetParam());
   const TensorType type = std::get<1>(GetParam()).type;
-  const bool llama = family == "llama";
-  ModelShape shape = {family, type, 2, 256, 512, 4, 2, 300, 16384, !llama, llama ? 0 : 8302};
+  const bool phi3 = family == "phi3";
+  ModelShape shape = {family,         type, 0, 256, 512, 4, 2, 300, 16384, family != "llama",
+                      phi3 ? 8302 : 0};
   if (std::getenv("ISOBIT_TEST_LARGE") != nullptr) {
-    // Llama 3.1 8B and Phi-4-mini.
-    shape = llama ? ModelShape{family, type, 2, 4096, 14336, 32, 8, 128256, 16384, false}
-                  : ModelShape{family, type, 2, 3072, 8192, 24, 8, 200064, 16384, true, 4096};
+    // Phi-4-mini, or else Llama 3.1 8B, whose MLP would be far too large as an expert.
+    const int ffn_width = family == "llama" ? 14336 : 1536;
+    shape = phi3 ? ModelShape{family, type, 0, 3072, 8192, 24, 8, 200064, 16384, true, 4096}
+                 : ModelShape{family, type, 0, 4096, ffn_width, 32, 8, 128256, 16384, false};
   }
   const TestModel model(shape);
   expect_cpu_bits(model, {ActivationWidth::int8});
   if (type_info(type).quantized) expect_cpu_bits(model, {ActivationWidth::int16});
-  expect_cpu_bits_at_depth(model);
+  // Depth tries attention and state, which the weights' format has no part in.
+  if (type == TensorType::q8_0) expect_cpu_bits_at_depth(model);
 }
 
 class GpuModelFile : public ::testing::Test {

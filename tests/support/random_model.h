@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <string>
 #include <vector>
 
@@ -8,10 +9,20 @@
 
 namespace isobit::test {
 
+inline constexpr std::array kDecoderFamilies = {"llama",    "phi3",   "qwen2",    "qwen3",
+                                                "qwen3moe", "gemma3", "gemma4",   "gpt-oss",
+                                                "mistral3", "qwen35", "qwen35moe"};
+
+// A family's name as GoogleTest allows it.
+inline std::string test_name(std::string family) {
+  std::erase(family, '-');
+  return family;
+}
+
 struct ModelShape {
   std::string family = "llama";
   TensorType type = TensorType::q8_0;
-  int layers = 2;
+  int layers = 0;  // 0: the fewest that show all of the family
   int width = 64;
   int ffn_width = 96;
   int heads = 4;
@@ -21,6 +32,10 @@ struct ModelShape {
   bool tied = true;
   int long_rope_from = 0;  // phi3 only; 0: no LongRoPE
   std::string leave_out;   // a tensor not to write
+  // For the families that have them.
+  int window = 150;
+  int experts = 8;
+  int chosen_experts = 3;
 };
 
 // A model with seeded random weights and no tokenizer.

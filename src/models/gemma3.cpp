@@ -1,0 +1,56 @@
+#include "models/decoder.h"
+#include "models/families.h"
+
+namespace isobit {
+namespace {
+
+// Files leave out some settings, which then follow from the published sizes' layer counts.
+constexpr int kLayersOf1b = 26;
+constexpr int kLayersOf4b = 34;
+constexpr int kLayersOf12b = 48;
+constexpr int kLayersOf27b = 62;
+
+// Ollama's first files lack the larger sizes' rotary scaling, and cap the 1B's logits by mistake.
+bool is_ollamas(const ModelFile& file) {
+  return file.full_key("rope.freq_base_swa").ends_with(".local.freq_base") ||
+         file.has_key("mm.tokens_per_image") || !file.has_key("attention.layer_norm_rms_epsilon");
+}
+
+float usual_scale(const Decoder& decoder) {
+  const DecoderShape& shape = decoder.shape();
+  const int size = shape.layers == kLayersOf27b ? shape.width / decoder.heads() : shape.head_size;
+  return 1.0f / square_root(static_cast<float>(size));
+}
+
+}  // namespace
+
+Model build_gemma3(ModelFile& file) {
+  Decoder decoder(file, 1e-6f);
+  const DecoderShape& shape = decoder.shape();
+  GraphBuilder& graph = decoder.graph();
+  const int published = is_ollamas(file) ? shape.layers : 0;
+  const bool stretched =
+      published == kLayersOf4b || published == kLayersOf12b || published == kLayersOf27b;
+  const Rope rope(file, shape.head_size, {.base = 1e6f, .factor = stretched ? 8.0f : 1.0f});
+  const int global = graph.add_rope_table(rope.table(RopePairing::halves));
+  const int local =
+      graph.add_rope_table(Rope::local(file, shape.head_size).table(RopePairing::halves));
+
+  Value x = graph.scale(decoder.embed(), {square_root(static_cast<float>(shape.width))});
+  for (int layer = 0; layer < shape.layers; ++layer) {
+    decoder.begin_layer(layer);
+    const int window = decoder.window(6);
+    const Attention attention = {shape.head_size, window > 0 ? local : global, window, true,
+                                 file.real("attention.scale", 1e-6f, 1e3f, usual_scale(decoder))};
+    const Value attended = decoder.attention(decoder.norm(x, "attn_norm"), attention);
+    x = graph.add(x, decoder.norm(attended, "post_attention_norm"));
+
+    const Value fed =
+        decoder.mlp(decoder.norm(x, "ffn_norm"), decoder.ffn_width(), {Activation::gelu_tanh});
+    x = graph.add(x, decoder.norm(fed, "post_ffw_norm"));
+  }
+  const float soft_cap = file.real("final_logit_softcapping", 0, 1e9f, 0);
+  return decoder.finish(x, published == kLayersOf1b ? 0 : soft_cap);
+}
+
+}  // namespace isobit

@@ -1,0 +1,116 @@
+#include "base/fail.h"
+#include "models/decoder.h"
+#include "models/families.h"
+#include "numerics/attention.h"
+
+namespace isobit {
+namespace {
+
+constexpr Gating kGating = {Activation::gelu_tanh};
+
+float root(int count) { return square_root(static_cast<float>(count)); }
+
+std::vector<float> times(std::vector<float> values, float factor) {
+  for (float& value : values) value *= factor;
+  return values;
+}
+
+// The sliding layers, or the full ones.
+struct LayerKind {
+  Attention attention;
+  int last_cache = -1;
+};
+
+// The last layers have no keys or values, and read those of the last of their kind that does.
+Value attention(Decoder& decoder, ModelFile& file, Value x, LayerKind& kind, bool shares_cache) {
+  const int size = kind.attention.head_size;
+  const int query_width = decoder.heads() * size;
+  const int kv_width = decoder.kv_heads() * size;
+  Projections heads = {};
+  if (shares_cache) {
+    if (kind.last_cache < 0)
+      fail("no earlier layer has keys for ", quote(decoder.full_name("attn_q")));
+    for (const char* unused : {"attn_k.", "attn_v.", "attn_k_norm."})
+      file.ignore(decoder.full_name(unused));
+    heads.queries = decoder.project(x, "attn_q", query_width);
+  } else {
+    if (decoder.has("attn_k.weight") && !decoder.has("attn_v.weight")) {
+      heads.keys = heads.values = decoder.project(x, "attn_k", kv_width);
+      heads.queries = decoder.project(x, "attn_q", query_width);
+    } else {
+      heads = decoder.project_heads(x, query_width, kv_width);
+    }
+    const Value values = decoder.graph().rms_norm(heads.values, std::vector<float>(size, 1),
+                                                  decoder.shape().epsilon);
+    kind.last_cache = decoder.store(heads.keys, values, kind.attention);
+  }
+  const Value attended = decoder.attend(heads.queries, kind.last_cache, kind.attention);
+  return decoder.project(attended, "attn_output", decoder.shape().width);
+}
+
+// Any experts work beside the MLP.
+Value feed_forward(Decoder& decoder, Value x) {
+  Value dense = decoder.mlp(decoder.norm(x, "ffn_norm"), decoder.ffn_width(), kGating);
+  if (!decoder.has("ffn_gate_inp.weight")) return dense;
+  const DecoderShape& shape = decoder.shape();
+  dense = decoder.norm(dense, "post_ffw_norm_1");
+  const Value normed = decoder.norm(x, "pre_ffw_norm_2");
+  const auto gain = times(decoder.vector("ffn_gate_inp.scale", shape.width), 1 / root(shape.width));
+  const Value route = decoder.route(decoder.graph().rms_norm(x, gain, shape.epsilon),
+                                    decoder.vector("ffn_down_exps.scale", shape.experts));
+  const Value sparse = decoder.experts(normed, route, kGating);
+  return decoder.graph().add(dense, decoder.norm(sparse, "post_ffw_norm_2"));
+}
+
+// A second embedding of `size` for each layer, mixed with a projection of the first.
+Value layer_inputs(Decoder& decoder, ModelFile& file, Value x, int size) {
+  const DecoderShape& shape = decoder.shape();
+  GraphBuilder& graph = decoder.graph();
+  const int width = shape.layers * size;
+  Value projected = decoder.project(x, "per_layer_model_proj", width);
+  projected = graph.scale(projected, {1 / root(shape.width)});
+  projected = decoder.norm(projected, "per_layer_proj_norm", size);
+  const Value own =
+      graph.embed(file.matrix("per_layer_token_embd.weight", shape.vocabulary, width));
+  return graph.scale(graph.add(projected, graph.scale(own, {root(size)})), {1 / root(2)});
+}
+
+}  // namespace
+
+Model build_gemma4(ModelFile& file) {
+  Decoder decoder(file);
+  const DecoderShape& shape = decoder.shape();
+  GraphBuilder& graph = decoder.graph();
+  const int local_size = read_head_size(file, "_swa", shape.head_size);
+  const RopeTable global = Rope(file, shape.head_size, {.base = 1e6f})
+                               .table(RopePairing::halves, file, "rope_freqs.weight");
+  const RopeTable local = Rope::local(file, local_size).table(RopePairing::halves);
+  LayerKind full = {{shape.head_size, graph.add_rope_table(global), 0, true, 1}};
+  LayerKind sliding = {{local_size, graph.add_rope_table(local), 0, true, 1}};
+  const int shared = file.integer("attention.shared_kv_layers", 0, shape.layers - 1, 0);
+  const int input_size = file.integer("embedding_length_per_layer_input", 0, kMaxHeadSize, 0);
+
+  Value x = graph.scale(decoder.embed(), {root(shape.width)});
+  const Value inputs = input_size > 0 ? layer_inputs(decoder, file, x, input_size) : x;
+  for (int layer = 0; layer < shape.layers; ++layer) {
+    decoder.begin_layer(layer);
+    sliding.attention.window = decoder.window(6);
+    const Value attended =
+        attention(decoder, file, decoder.norm(x, "attn_norm"),
+                  sliding.attention.window > 0 ? sliding : full, layer >= shape.layers - shared);
+    x = graph.add(x, decoder.norm(attended, "post_attention_norm"));
+    x = graph.add(x, decoder.norm(feed_forward(decoder, x), "post_ffw_norm"));
+    if (input_size > 0) {
+      const Value gates = decoder.project(x, "inp_gate", input_size);
+      const Value input = graph.columns(inputs, layer * input_size, input_size);
+      const Value gated = graph.activate(Activation::gelu_tanh, gates, input);
+      x = graph.add(x, decoder.norm(decoder.project(gated, "proj", shape.width), "post_norm"));
+    }
+    if (decoder.has("layer_output_scale.weight")) {
+      x = graph.scale(x, decoder.vector("layer_output_scale.weight", 1));
+    }
+  }
+  return decoder.finish(x, file.real("final_logit_softcapping", 0, 1e9f, 0));
+}
+
+}  // namespace isobit

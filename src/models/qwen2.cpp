@@ -1,0 +1,13 @@
+#include "models/decoder.h"
+#include "models/families.h"
+
+namespace isobit {
+
+Model build_qwen2(ModelFile& file) {
+  Decoder decoder(file);
+  const int head_size = decoder.shape().head_size;
+  const RopeTable rope = Rope(file, head_size).table(RopePairing::halves);
+  return decoder.pre_norm_model({head_size, decoder.graph().add_rope_table(rope)});
+}
+
+}  // namespace isobit
