@@ -11,9 +11,11 @@
 namespace isobit::store {
 
 // What conversion reads of a Hugging Face folder, apart from the weights.
-inline constexpr std::array kSourceFileNames = {
-    "config.json",           "generation_config.json",  "tokenizer.json",    "tokenizer.model",
-    "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "chat_template.jinja"};
+inline constexpr std::array kSourceFileNames = {"config.json",           "generation_config.json",
+                                                "tokenizer.json",        "tokenizer.model",
+                                                "tokenizer_config.json", "special_tokens_map.json",
+                                                "added_tokens.json",     "chat_template.jinja",
+                                                "chat_template.json",    "vocab.txt"};
 
 // The contents of those that exist, by name.
 struct SourceFiles {

@@ -4,26 +4,13 @@
 #include "base/fail.h"
 #include "store/limits.h"
 #include "store/vocabulary.h"
+#include "text/keys.h"
 #include "text/pre_tokenizer.h"
 
 namespace isobit::store {
 namespace {
 
-constexpr std::string_view kSpaceMark = "▁";
-
 bool is_a(const Field& step, std::string_view type) { return step["type"].text() == type; }
-
-std::vector<Piece> read_pieces(const Field& vocab) {
-  if (!vocab) vocab.expected("an object");
-  std::vector<Piece> pieces;
-  vocab.for_each_member([&](const std::string& text, const Field& field) {
-    const size_t id = field.integer(0, kMaxVocabulary - 1);
-    if (id >= pieces.size()) pieces.resize(id + 1);
-    if (!pieces[id].text.empty()) field.expected("an id of its own");
-    pieces[id].text = text;
-  });
-  return pieces;
-}
 
 // A merge is written "left right" or ["left", "right"].
 std::pair<std::string, std::string> read_merge(const Field& merge) {
@@ -61,22 +48,29 @@ std::string name_pre_tokenizer(const Field& tokenizer) {
   return std::string(*name);
 }
 
+// Gemma's splits at spaces, after its normalizer has left none.
+bool is_split_at_spaces(const Field& step) {
+  return is_a(step, "Split") && step["pattern"]["String"].text("") == " " &&
+         !step["invert"].flag(false);
+}
+
 // Checks that spaces become the space mark, and that nothing else happens but perhaps a prefix.
 bool adds_space_prefix(const Field& tokenizer) {
   bool marks_spaces = false;
   bool adds_prefix = false;
   for (const Field& step : steps_of(tokenizer["normalizer"], "normalizers")) {
-    if (is_a(step, "Prepend") && step["prepend"].text() == kSpaceMark) {
+    if (is_a(step, "Prepend") && step["prepend"].text() == kSpaceSign) {
       adds_prefix = true;
     } else if (is_a(step, "Replace") && step["pattern"]["String"].text("") == " " &&
-               step["content"].text() == kSpaceMark) {
+               step["content"].text() == kSpaceSign) {
       marks_spaces = true;
     } else {
       step.unsupported();
     }
   }
   for (const Field& step : steps_of(tokenizer["pre_tokenizer"], "pretokenizers")) {
-    if (!is_a(step, "Metaspace") || step["replacement"].text() != kSpaceMark ||
+    if (marks_spaces && is_split_at_spaces(step)) continue;
+    if (!is_a(step, "Metaspace") || step["replacement"].text() != kSpaceSign ||
         step["split"].flag(true)) {
       step.unsupported();
     }
@@ -98,13 +92,31 @@ void score_by_merges(const Field& merges, std::vector<Piece>& pieces) {
   for (Piece& piece : pieces) {
     const auto found = ranks.find(piece.text);
     piece.score = -static_cast<float>(found == ranks.end() ? ranks.size() : found->second);
-    if (piece.text.size() == 6 && piece.text.starts_with("<0x") && piece.text.ends_with('>')) {
-      piece.type = PieceType::byte;
-    }
   }
 }
 
+std::vector<std::string> list_merges(const Field& merges) {
+  std::vector<std::string> listed;
+  merges.for_each_item([&](const Field& merge) {
+    auto [left, right] = read_merge(merge);
+    listed.push_back(left.append(" ").append(right));
+  });
+  return listed;
+}
+
 }  // namespace
+
+std::vector<Piece> read_pieces(const Field& vocab) {
+  if (!vocab) vocab.expected("an object");
+  std::vector<Piece> pieces;
+  vocab.for_each_member([&](const std::string& text, const Field& field) {
+    const size_t id = field.integer(0, kMaxVocabulary - 1);
+    if (id >= pieces.size()) pieces.resize(id + 1);
+    if (!pieces[id].text.empty()) field.expected("an id of its own");
+    pieces[id].text = text;
+  });
+  return pieces;
+}
 
 std::vector<Field> steps_of(const Field& stage, std::string_view list_key) {
   if (!stage) return {};
@@ -120,19 +132,17 @@ bool is_byte_level(const Field& tokenizer) {
                      [](const Field& step) { return is_a(step, "ByteLevel"); });
 }
 
-BaseVocabulary read_tokenizer_json(const Field& tokenizer) {
+BaseVocabulary read_bpe_json(const Field& tokenizer) {
   const Field model = tokenizer["model"];
-  if (model["type"].text("BPE") != "BPE") model["type"].unsupported("only BPE is");
+  if (model["type"].text("BPE") != "BPE") model["type"].unsupported("only BPE and WordPiece are");
   for (const char* key : {"continuing_subword_prefix", "end_of_word_suffix"}) {
     if (!model[key].text("").empty()) model[key].unsupported();
   }
-  BaseVocabulary vocabulary{read_pieces(model["vocab"]), is_byte_level(tokenizer)};
-  if (vocabulary.byte_level) {
+  BaseVocabulary vocabulary{read_pieces(model["vocab"])};
+  if (is_byte_level(tokenizer)) {
+    vocabulary.scheme = Scheme::byte_level;
     vocabulary.pre_tokenizer = name_pre_tokenizer(tokenizer);
-    model["merges"].for_each_item([&](const Field& merge) {
-      auto [left, right] = read_merge(merge);
-      vocabulary.merges.push_back(left.append(" ").append(right));
-    });
+    vocabulary.merges = list_merges(model["merges"]);
     return vocabulary;
   }
   if (!model["byte_fallback"].flag(false)) {
@@ -140,7 +150,18 @@ BaseVocabulary read_tokenizer_json(const Field& tokenizer) {
   }
   if (model["ignore_merges"].flag(false)) model["ignore_merges"].unsupported();
   vocabulary.add_space_prefix = adds_space_prefix(tokenizer);
-  score_by_merges(model["merges"], vocabulary.pieces);
+  for (Piece& piece : vocabulary.pieces) {
+    if (piece.text.size() == 6 && piece.text.starts_with("<0x") && piece.text.ends_with('>')) {
+      piece.type = PieceType::byte;
+    }
+  }
+  // GGUF has a form that keeps the merges as they are, but only for Gemma's steps.
+  if (!vocabulary.add_space_prefix && tokenizer["pre_tokenizer"]["type"].text("") == "Split") {
+    vocabulary.scheme = Scheme::character_bpe;
+    vocabulary.merges = list_merges(model["merges"]);
+  } else {
+    score_by_merges(model["merges"], vocabulary.pieces);
+  }
   return vocabulary;
 }
 

@@ -1,8 +1,7 @@
 #include "store/vocabulary.h"
 
-#include <algorithm>
+#include <array>
 #include <charconv>
-#include <optional>
 #include <set>
 
 #include "base/log.h"
@@ -14,32 +13,23 @@
 namespace isobit::store {
 namespace {
 
-// The files that have a say in the tokenizer.
-struct Sources {
-  explicit Sources(const SourceFiles& all)
-      : files(all),
-        tokenizer(all.json("tokenizer.json")),
-        settings(all.json("tokenizer_config.json")),
-        special_tokens(all.json("special_tokens_map.json")),
-        config(all.json("config.json")),
-        generation(all.json("generation_config.json")) {}
-
-  const SourceFiles& files;
-  Field tokenizer;
-  Field settings;
-  Field special_tokens;
-  Field config;
-  Field generation;
-};
-
 // tokenizer.model comes first, for its true scores, unless tokenizer.json is of another kind.
-BaseVocabulary read_base(const Sources& sources) {
+BaseVocabulary read_base(const TokenizerSources& sources) {
   const std::string* model = sources.files.find("tokenizer.model");
   if (model != nullptr && !is_byte_level(sources.tokenizer)) {
     return with_context("tokenizer.model", [&] { return read_sentencepiece(*model); });
   }
-  if (!sources.tokenizer) fail("found neither tokenizer.json nor tokenizer.model");
-  return read_tokenizer_json(sources.tokenizer);
+  if (sources.tokenizer) {
+    // Old files do not give the model's type.
+    const Field kind = sources.tokenizer["model"];
+    const bool is_wordpiece =
+        kind["type"].text(kind["max_input_chars_per_word"] ? "WordPiece" : "") == "WordPiece";
+    return is_wordpiece ? read_wordpiece_json(sources.tokenizer, sources.settings)
+                        : read_bpe_json(sources.tokenizer);
+  }
+  const std::string* lines = sources.files.find("vocab.txt");
+  if (lines == nullptr) fail("found no tokenizer.json, tokenizer.model or vocab.txt");
+  return read_wordpiece_list(*lines, sources.settings);
 }
 
 // Publishers often leave "special" unset on markers such as <|tool_call|>.
@@ -48,7 +38,7 @@ bool looks_special(std::string_view text) {
          (text.starts_with("<｜") && text.ends_with("｜>"));
 }
 
-void place_added_tokens(const Sources& sources, std::vector<Piece>& pieces) {
+void place_added_tokens(const TokenizerSources& sources, std::vector<Piece>& pieces) {
   std::set<size_t> beyond;
   const auto place = [&](size_t id, const std::string& text, const Field& flags) {
     if (id >= pieces.size()) {
@@ -86,7 +76,7 @@ std::vector<int32_t> ids_with(bool Piece::*flag, const std::vector<Piece>& piece
   return ids;
 }
 
-void write_space_rules(const Sources& sources, const BaseVocabulary& vocabulary,
+void write_space_rules(const TokenizerSources& sources, const BaseVocabulary& vocabulary,
                        gguf::Writer& writer) {
   const std::vector<int32_t> left = ids_with(&Piece::strips_left, vocabulary.pieces);
   if (!left.empty()) writer.set_i32s(kLeftStripKey, left);
@@ -97,7 +87,7 @@ void write_space_rules(const Sources& sources, const BaseVocabulary& vocabulary,
   for (const Field& step : steps_of(sources.tokenizer["pre_tokenizer"], "pretokenizers")) {
     if (step["type"].text() == "Metaspace") scheme = step["prepend_scheme"].text("always");
   }
-  const bool adds_prefix = !vocabulary.byte_level && scheme != "never" &&
+  const bool adds_prefix = vocabulary.scheme == Scheme::sentencepiece && scheme != "never" &&
                            sources.settings["add_prefix_space"].flag(vocabulary.add_space_prefix);
   writer.set_flag("tokenizer.ggml.add_space_prefix", adds_prefix);
   if (adds_prefix && !scheme.empty()) writer.set_text(kPrependSchemeKey, scheme);
@@ -113,85 +103,22 @@ void write_pieces(const BaseVocabulary& vocabulary, gguf::Writer& writer) {
     scores.push_back(piece.score);
     types.push_back(static_cast<int32_t>(is_gap ? PieceType::unused : piece.type));
   }
-  writer.set_text("tokenizer.ggml.model", vocabulary.byte_level ? "gpt2" : "llama");
+  constexpr std::array kSchemeNames = {"llama", "gpt2", "gemma4", "bert"};
+  writer.set_text("tokenizer.ggml.model", kSchemeNames.at(static_cast<size_t>(vocabulary.scheme)));
   writer.set_text("tokenizer.ggml.pre", vocabulary.pre_tokenizer);
   writer.set_texts("tokenizer.ggml.tokens", texts);
   writer.set_i32s("tokenizer.ggml.token_type", types);
-  if (vocabulary.byte_level) {
-    writer.set_texts("tokenizer.ggml.merges", vocabulary.merges);
-  } else {
+  if (vocabulary.scheme == Scheme::sentencepiece) {
     writer.set_f32s("tokenizer.ggml.scores", scores);
+  } else if (vocabulary.scheme == Scheme::wordpiece) {
+    writer.set_flag(kLowercaseKey, vocabulary.lowercase);
+    writer.set_flag(kStripAccentsKey, vocabulary.strip_accents);
+  } else {
+    writer.set_texts("tokenizer.ggml.merges", vocabulary.merges);
   }
 }
 
-// One id or a list of them. Configs write -1, or an id past the end, to mean none.
-std::vector<int64_t> read_ids(const Field& field, int64_t size) {
-  std::vector<int64_t> ids;
-  const auto add = [&](const Field& item) {
-    const int64_t id = item.integer(-1, INT32_MAX);
-    if (id >= 0 && id < size) ids.push_back(id);
-  };
-  if (field.is_list()) {
-    field.for_each_item(add);
-  } else if (field) {
-    add(field);
-  }
-  return ids;
-}
-
-// The token that the tokenizer names for a role such as "bos", or else the one the model does.
-std::optional<int64_t> find_special(const Sources& sources, const std::vector<Piece>& pieces,
-                                    const std::string& role) {
-  const std::string key = role + "_token";
-  if (const Field token = sources.settings[key].otherwise(sources.special_tokens[key])) {
-    const std::string text = token.is_text() ? token.text() : token["content"].text();
-    const auto found = std::find_if(pieces.begin(), pieces.end(),
-                                    [&](const Piece& piece) { return piece.text == text; });
-    if (!text.empty() && found != pieces.end()) return found - pieces.begin();
-  }
-  const Field field = sources.config[key + "_id"].otherwise(sources.generation[key + "_id"]);
-  const std::vector<int64_t> ids = read_ids(field, std::ssize(pieces));
-  return ids.empty() ? std::nullopt : std::optional(ids[0]);
-}
-
-bool adds_bos(const Sources& sources) {
-  for (const Field& step : steps_of(sources.tokenizer["post_processor"], "processors")) {
-    if (step["type"].text() == "TemplateProcessing") {
-      return step["single"].item(0).has("SpecialToken");
-    }
-  }
-  return sources.settings["add_bos_token"].flag(!sources.tokenizer);
-}
-
-void write_special_ids(const Sources& sources, const std::vector<Piece>& pieces,
-                       gguf::Writer& writer) {
-  const auto set_id = [&](const char* role, std::optional<int64_t> id) {
-    if (id) writer.set_u32(concat("tokenizer.ggml.", role, "_token_id"), *id);
-  };
-  const auto bos = find_special(sources, pieces, "bos");
-  set_id("bos", bos);
-  set_id("unknown", find_special(sources, pieces, "unk"));
-  set_id("padding", find_special(sources, pieces, "pad"));
-  writer.set_flag("tokenizer.ggml.add_bos_token", bos && adds_bos(sources));
-
-  std::vector<int64_t> ends;
-  if (const auto eos = find_special(sources, pieces, "eos")) ends.push_back(*eos);
-  std::set<int64_t> seen(ends.begin(), ends.end());
-  const Field listed = sources.generation["eos_token_id"].otherwise(sources.config["eos_token_id"]);
-  for (const int64_t id : read_ids(listed, std::ssize(pieces))) {
-    if (seen.insert(id).second) ends.push_back(id);
-  }
-  constexpr std::array kEndRoles = {"eos", "eot", "eom"};
-  for (size_t i = 0; i < ends.size(); ++i) {
-    if (i < kEndRoles.size()) {
-      set_id(kEndRoles[i], ends[i]);
-    } else {
-      log_line("a GGUF names three end tokens, so ", quote(pieces[ends[i]].text), " is not one");
-    }
-  }
-}
-
-void write_chat_templates(const Sources& sources, gguf::Writer& writer) {
+void write_chat_templates(const TokenizerSources& sources, gguf::Writer& writer) {
   constexpr char kKey[] = "tokenizer.chat_template";
   const Field templates = sources.settings["chat_template"];
   if (const std::string* file = sources.files.find("chat_template.jinja")) {
@@ -204,15 +131,16 @@ void write_chat_templates(const Sources& sources, gguf::Writer& writer) {
       writer.set_text(name == "default" ? kKey : concat(kKey, ".", name), entry["template"].text());
     });
     if (!names.empty()) writer.set_texts("tokenizer.chat_templates", names);
-  } else if (templates) {
-    writer.set_text(kKey, templates.text());
+  } else if (const Field text =
+                 templates.otherwise(sources.files.json("chat_template.json")["chat_template"])) {
+    writer.set_text(kKey, text.text());
   }
 }
 
 }  // namespace
 
 void write_vocabulary(const SourceFiles& files, int64_t size, gguf::Writer& writer) {
-  const Sources sources(files);
+  const TokenizerSources sources(files);
   BaseVocabulary vocabulary = read_base(sources);
   if (std::ssize(vocabulary.pieces) > size) {
     sources.config["vocab_size"].expected(
@@ -220,8 +148,9 @@ void write_vocabulary(const SourceFiles& files, int64_t size, gguf::Writer& writ
   }
   vocabulary.pieces.resize(size);
   place_added_tokens(sources, vocabulary.pieces);
+  write_special_ids(sources, vocabulary, writer);
+  if (vocabulary.scheme == Scheme::wordpiece) mark_word_starts(vocabulary.pieces);
   write_pieces(vocabulary, writer);
-  write_special_ids(sources, vocabulary.pieces, writer);
   write_space_rules(sources, vocabulary, writer);
   write_chat_templates(sources, writer);
 

@@ -3,7 +3,7 @@
 #include <array>
 
 #include "base/fail.h"
-#include "text/merger.h"
+#include "text/merge_table.h"
 #include "text/pre_tokenizer.h"
 #include "text/subword_model.h"
 #include "text/unicode.h"
@@ -11,7 +11,6 @@
 namespace isobit {
 namespace {
 
-constexpr std::string_view kMergesKey = "tokenizer.ggml.merges";
 constexpr std::string_view kPreKey = "tokenizer.ggml.pre";
 
 // A vocabulary spells each byte as a visible character: itself in Latin-1 if that is visible, and
@@ -56,73 +55,24 @@ class ByteAlphabet {
   std::array<int, 0x180> bytes_{};  // by code point; -1 outside the alphabet
 };
 
-// The ranked pairs, by their ids.
-class MergeTable {
- public:
-  MergeTable(const std::vector<std::string_view>& merges, const Vocabulary& vocabulary)
-      : index_(merges.size()) {
-    rules_.reserve(merges.size());
-    std::string joined;
-    for (size_t item = 0; item < merges.size(); ++item) {
-      const std::string_view merge = merges[item];
-      const auto id_of = [&](std::string_view spelling) {
-        const Token token = vocabulary.find(spelling);
-        if (token == kNoToken) {
-          fail("key ", quote(kMergesKey), ": item ", item, ", ", quote(merge),
-               ": expected a token of the vocabulary, found ", quote(spelling));
-        }
-        return token;
-      };
-      const size_t space = merge.find(' ', 1);
-      if (space == std::string_view::npos) {
-        fail("key ", quote(kMergesKey), ": item ", item,
-             ": expected two tokens with a space between, found ", quote(merge));
-      }
-      const std::string_view left = merge.substr(0, space);
-      const std::string_view right = merge.substr(space + 1);
-      const Rule rule = {id_of(left), id_of(right), id_of(joined.assign(left).append(right))};
-      if (vocabulary.is_text(rule.joined)) add(rule);
-    }
-  }
+// Ollama's files often say "default", or nothing, where all of a family's models have one
+// pre-tokenizer. Empty for any other family.
+std::string_view family_pre_tokenizer(std::string_view family, const Vocabulary& vocabulary) {
+  constexpr Token kLlama3Header = 128006;
+  if (family == "gpt-oss" || family == "gptoss") return "gpt-4o";
+  if (family == "qwen2" || family == "qwen3" || family == "qwen3moe") return "qwen2";
+  if (family == "qwen35" || family == "qwen35moe") return "qwen35";
+  if (family == "mistral3") return "tekken";
+  return vocabulary.find("<|start_header_id|>") == kLlama3Header ? "llama-bpe" : "";
+}
 
-  std::optional<Merge> find(Token left, Token right) const {
-    const int32_t rank = index_.find(hash_of(left, right), IsPair{rules_, left, right});
-    if (rank == FlatIndex::kAbsent) return std::nullopt;
-    // Exact, since an array has fewer than 2^24 items.
-    return Merge{static_cast<float>(rank), rules_[rank].joined};
-  }
-
- private:
-  struct Rule {
-    Token left;
-    Token right;
-    Token joined;
-  };
-  struct IsPair {
-    const std::vector<Rule>& rules;
-    Token left;
-    Token right;
-
-    bool operator()(int32_t rank) const {
-      return rules[rank].left == left && rules[rank].right == right;
-    }
-  };
-
-  static uint64_t hash_of(uint64_t left, uint64_t right) { return left << 24 | right; }
-
-  // A pair that is listed twice has its later rank, as in Hugging Face's tokenizers.
-  void add(const Rule& rule) {
-    index_.slot(hash_of(rule.left, rule.right), IsPair{rules_, rule.left, rule.right}) =
-        static_cast<int32_t>(rules_.size());
-    rules_.push_back(rule);
-  }
-
-  std::vector<Rule> rules_;
-  FlatIndex index_;
-};
-
-PreTokenizer read_pre_tokenizer(const gguf::Metadata& metadata) {
-  const std::string_view name = metadata.text(kPreKey);
+PreTokenizer read_pre_tokenizer(const gguf::Metadata& metadata, const Vocabulary& vocabulary) {
+  const std::string_view usual =
+      family_pre_tokenizer(metadata.text("general.architecture", ""), vocabulary);
+  const bool unsaid = metadata.text(kPreKey, "default") == "default";
+  std::string_view name = unsaid && !usual.empty() ? usual : metadata.text(kPreKey);
+  // gpt-oss takes a word whole if it is a token, which other models of this name do not.
+  if (name == "gpt-4o" && usual == name) name = "llama4";
   return with_context("key " + quote(kPreKey), [&] { return PreTokenizer(name); });
 }
 
@@ -130,8 +80,8 @@ class ByteLevelBpe final : public SubwordModel {
  public:
   ByteLevelBpe(const gguf::Metadata& metadata, const Vocabulary& vocabulary)
       : vocabulary_(vocabulary),
-        pre_tokenizer_(read_pre_tokenizer(metadata)),
-        merges_(metadata.texts(kMergesKey), vocabulary) {
+        pre_tokenizer_(read_pre_tokenizer(metadata, vocabulary)),
+        merges_(metadata, vocabulary) {
     for (int byte = 0; byte < 256; ++byte) {
       byte_tokens_[byte] = find_word(std::string(1, static_cast<char>(byte)));
     }

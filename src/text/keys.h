@@ -1,10 +1,21 @@
 #pragma once
 
-// What a tokenizer.json can say and GGUF's standard keys cannot. All are optional.
+// What the tokenizers and their converter must agree on.
 
 #include <string_view>
 
 namespace isobit {
+
+// Stands for a space, or in WordPiece for the start of a word.
+inline constexpr std::string_view kSpaceSign = "▁";
+inline constexpr int kMaxWordPieceCharacters = 100;  // in a word
+
+inline constexpr std::string_view kLowercaseKey = "tokenizer.ggml.normalizer.lowercase";
+inline constexpr std::string_view kStripAccentsKey = "tokenizer.ggml.normalizer.strip_accents";
+// Every end token, as Ollama lists them.
+inline constexpr std::string_view kEndTokensKey = "tokenizer.ggml.eos_token_ids";
+
+// The rest are optional, and say what a tokenizer.json can and GGUF's standard keys cannot.
 
 // The prepend_scheme of a Metaspace pre-tokenizer, "first" or "always".
 inline constexpr std::string_view kPrependSchemeKey = "isobit.tokenizer.prepend_scheme";

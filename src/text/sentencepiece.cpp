@@ -1,5 +1,5 @@
 // SentencePiece's BPE: characters are merged into the tokens with the highest scores, and a
-// character that has no token is spelled in bytes.
+// character that has no token is spelled in bytes. Gemma 4 ranks pairs of tokens instead.
 
 #include <array>
 #include <charconv>
@@ -7,7 +7,7 @@
 
 #include "base/fail.h"
 #include "text/keys.h"
-#include "text/merger.h"
+#include "text/merge_table.h"
 #include "text/subword_model.h"
 #include "text/unicode.h"
 
@@ -15,13 +15,12 @@ namespace isobit {
 namespace {
 
 constexpr std::string_view kScoresKey = "tokenizer.ggml.scores";
-constexpr std::string_view kSpaceSign = "▁";
 
 // Which stretches of text between special tokens get a space before them.
 enum class SpacePrefix { none, every, every_unspaced, first_unspaced };
 
-SpacePrefix read_space_prefix(const gguf::Metadata& metadata) {
-  if (!metadata.flag("tokenizer.ggml.add_space_prefix", true)) return SpacePrefix::none;
+SpacePrefix read_space_prefix(const gguf::Metadata& metadata, bool usual) {
+  if (!metadata.flag("tokenizer.ggml.add_space_prefix", usual)) return SpacePrefix::none;
   if (!metadata.has(kPrependSchemeKey)) return SpacePrefix::every;
   const std::string_view scheme = metadata.text(kPrependSchemeKey);
   if (scheme == "always") return SpacePrefix::every_unspaced;
@@ -38,19 +37,32 @@ std::string replace_all(std::string_view text, std::string_view from, std::strin
   return replaced.append(text);
 }
 
+// Of a spelling such as "<0x0A>".
+std::optional<uint8_t> spelled_byte(std::string_view spelling) {
+  uint8_t byte = 0;
+  if (spelling.size() != 6 || !spelling.starts_with("<0x") || !spelling.ends_with('>') ||
+      std::from_chars(&spelling[3], &spelling[5], byte, 16).ptr != &spelling[5]) {
+    return std::nullopt;
+  }
+  return byte;
+}
+
 class SentencePiece final : public SubwordModel {
  public:
-  SentencePiece(const gguf::Metadata& metadata, const Vocabulary& vocabulary)
+  SentencePiece(const gguf::Metadata& metadata, const Vocabulary& vocabulary,
+                std::optional<MergeTable> merges)
       : vocabulary_(vocabulary),
-        scores_(metadata.reals(kScoresKey)),
-        space_prefix_(read_space_prefix(metadata)) {
-    vocabulary.check_count(kScoresKey, scores_.size());
+        merges_(std::move(merges)),
+        space_prefix_(read_space_prefix(metadata, !merges_ && !is_gemma(metadata))) {
+    if (!merges_) read_scores(metadata);
     byte_tokens_.fill(kNoToken);
     for (Token token = 0; token < vocabulary.size(); ++token) {
-      if (std::isnan(scores_[token])) {
-        fail("key ", quote(kScoresKey), ": token ", token, ": expected a number, found NaN");
+      if (const std::optional<uint8_t> byte = byte_of(token)) {
+        byte_tokens_[*byte] = token;
+      } else if (vocabulary.kind(token) == TokenKind::byte) {
+        fail("key 'tokenizer.ggml.tokens': token ", token,
+             ": expected a byte such as '<0x0A>', found ", quote(vocabulary.spelling(token)));
       }
-      if (vocabulary.kind(token) == TokenKind::byte) byte_tokens_[byte_of(token)] = token;
     }
   }
 
@@ -75,6 +87,7 @@ class SentencePiece final : public SubwordModel {
       symbols.push_back({vocabulary_.find(text.substr(at, length)), at, at + length});
     }
     Merger().merge(symbols, [&](const Symbol& left, const Symbol& right) -> std::optional<Merge> {
+      if (merges_) return merges_->find(left.token, right.token);
       const Token token = vocabulary_.find(text_of(left, right));
       if (!vocabulary_.is_text(token)) return std::nullopt;
       return Merge{-scores_[token], token};
@@ -90,22 +103,27 @@ class SentencePiece final : public SubwordModel {
   }
 
   std::string decode(Token token) const override {
-    if (vocabulary_.kind(token) == TokenKind::byte) return {static_cast<char>(byte_of(token))};
+    if (const std::optional<uint8_t> byte = byte_of(token)) return {static_cast<char>(*byte)};
     return replace_all(vocabulary_.spelling(token), kSpaceSign, " ");
   }
 
   bool adds_bos_by_default() const override { return true; }
 
  private:
-  uint8_t byte_of(Token token) const {
-    const std::string_view spelling = vocabulary_.spelling(token);
-    uint8_t byte = 0;
-    if (spelling.size() != 6 || !spelling.starts_with("<0x") || !spelling.ends_with('>') ||
-        std::from_chars(&spelling[3], &spelling[5], byte, 16).ptr != &spelling[5]) {
-      fail("key 'tokenizer.ggml.tokens': token ", token,
-           ": expected a byte such as '<0x0A>', found ", quote(spelling));
+  void read_scores(const gguf::Metadata& metadata) {
+    scores_ = metadata.reals(kScoresKey);
+    vocabulary_.check_count(kScoresKey, scores_.size());
+    for (Token token = 0; token < vocabulary_.size(); ++token) {
+      if (!std::isnan(scores_[token])) continue;
+      fail("key ", quote(kScoresKey), ": token ", token, ": expected a number, found NaN");
     }
-    return byte;
+  }
+
+  std::optional<uint8_t> byte_of(Token token) const {
+    const TokenKind kind = vocabulary_.kind(token);
+    // Where a file was made from a tokenizer.json, its bytes may be typed as normal.
+    if (kind != TokenKind::byte && !(merges_ && kind == TokenKind::normal)) return std::nullopt;
+    return spelled_byte(vocabulary_.spelling(token));
   }
 
   // Appends `token`, or else the tokens of its bytes. Returns false if there are neither.
@@ -127,7 +145,8 @@ class SentencePiece final : public SubwordModel {
   }
 
   const Vocabulary& vocabulary_;
-  std::vector<float> scores_;
+  std::optional<MergeTable> merges_;
+  std::vector<float> scores_;  // if there are no merges
   SpacePrefix space_prefix_;
   std::array<Token, 256> byte_tokens_{};
 };
@@ -136,7 +155,12 @@ class SentencePiece final : public SubwordModel {
 
 std::unique_ptr<SubwordModel> load_sentencepiece(const gguf::Metadata& metadata,
                                                  const Vocabulary& vocabulary) {
-  return std::make_unique<SentencePiece>(metadata, vocabulary);
+  return std::make_unique<SentencePiece>(metadata, vocabulary, std::nullopt);
+}
+
+std::unique_ptr<SubwordModel> load_character_bpe(const gguf::Metadata& metadata,
+                                                 const Vocabulary& vocabulary) {
+  return std::make_unique<SentencePiece>(metadata, vocabulary, MergeTable(metadata, vocabulary));
 }
 
 }  // namespace isobit

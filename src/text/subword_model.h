@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "text/frame.h"
 #include "text/vocabulary.h"
 
 namespace isobit {
@@ -23,6 +24,8 @@ class SubwordModel {
   virtual std::string decode(Token token) const = 0;
   // For files without tokenizer.ggml.add_bos_token.
   virtual bool adds_bos_by_default() const = 0;
+  // For a kind whose texts always lie between the same two tokens, whatever the file's flags say.
+  virtual std::optional<Frame> fixed_frame() const { return std::nullopt; }
 };
 
 // These keep a reference to `vocabulary`.
@@ -30,5 +33,10 @@ std::unique_ptr<SubwordModel> load_byte_level_bpe(const gguf::Metadata& metadata
                                                   const Vocabulary& vocabulary);
 std::unique_ptr<SubwordModel> load_sentencepiece(const gguf::Metadata& metadata,
                                                  const Vocabulary& vocabulary);
+// As SentencePiece, but merged by a ranked list of pairs.
+std::unique_ptr<SubwordModel> load_character_bpe(const gguf::Metadata& metadata,
+                                                 const Vocabulary& vocabulary);
+std::unique_ptr<SubwordModel> load_wordpiece(const gguf::Metadata& metadata,
+                                             const Vocabulary& vocabulary);
 
 }  // namespace isobit

@@ -25,9 +25,14 @@ std::unique_ptr<SubwordModel> load_model(const gguf::Metadata& metadata,
                                          const Vocabulary& vocabulary) {
   constexpr std::string_view kKey = "tokenizer.ggml.model";
   const std::string_view name = metadata.text(kKey);
+  // Ollama's files say "llama", and name the pre-tokenizer.
+  if (name == "gemma4" || metadata.text("tokenizer.ggml.pre", "") == "gemma4") {
+    return load_character_bpe(metadata, vocabulary);
+  }
   if (name == "gpt2") return load_byte_level_bpe(metadata, vocabulary);
   if (name == "llama") return load_sentencepiece(metadata, vocabulary);
-  fail("key ", quote(kKey), ": expected 'gpt2' or 'llama', found ", quote(name));
+  if (name == "bert") return load_wordpiece(metadata, vocabulary);
+  fail("key ", quote(kKey), ": expected gpt2, llama, gemma4 or bert, found ", quote(name));
 }
 
 TokenMatcher match_special(const Vocabulary& vocabulary) {
@@ -48,20 +53,12 @@ TokenMatcher match_added(const Vocabulary& vocabulary, const SubwordModel& model
   return TokenMatcher(std::move(entries));
 }
 
-std::set<Token> read_ids(const gguf::Metadata& metadata, const Vocabulary& vocabulary,
-                         std::string_view key) {
-  std::set<Token> tokens;
-  if (!metadata.has(key)) return tokens;
-  for (const int64_t id : metadata.integers(key)) tokens.insert(vocabulary.checked_id(key, id));
-  return tokens;
-}
-
 // Phi-3 and Phi-4-mini mark their chat tokens rstrip, which other converters do not record.
 std::set<Token> read_right_stripping(const gguf::Metadata& metadata, const Vocabulary& vocabulary) {
   const bool has_phi_markup =
       metadata.text("general.architecture", "") == "phi3" && vocabulary.find("<|end|>") != kNoToken;
   if (metadata.has(kRightStripKey) || !has_phi_markup) {
-    return read_ids(metadata, vocabulary, kRightStripKey);
+    return vocabulary.read_ids(metadata, kRightStripKey);
   }
   std::set<Token> tokens;
   for (Token token = 0; token < vocabulary.size(); ++token) {
@@ -73,13 +70,21 @@ std::set<Token> read_right_stripping(const gguf::Metadata& metadata, const Vocab
   return tokens;
 }
 
-std::optional<Token> read_leading_bos(const gguf::Metadata& metadata, const Vocabulary& vocabulary,
-                                      const SubwordModel& model) {
-  constexpr std::string_view kKey = "tokenizer.ggml.add_bos_token";
-  if (metadata.flag(kKey, false) && !vocabulary.bos()) {
-    fail("key ", quote(kKey), " is true, but key 'tokenizer.ggml.bos_token_id' is missing");
+// `role` is "bos" or "eos".
+std::optional<Token> read_added(const gguf::Metadata& metadata, std::string_view role,
+                                std::optional<Token> token, bool by_default) {
+  const std::string key = concat("tokenizer.ggml.add_", role, "_token");
+  if (metadata.flag(key, false) && !token) {
+    fail("key ", quote(key), " is true, but key 'tokenizer.ggml.", role, "_token_id' is missing");
   }
-  return metadata.flag(kKey, model.adds_bos_by_default()) ? vocabulary.bos() : std::nullopt;
+  return metadata.flag(key, by_default) ? token : std::nullopt;
+}
+
+Frame read_frame(const gguf::Metadata& metadata, const Vocabulary& vocabulary,
+                 const SubwordModel& model) {
+  if (const std::optional<Frame> fixed = model.fixed_frame()) return *fixed;
+  return {read_added(metadata, "bos", vocabulary.bos(), model.adds_bos_by_default()),
+          read_added(metadata, "eos", vocabulary.eos(), false)};
 }
 
 }  // namespace
@@ -90,9 +95,9 @@ struct Tokenizer::Tables {
         model(load_model(metadata, vocabulary)),
         special(match_special(vocabulary)),
         added(match_added(vocabulary, *model)),
-        left_stripping(read_ids(metadata, vocabulary, kLeftStripKey)),
+        left_stripping(vocabulary.read_ids(metadata, kLeftStripKey)),
         right_stripping(read_right_stripping(metadata, vocabulary)),
-        leading_bos(read_leading_bos(metadata, vocabulary, *model)) {
+        frame(read_frame(metadata, vocabulary, *model)) {
     piece_offsets.reserve(vocabulary.size() + 1);
     piece_offsets.push_back(0);
     for (Token token = 0; token < vocabulary.size(); ++token) {
@@ -152,7 +157,7 @@ struct Tokenizer::Tables {
   TokenMatcher added;
   std::set<Token> left_stripping;
   std::set<Token> right_stripping;
-  std::optional<Token> leading_bos;
+  Frame frame;
   std::string pieces;  // of all tokens, end to end
   std::vector<size_t> piece_offsets;
 };
@@ -183,10 +188,12 @@ std::vector<Token> Tokenizer::encode(std::string_view text) const {
 }
 
 std::vector<Token> Tokenizer::with_bos(std::vector<Token> tokens) const {
-  const std::optional<Token> first = tables_->leading_bos;
+  const std::optional<Token> first = tables_->frame.first;
   if (first && (tokens.empty() || tokens.front() != *first)) tokens.insert(tokens.begin(), *first);
   return tokens;
 }
+
+const Frame& Tokenizer::frame() const { return tables_->frame; }
 
 std::string_view Tokenizer::piece(Token token) const {
   tables_->check(token);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "isobit/token.h"
+#include "text/frame.h"
 
 namespace isobit {
 
@@ -40,6 +41,8 @@ class Tokenizer {
   std::vector<Token> encode(std::string_view text) const;
   // Puts BOS first, if the vocabulary asks for one and it is not there yet.
   std::vector<Token> with_bos(std::vector<Token> tokens) const;
+  // What the vocabulary puts around a whole text. A prompt to continue takes only the first.
+  const Frame& frame() const;
 
   // The bytes that a token adds to a reply: none for a control token. This and spelling()
   // throw if there is no such token.

@@ -11,7 +11,18 @@
 namespace isobit {
 namespace {
 
-using CodePoint = utf8proc_int32_t;
+int combining_class(CodePoint code) { return utf8proc_get_property(code)->combining_class; }
+
+std::string encode(std::vector<CodePoint> codes, int options) {
+  const size_t count = codes.size();
+  codes.push_back(0);  // room for the NUL that ends the UTF-8, which is written in place
+  const auto length =
+      utf8proc_reencode(codes.data(), count, static_cast<utf8proc_option_t>(options));
+  if (length < 0) fail("cannot normalize the text: ", utf8proc_errmsg(length));
+  return {reinterpret_cast<const char*>(codes.data()), static_cast<size_t>(length)};
+}
+
+}  // namespace
 
 CodePoint code_point_at(std::string_view text, size_t at) {
   CodePoint code = 0;
@@ -19,23 +30,31 @@ CodePoint code_point_at(std::string_view text, size_t at) {
   return code;
 }
 
-// 'L' for a letter, 'N' for a number, and so on.
-char major_category(CodePoint code) { return utf8proc_category_string(code)[0]; }
-
-bool is_space(CodePoint code) {
-  return (code >= '\t' && code <= '\r') || code == 0x85 || major_category(code) == 'Z';
+std::vector<CodePoint> to_code_points(std::string_view text) {
+  std::vector<CodePoint> codes;
+  codes.reserve(text.size());
+  for (size_t at = 0; at < text.size(); at += character_length(text[at])) {
+    codes.push_back(code_point_at(text, at));
+  }
+  return codes;
 }
 
-int combining_class(CodePoint code) { return utf8proc_get_property(code)->combining_class; }
+std::string to_utf8(const std::vector<CodePoint>& codes) { return encode(codes, 0); }
+
+std::string_view category_of(CodePoint code) { return {utf8proc_category_string(code), 2}; }
+
+bool is_space(CodePoint code) {
+  return (code >= '\t' && code <= '\r') || code == 0x85 || category_of(code)[0] == 'Z';
+}
 
 // utf8proc_decompose orders marks by exchanging neighbours, which is quadratic in a long run.
-std::vector<CodePoint> decompose(std::string_view text) {
+std::vector<CodePoint> decompose(const std::vector<CodePoint>& composed) {
   std::vector<CodePoint> codes;
-  codes.reserve(text.size() + 1);
-  for (size_t at = 0; at < text.size(); at += character_length(text[at])) {
+  codes.reserve(composed.size() + 1);
+  for (const CodePoint code : composed) {
     std::array<CodePoint, 4> parts{};  // no canonical decomposition is longer
-    const auto count = utf8proc_decompose_char(code_point_at(text, at), parts.data(), parts.size(),
-                                               UTF8PROC_DECOMPOSE, nullptr);
+    const auto count =
+        utf8proc_decompose_char(code, parts.data(), parts.size(), UTF8PROC_DECOMPOSE, nullptr);
     codes.insert(codes.end(), parts.begin(), parts.begin() + count);
   }
   for (auto marks = codes.begin(); marks != codes.end();) {
@@ -49,7 +68,17 @@ std::vector<CodePoint> decompose(std::string_view text) {
   return codes;
 }
 
-}  // namespace
+std::vector<CodePoint> to_lowercase(const std::vector<CodePoint>& codes) {
+  constexpr CodePoint kDottedCapitalI = 0x130;  // the one letter that becomes two
+  constexpr CodePoint kDotAbove = 0x307;
+  std::vector<CodePoint> lower;
+  lower.reserve(codes.size());
+  for (const CodePoint code : codes) {
+    lower.push_back(utf8proc_tolower(code));
+    if (code == kDottedCapitalI) lower.push_back(kDotAbove);
+  }
+  return lower;
+}
 
 size_t leading_space(std::string_view text) {
   size_t at = 0;
@@ -60,7 +89,7 @@ size_t leading_space(std::string_view text) {
 size_t trailing_space(std::string_view text) {
   size_t start = text.size();
   for (size_t at = start; at-- > 0;) {
-    if ((text[at] & 0xc0) == 0x80) continue;
+    if (!starts_character(text[at])) continue;
     if (!is_space(code_point_at(text, at))) break;
     start = at;
   }
@@ -68,20 +97,14 @@ size_t trailing_space(std::string_view text) {
 }
 
 std::string to_nfc(std::string_view text) {
-  std::vector<CodePoint> codes = decompose(text);
-  const size_t count = codes.size();
-  codes.push_back(0);  // room for the NUL that ends the UTF-8, which is written in place
-  const auto length = utf8proc_reencode(
-      codes.data(), count, static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_STABLE));
-  if (length < 0) fail("cannot normalize the text: ", utf8proc_errmsg(length));
-  return {reinterpret_cast<const char*>(codes.data()), static_cast<size_t>(length)};
+  return encode(decompose(to_code_points(text)), UTF8PROC_COMPOSE | UTF8PROC_STABLE);
 }
 
 bool looks_like_marker(std::string_view text) {
   bool has_word = false;
   bool has_sign = false;
   for (size_t at = 0; at < text.size(); at += character_length(text[at])) {
-    const char category = major_category(code_point_at(text, at));
+    const char category = category_of(code_point_at(text, at))[0];
     has_word |= category == 'L' || category == 'N';
     has_sign |= category == 'P' || category == 'S';
   }

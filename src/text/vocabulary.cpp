@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <set>
 
 #include "base/fail.h"
 #include "io/text_file.h"
+#include "text/keys.h"
 #include "text/unicode.h"
 
 namespace isobit {
@@ -15,9 +15,23 @@ constexpr std::string_view kTokensKey = "tokenizer.ggml.tokens";
 constexpr std::string_view kTypesKey = "tokenizer.ggml.token_type";
 
 // Files name one EOS at most, and it is often not the token that ends a turn.
-constexpr std::array<std::string_view, 8> kEndSpellings = {
-    "<|endoftext|>", "<|end_of_text|>", "<|end|>",       "<|im_end|>",
-    "<|eot_id|>",    "<|eom_id|>",      "<end_of_turn>", "<｜end▁of▁sentence｜>"};
+constexpr std::array<std::string_view, 13> kEndSpellings = {
+    "<|endoftext|>",        "<|end_of_text|>", "<|end|>",    "<|im_end|>",
+    "<|eot_id|>",           "<|eom_id|>",      "<|return|>", "<|call|>",
+    "<end_of_turn>",        "<turn|>",         "<eos>",      "<|tool_response>",
+    "<｜end▁of▁sentence｜>"};
+
+// Without these a reply's reasoning, tool calls and answer would run together, so they are shown
+// as "</think>" is, though files type them as control.
+constexpr std::array<std::string_view, 14> kShownSpellings = {
+    "<|start|>",  "<|channel|>", "<|constrain|>", "<|message|>",  "<|end|>",
+    "<|channel>", "<channel|>",  "<|tool_call>",  "<tool_call|>", "<|\"|>",
+    "[THINK]",    "[/THINK]",    "[TOOL_CALLS]",  "[ARGS]"};
+
+// Gemma has user-defined tokens for these, which stand for users' own text.
+constexpr std::string_view kGemmaHtmlTags =
+    " a b bbox blockquote body caption code div em footer h1 h2 h3 h4 h5 h6 html i iframe img li s"
+    " span strong sub sup table tbody td tfoot th thead tr u ul ";
 
 // By GGUF's token type, from 1: normal, unknown, control, user-defined, unused, byte.
 constexpr std::array<TokenKind, 6> kKindOfType = {TokenKind::normal,  TokenKind::control,
@@ -26,14 +40,29 @@ constexpr std::array<TokenKind, 6> kKindOfType = {TokenKind::normal,  TokenKind:
 
 uint64_t hash_of(std::string_view text) { return std::hash<std::string_view>()(text); }
 
+template <class Spellings>
+bool holds(const Spellings& spellings, std::string_view spelling) {
+  return std::find(spellings.begin(), spellings.end(), spelling) != spellings.end();
+}
+
 bool is_marker(std::string_view spelling) {
   // SentencePiece's sign for a space is no sign of markup.
-  constexpr std::string_view kSpaceSign = "▁";
   while (spelling.starts_with(kSpaceSign)) spelling.remove_prefix(kSpaceSign.size());
   return looks_like_marker(spelling);
 }
 
+bool is_gemma_html(std::string_view spelling) {
+  if (!spelling.starts_with('<') || !spelling.ends_with('>')) return false;
+  spelling.remove_suffix(1);
+  spelling.remove_prefix(spelling.starts_with("</") ? 2 : 1);
+  return kGemmaHtmlTags.find(concat(' ', spelling, ' ')) != std::string_view::npos;
+}
+
 }  // namespace
+
+bool is_gemma(const gguf::Metadata& metadata) {
+  return metadata.text("general.architecture", "").starts_with("gemma");
+}
 
 Vocabulary::Vocabulary(const gguf::Metadata& metadata)
     : spellings_(metadata.texts(kTokensKey)),
@@ -41,7 +70,7 @@ Vocabulary::Vocabulary(const gguf::Metadata& metadata)
       index_(spellings_.size()) {
   if (spellings_.empty()) fail("key ", quote(kTokensKey), ": expected tokens, found none");
   if (metadata.has(kTypesKey)) read_kinds(metadata);
-  read_roles(metadata);
+  settle_markup(read_roles(metadata));
   for (Token token = 0; token < size(); ++token) {
     Token& held = index_.slot(hash_of(spelling(token)),
                               [&](Token other) { return spelling(other) == spelling(token); });
@@ -60,6 +89,13 @@ Token Vocabulary::checked_id(std::string_view key, int64_t id) const {
   return static_cast<Token>(id);
 }
 
+std::set<Token> Vocabulary::read_ids(const gguf::Metadata& metadata, std::string_view key) const {
+  std::set<Token> tokens;
+  if (!metadata.has(key)) return tokens;
+  for (const int64_t id : metadata.integers(key)) tokens.insert(checked_id(key, id));
+  return tokens;
+}
+
 void Vocabulary::check_count(std::string_view key, size_t count) const {
   if (count != spellings_.size()) {
     fail("key ", quote(key), ": expected ", size(), " items, one for each token, found ", count);
@@ -69,6 +105,7 @@ void Vocabulary::check_count(std::string_view key, size_t count) const {
 void Vocabulary::read_kinds(const gguf::Metadata& metadata) {
   const std::vector<int64_t> types = metadata.integers(kTypesKey);
   check_count(kTypesKey, types.size());
+  const bool has_html = is_gemma(metadata);
   for (Token token = 0; token < size(); ++token) {
     const int64_t type = types[token];
     if (type < 1 || type > std::ssize(kKindOfType)) {
@@ -80,14 +117,15 @@ void Vocabulary::read_kinds(const gguf::Metadata& metadata) {
     if (kind != TokenKind::added && kind != TokenKind::control) continue;
     // These are cut out of the text, which must not cut a character.
     require_utf8(spelling(token), concat("key ", quote(kTokensKey), ": token ", token));
+    if (has_html && is_gemma_html(spelling(token))) continue;
     if (kind == TokenKind::added && is_marker(spelling(token))) kind = TokenKind::marker;
   }
 }
 
-void Vocabulary::read_roles(const gguf::Metadata& metadata) {
+std::set<Token> Vocabulary::read_roles(const gguf::Metadata& metadata) {
   constexpr std::string_view kPrefix = "tokenizer.ggml.";
   constexpr std::string_view kSuffix = "_token_id";
-  std::set<Token> ends;
+  std::set<Token> ends = read_ids(metadata, kEndTokensKey);
   for (const auto& [key, value] : metadata.values()) {
     if (!key.starts_with(kPrefix) || !key.substr(kPrefix.size()).ends_with(kSuffix)) continue;
     const int64_t id = metadata.integer(key);
@@ -95,14 +133,25 @@ void Vocabulary::read_roles(const gguf::Metadata& metadata) {
     const Token token = checked_id(key, id);
     const auto role = key.substr(kPrefix.size(), key.size() - kPrefix.size() - kSuffix.size());
     if (role == "bos") bos_ = token;
+    if (role == "seperator") separator_ = token;  // so spelled in GGUF
     if (role == "eos") eos_ = token;
     if (role == "unknown") unknown_ = token;
     if (role == "eos" || role == "eot" || role == "eom") ends.insert(token);
   }
+  return ends;
+}
+
+void Vocabulary::settle_markup(std::set<Token> ends) {
+  // In gpt-oss's replies "<|end|>" closes only one message of several.
+  const bool has_channels = holds(spellings_, "<|return|>") && holds(spellings_, "<|channel|>");
   for (Token token = 0; token < size(); ++token) {
     const std::string_view text = spelling(token);
-    if (std::count(kEndSpellings.begin(), kEndSpellings.end(), text) > 0) ends.insert(token);
-    if (token != bos_ && !ends.contains(token)) continue;
+    if (holds(kEndSpellings, text)) ends.insert(token);
+    if (has_channels && text == "<|end|>") ends.erase(token);
+    if (token != bos_ && !ends.contains(token)) {
+      if (needs_trust(token) && holds(kShownSpellings, text)) kinds_[token] = TokenKind::marker;
+      continue;
+    }
     // Many files give these another type, which would show them and let a user type them.
     if (kind(token) == TokenKind::marker ||
         (kind(token) == TokenKind::normal && text.starts_with('<') && text.ends_with('>'))) {

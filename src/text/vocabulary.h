@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -21,6 +22,9 @@ enum class TokenKind : uint8_t {
   control,  // likewise, but not shown
   unused,
 };
+
+// Whether the file is of one of the Gemma families, which share their tokenizer's habits.
+bool is_gemma(const gguf::Metadata& metadata);
 
 // The tokens in a GGUF file and their roles, checked against each other. Points into the file.
 class Vocabulary {
@@ -45,16 +49,21 @@ class Vocabulary {
   std::optional<Token> bos() const { return bos_; }
   std::optional<Token> eos() const { return eos_; }
   std::optional<Token> unknown() const { return unknown_; }
+  std::optional<Token> separator() const { return separator_; }
   const std::vector<Token>& end_tokens() const { return end_tokens_; }
 
   // Throws, naming `key`, unless `id` is a token's.
   Token checked_id(std::string_view key, int64_t id) const;
+  // Of an optional array of ids.
+  std::set<Token> read_ids(const gguf::Metadata& metadata, std::string_view key) const;
   // Throws, naming `key`, unless its array has an item for each token.
   void check_count(std::string_view key, size_t count) const;
 
  private:
   void read_kinds(const gguf::Metadata& metadata);
-  void read_roles(const gguf::Metadata& metadata);
+  // Returns the tokens that the file says end a reply.
+  std::set<Token> read_roles(const gguf::Metadata& metadata);
+  void settle_markup(std::set<Token> ends);
 
   std::vector<std::string_view> spellings_;
   std::vector<TokenKind> kinds_;
@@ -62,6 +71,7 @@ class Vocabulary {
   std::optional<Token> bos_;
   std::optional<Token> eos_;
   std::optional<Token> unknown_;
+  std::optional<Token> separator_;
   std::vector<Token> end_tokens_;
 };
 

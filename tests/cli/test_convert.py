@@ -122,13 +122,17 @@ def test_phi3_long_rope(convert):
 def test_token_types_padding_and_special_ids(convert):
     tokenizer = tokenizer_json()
     tokenizer["added_tokens"][1]["rstrip"] = True
-    extra = {"tokenizer.json": tokenizer, "generation_config.json": {"eos_token_id": [259, 258, 5]}}
+    extra = {
+        "tokenizer.json": tokenizer,
+        "generation_config.json": {"eos_token_id": [259, 258, 5, 6]},
+    }
     keys = convert(extra=extra).keys
     assert keys["isobit.tokenizer.rstrip_ids"] == [258]
     keys = {name.removeprefix("tokenizer.ggml."): value for name, value in keys.items()}
     assert keys["tokens"][256:262] == ["hi", "<s>", "<|end|>", "<|tool|>", "<think>", "[PAD261]"]
     assert keys["token_type"][256:] == [1, 3, 3, 3, 4] + [5] * 9
     assert [keys[f"{x}_token_id"] for x in ("bos", "eos", "eot", "eom")] == [257, 258, 259, 5]
+    assert keys["eos_token_ids"] == [258, 259, 5, 6]
     assert (keys["pre"], keys["merges"], keys["add_bos_token"]) == ("gpt-2", ["h i"], False)
 
 
@@ -139,9 +143,18 @@ def test_bos_follows_the_post_processor(convert):
     assert convert(extra=extra).keys["tokenizer.ggml.add_bos_token"]
 
 
+def test_the_token_that_closes_a_text_becomes_eos(convert):
+    single = [{"Sequence": {"id": "A"}}, {"SpecialToken": {"id": "<|tool|>"}}]
+    adds = {"post_processor": {"type": "TemplateProcessing", "single": single}}
+    keys = convert(extra={"tokenizer.json": tokenizer_json() | adds}).keys
+    names = ("add_bos_token", "add_eos_token", "eos_token_id", "eot_token_id")
+    assert [keys[f"tokenizer.ggml.{name}"] for name in names] == [False, True, 259, 258]
+
+
 def test_chat_template_sources(convert):
     key = "tokenizer.chat_template"
     assert convert(extra={"tokenizer_config.json": {"chat_template": "A"}}).keys[key] == "A"
+    assert convert(extra={"chat_template.json": {"chat_template": "J"}}).keys[key] == "J"
     listed = [{"name": "tool_use", "template": "T"}, {"name": "default", "template": "B"}]
     extra = {"tokenizer_config.json": {"chat_template": listed}}
     keys = convert(extra=extra).keys
@@ -206,7 +219,7 @@ def split_on(pattern):
     [
         ("config.json", None, "no config.json"),
         ("config.json", b"{,}", "config.json is not valid JSON"),
-        ("tokenizer.json", None, "neither tokenizer.json nor tokenizer.model"),
+        ("tokenizer.json", None, "no tokenizer.json, tokenizer.model or vocab.txt"),
         ("tokenizer.json", tokenizer_json() | split_on("x+"), "none of the known pre-tokenizers"),
         ("tokenizer.json", tokenizer_json() | {"normalizer": {"type": "NFKC"}}, "NFKC"),
         ("tokenizer.json", {"model": {"type": "Unigram"}}, "'Unigram' is not supported"),

@@ -79,13 +79,13 @@ def expected(trained):
     return {name: reference(trained, **steps).encode(TEXT).ids for name, steps in STEPS.items()}
 
 
-def write(path, trained, name):
+def write(path, trained, name, family="llama"):
     tokens, merges = trained
     types = [TokenType.NORMAL] * len(tokens) + [TokenType.CONTROL] * len(CONTROL)
     types += [TokenType.USER_DEFINED] * len(USER_DEFINED)
     merges = [" ".join(pair) for pair in merges]
     spellings = tokens + CONTROL + USER_DEFINED
-    return write_vocabulary(path, "gpt2", spellings, types, pre=name, merges=merges)
+    return write_vocabulary(path, "gpt2", spellings, types, family=family, pre=name, merges=merges)
 
 
 @pytest.mark.parametrize("name", STEPS)
@@ -94,6 +94,25 @@ def test_equals_tokenizers(isobit, tmp_path, trained, expected, name):
     assert first_difference(ids, expected[name]) is None
     # The text tells every pre-tokenizer from every other.
     assert [other for other in STEPS if expected[other] == ids] == [name]
+
+
+@pytest.mark.parametrize(
+    "family, said, meant",
+    [
+        ("qwen2", None, "qwen2"),
+        ("qwen3moe", "default", "qwen2"),
+        ("qwen35", "default", "qwen35"),
+        ("mistral3", "default", "tekken"),
+        ("mistral3", "pixtral", "llama-bpe"),
+        ("gptoss", "default", "llama4"),
+        ("gpt-oss", "gpt-4o", "llama4"),
+    ],
+)
+def test_a_family_implies_its_pre_tokenizer(
+    isobit, tmp_path, trained, expected, family, said, meant
+):
+    ids = tokenize(isobit, write(tmp_path / "vocabulary.gguf", trained, said, family), TEXT)
+    assert first_difference(ids, expected[meant]) is None
 
 
 def test_an_unknown_name_is_refused(isobit, tmp_path, trained):

@@ -29,15 +29,18 @@ def mixed_text(seed, count, extra=()):
     return "A" + "".join(random.Random(seed).choices([*FRAGMENTS, *extra], k=count))
 
 
-def write_vocabulary(path, model, tokens, types, *, pre=None, merges=None, scores=None):
-    writer = gguf.GGUFWriter(path, "llama")
+def write_vocabulary(
+    path, model, tokens, types, *, family="llama", pre=None, merges=None, scores=None
+):
+    writer = gguf.GGUFWriter(path, family)
     writer.add_tokenizer_model(model)
     writer.add_token_list(tokens)
     writer.add_token_types(types)
-    if model == "gpt2":
+    if pre:
         writer.add_tokenizer_pre(pre)
+    if merges:
         writer.add_token_merges(merges)
-    else:
+    if scores:
         writer.add_token_scores(scores)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()

@@ -153,5 +153,37 @@ TEST(SpecialTokens, EndTokensAreFoundAndHiddenWhateverTheirType) {
   EXPECT_EQ(decode(*tokenizer, {256, 257, 258, 259, 260, 261, 262}), "</s></think>");
 }
 
+Strings end_spellings(const Loaded& tokenizer) {
+  Strings ends;
+  for (const Token end : tokenizer->end_tokens()) ends.emplace_back(tokenizer->spelling(end));
+  return ends;
+}
+
+TEST(Families, GptOssGoesOnPastTheEndOfAMessageAndShowsItsChannels) {
+  Draft draft = byte_level("gpt-4o", {}).add({"<|end|>", "<|channel|>", "<|call|>"}, kControl);
+  EXPECT_EQ(end_spellings(Loaded(draft)), (Strings{"<|end|>", "<|call|>"}));
+
+  gguf::Writer keys = draft.add({"<|return|>"}, kControl).keys();
+  keys.set_u32("tokenizer.ggml.eot_token_id", draft.id("<|end|>"));
+  const Loaded tokenizer(keys);
+  EXPECT_EQ(end_spellings(tokenizer), (Strings{"<|call|>", "<|return|>"}));
+  EXPECT_EQ(decode(*tokenizer, tokenizer->encode("<|channel|>a<|end|><|return|>")),
+            "<|channel|>a<|end|>");
+  EXPECT_EQ(tokenizer.cut_spans({{"<|end|>", false}}).size(), 7);
+}
+
+TEST(Families, GemmaEndsItsTurnsAddsNoSpaceAndTakesHtmlAsText) {
+  Draft draft = sentencepiece({"▁", "a"}).add({"<end_of_turn>", "<turn|>", "<last>"}, kControl);
+  gguf::Writer keys = draft.add({"</b>", "<escape>"}, kUserDefined).keys();
+  keys.set_i32s(kEndTokensKey, {draft.id("<last>")});
+  EXPECT_EQ(Loaded(keys).cut_spans({{"a</b>", false}}).size(), 6);
+
+  keys.set_text("general.architecture", "gemma3");
+  const Loaded tokenizer(keys);
+  EXPECT_EQ(end_spellings(tokenizer), (Strings{"</s>", "<end_of_turn>", "<turn|>", "<last>"}));
+  EXPECT_EQ(tokenizer.cut_spans({{"a</b>", false}}), (Strings{"a", "</b>"}));
+  EXPECT_EQ(tokenizer.cut_spans({{"<escape>", false}}).size(), 8);
+}
+
 }  // namespace
 }  // namespace isobit::test

@@ -34,13 +34,16 @@ TEST_P(PublicVocabulary, GivesThePublishedIds) {
     at += text.size() + separator.size();
     const Tokens tokens = tokenizer.encode(text);
     EXPECT_EQ(join(tokens, " "), line.erase(0, line.find_first_not_of(' '))) << quote(text);
+    if (file.metadata().text("tokenizer.ggml.model") == "bert")
+      continue;  // it loses case and spacing
     const bool prefixed = tokenizer.adds_space_prefix() && !text.empty();
     EXPECT_EQ(decode(tokenizer, tokens), prefixed ? " " + text : text);
   }
   EXPECT_EQ(at, texts.size());
 }
 
-INSTANTIATE_TEST_SUITE_P(Files, PublicVocabulary, ::testing::Values("gpt-2", "llama-spm"));
+INSTANTIATE_TEST_SUITE_P(Files, PublicVocabulary,
+                         ::testing::Values("gpt-2", "llama-spm", "bert-bge"));
 
 TEST(ByteLevel, MergesByRankThenFromTheLeftAndWithinWords) {
   const Loaded tokenizer(byte_level("gpt-2", {"b c", "a b", "a a", "a Ġ", "Ġ a"}));
@@ -97,6 +100,30 @@ TEST(SentencePiece, FallsBackToBytesAndThenToOneUnknownToken) {
   gguf::Writer keys = draft.keys();
   keys.set_u32("tokenizer.ggml.unknown_token_id", UINT32_MAX);
   EXPECT_FAILS(Loaded(keys).cut("é"), "no token for 'é'");
+}
+
+TEST(WordPiece, KeepsItsSpecialTokensFromUsersAndTakesLongRuns) {
+  Draft draft{.model = "bert"};
+  draft.add({"[UNK]", "[CLS]", "[SEP]"}, kControl).add({"▁q", "q", "▁[", "▁]", "▁sep", "▁中"});
+  const Loaded tokenizer(draft);
+  EXPECT_EQ(tokenizer->frame().first, draft.id("[CLS]"));
+  EXPECT_EQ(tokenizer->frame().last, draft.id("[SEP]"));
+  EXPECT_EQ(tokenizer.cut_spans({{"[SEP]", true}, {"[SEP]Qq qx", false}}),
+            (Strings{"[SEP]", "▁[", "▁sep", "▁]", "▁q", "q", "[UNK]"}));
+  EXPECT_EQ(tokenizer.cut(join(Strings(200'000, "q"), "")), Strings{"[UNK]"});
+  EXPECT_EQ(tokenizer->encode(join(Strings(200'000, "中"), "")).size(), 200'000);
+
+  std::mt19937 random(1);
+  const Strings parts = {"q", "Q\u0301", " ", "\n", "[", "▁", "中", "x", "\u200b", "sep"};
+  for (int round = 0; round < 200; ++round) {
+    const std::string left = random_text(random, parts, 10);
+    const std::string right = random_text(random, parts, 10);
+    Tokens joined = tokenizer->encode(left);
+    for (const Token token : tokenizer->encode(right)) joined.push_back(token);
+    ASSERT_EQ(tokenizer->encode(concat(left, ' ', right)), joined);
+  }
+  draft.tokens[1] = "other";
+  EXPECT_FAILS(Loaded{draft}, "has no [CLS] token");
 }
 
 // Quadratic work here would take minutes.
@@ -171,8 +198,8 @@ TEST(Tokenizer, RefusesInconsistentMetadata) {
 
   EXPECT_REFUSAL(bpe, set_text("general.name", "sound"), "loaded");
   EXPECT_REFUSAL(spm, set_text("general.name", "sound"), "loaded");
-  EXPECT_REFUSAL(bpe, set_text("tokenizer.ggml.model", "bert"),
-                 "'tokenizer.ggml.model': expected 'gpt2' or 'llama', found 'bert'");
+  EXPECT_REFUSAL(bpe, set_text("tokenizer.ggml.model", "t5"),
+                 "'tokenizer.ggml.model': expected gpt2, llama, gemma4 or bert, found 't5'");
   EXPECT_REFUSAL(bpe, set_text("tokenizer.ggml.pre", "novel"),
                  "'tokenizer.ggml.pre': unknown pre-tokenizer 'novel'");
   EXPECT_REFUSAL(bpe, set_texts("tokenizer.ggml.tokens", {}), "expected tokens, found none");

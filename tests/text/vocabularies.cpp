@@ -24,6 +24,7 @@ gguf::Writer Draft::keys() const {
     writer.set_texts("tokenizer.ggml.merges", merges);
     return writer;
   }
+  if (model == "bert") return writer;
   std::vector<float> scores(tokens.size());
   for (size_t i = 0; i < scores.size(); ++i) scores[i] = -static_cast<float>(i);
   writer.set_f32s("tokenizer.ggml.scores", scores);
