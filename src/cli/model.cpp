@@ -47,8 +47,11 @@ LoadedEngine::LoadedEngine(const ModelFile& model, const EngineOptions& options)
   const Stopwatch clock;
   engine_ = std::make_unique<Engine>(model.file(), options);
   load_s_ = model.open_s() + clock.seconds();
-  log_line("loaded ", model.name(), " in ", fixed(load_s_, 2), " s on ", info().backend, " (",
-           info().device, "), context ", info().context);
+  // A name can mean another program's model, with that one's settings.
+  const std::string origin =
+      model.stored() ? concat(" (", origin_name(model.stored()->origin), ")") : "";
+  log_line("loaded ", model.name(), origin, " in ", fixed(load_s_, 2), " s on ", info().backend,
+           " (", info().device, "), context ", info().context);
   for (const Placement& part : info().placement) {
     if (part.device_bytes == 0) continue;
     log_line(part.layers, " of ", part.first_layer + part.layers, " layers and ",

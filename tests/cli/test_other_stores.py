@@ -147,6 +147,7 @@ def test_ollamas_parameters_and_system_prompt_are_defaults(isobit, env, ollama, 
 
     receipt, log = run("tiny")
     assert receipt["prompt_tokens"] == chat_ids(("system", "Be brief."), ("user", "hi"))
+    assert "loaded tiny (ollama)" in log
     assert "context 99" in log and "ignoring what Ollama stored as 'mirostat'" in log
     same = ["--top-k", 3, "--seed", 7]
     rest = ["--system", "Be brief.", "--temp", 1.5, "-n", 6, "--stop", "ab", "--stop", "cd"]

@@ -22,6 +22,12 @@ def run(*command):
     return subprocess.run(list(map(str, command)), check=True, capture_output=True).stdout
 
 
+@pytest.fixture(scope="module", autouse=True)
+def quantizer(llama_cpp):
+    """Skips before any costly fixture is made."""
+    return llama_cpp("build/bin/llama-quantize")
+
+
 @pytest.fixture(scope="module")
 def kld_from_bf16(isobit, real_gguf, public_data, tmp_path_factory):
     text, folder = public_data("text/wiki.test.raw"), tmp_path_factory.mktemp("logits")
@@ -68,11 +74,11 @@ def wide(isobit, real_gguf, tmp_path_factory):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_wide_rows(isobit, llama_cpp, wide, tmp_path, kind):
+def test_wide_rows(isobit, llama_cpp, quantizer, wide, tmp_path, kind):
     ours, mixed, pure = (tmp_path / f"{name}.gguf" for name in ("ours", "mixed", "pure"))
     isobit("convert", wide, ours, "--type", kind)
-    run(llama_cpp("build/bin/llama-quantize"), wide, mixed, kind, 1)
-    run(llama_cpp("build/bin/llama-quantize"), "--pure", wide, pure, kind, 1)
+    run(quantizer, wide, mixed, kind, 1)
+    run(quantizer, "--pure", wide, pure, kind, 1)
     assert formats(ours) == formats(mixed)
     run(llama_cpp("build/bin/llama-bench"), "-m", ours, "-p", 8, "-n", 0, "-r", 1, "-t", 1)
 
