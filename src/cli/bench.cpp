@@ -24,7 +24,6 @@ class Workload {
   // In each round every session reads `read` new tokens and draws `drawn`, so the model sees
   // read + drawn - 1. Returns the rate of those over all the sessions, for each timed round.
   std::vector<double> measure(int read, int drawn, int repetitions) {
-    // The warm-up also computes the prefixes.
     time_round(read, std::min(drawn, 2));
     std::vector<double> rates(repetitions);
     for (double& rate : rates) {
@@ -47,6 +46,12 @@ class Workload {
 
   double time_round(int read, int drawn) {
     ++round_;
+    // A recurrent model cannot go back, so it reads its prefix again, untimed.
+    for (size_t index = 0; depth_ > 0 && index < sessions_.size(); ++index) {
+      sessions_[index].submit({.prompt = prefixes_[index], .max_tokens = 1});
+    }
+    while (engine_->step()) {
+    }
     for (size_t index = 0; index < sessions_.size(); ++index) {
       std::vector<Token> prompt = random_tokens(read);
       // Never the first token of the last round, so nothing past the prefix can be reused.

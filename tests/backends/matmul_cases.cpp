@@ -9,16 +9,6 @@
 namespace isobit::test {
 namespace {
 
-// One step of each size, all in one sequence.
-int set_steps(OpCase& op_case, std::initializer_list<int> sizes) {
-  int total = 0;
-  for (const int size : sizes) {
-    op_case.steps.push_back({{0, size}});
-    total += size;
-  }
-  return total;
-}
-
 // The last rows get the largest and smallest codes and sub-scales, and bytes at random, which make
 // subnormal, infinite and NaN scales.
 std::vector<uint8_t> extreme_weights(Random& random, TensorType type, int rows, int columns) {

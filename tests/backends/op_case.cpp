@@ -79,6 +79,15 @@ Value OpCase::add_input(int width, std::vector<float> rows) {
   return builder.input(width);
 }
 
+int set_steps(OpCase& op_case, std::initializer_list<int> sizes) {
+  int total = 0;
+  for (const int size : sizes) {
+    op_case.steps.push_back({{0, size}});
+    total += size;
+  }
+  return total;
+}
+
 std::vector<float> run_case(const Backend& backend, const OpCase& op_case) {
   const Limits limits = limits_of(op_case);
   const Graph& graph = op_case.graph;

@@ -37,6 +37,9 @@ struct OpCase {
   std::deque<std::vector<uint8_t>> weight_bytes;
 };
 
+// One step of each size, all in one sequence. Returns their total.
+int set_steps(OpCase& op_case, std::initializer_list<int> sizes);
+
 // Every output of every wanted row of every step, in that nesting from the inside out.
 std::vector<float> run_case(const Backend& backend, const OpCase& op_case);
 
