@@ -20,16 +20,18 @@ isobit_layer(models USES gguf graph)
 isobit_layer(runtime USES backends models)
 
 # Only the kernels are compiled for an instruction set; the rest of the program runs anywhere.
-set_property(SOURCE backends/cpu/kernels_avx2.cpp backends/cpu/packed_weights.cpp
+set(avx2_kernels backends/cpu/kernels_avx2.cpp backends/cpu/matmul_avx2.cpp)
+set(portable_kernels backends/cpu/kernels_portable.cpp backends/cpu/matmul_portable.cpp)
+set_property(SOURCE ${avx2_kernels} backends/cpu/packed_weights.cpp formats/encode.cpp
              PROPERTY COMPILE_OPTIONS -O3)
-set_property(SOURCE backends/cpu/kernels_portable.cpp PROPERTY COMPILE_OPTIONS -Wno-psabi)
+set_property(SOURCE ${portable_kernels} PROPERTY COMPILE_OPTIONS -Wno-psabi)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set_property(SOURCE backends/cpu/kernels_avx2.cpp APPEND PROPERTY COMPILE_OPTIONS
+  set_property(SOURCE ${avx2_kernels} APPEND PROPERTY COMPILE_OPTIONS
                -mavx2 -mfma -mf16c -mtune=haswell)
 endif()
 if(ISOBIT_FUZZ)
   # Unrolled and sanitized, the kernels take many minutes to compile.
-  set_property(SOURCE backends/cpu/kernels_avx2.cpp backends/cpu/kernels_portable.cpp
+  set_property(SOURCE ${avx2_kernels} ${portable_kernels}
                APPEND PROPERTY COMPILE_OPTIONS -O0 -fno-sanitize=fuzzer-no-link)
 endif()
 

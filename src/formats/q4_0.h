@@ -12,7 +12,11 @@ struct Q4_0 : QuantizedFormat<32, 18, 4> {
 
   ISOBIT_INLINE static void unpack(const uint8_t* __restrict block, Fields& fields) {
     fields.scale = load_u16(block);
-    unpack_nibbles<16>(block + 2, fields.stored);
+    unpack_codes(block + 2, fields.stored);
+  }
+
+  ISOBIT_INLINE static void unpack_codes(const uint8_t* bytes, uint8_t* stored) {
+    unpack_nibbles<16>(bytes, stored);
   }
 };
 

@@ -10,6 +10,7 @@ struct Q4_K : QuantizedFormat<256, 144, 4> {
   static constexpr const char* kName = "Q4_K";
   static constexpr bool kHasOffset = true;
   static constexpr SubScales kSubScales = SubScales::per_32;
+  static constexpr int kLargestSubScale = 63;
 
   ISOBIT_INLINE static void unpack(const uint8_t* __restrict block, Fields& fields) {
     unpack_scales(block, fields);

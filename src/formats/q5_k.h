@@ -10,6 +10,7 @@ struct Q5_K : QuantizedFormat<256, 176, 5> {
   static constexpr const char* kName = "Q5_K";
   static constexpr bool kHasOffset = true;
   static constexpr SubScales kSubScales = SubScales::per_32;
+  static constexpr int kLargestSubScale = 63;
 
   ISOBIT_INLINE static void unpack(const uint8_t* __restrict block, Fields& fields) {
     Q4_K::unpack_scales(block, fields);

@@ -10,6 +10,7 @@ struct Q6_K : QuantizedFormat<256, 210, 6> {
   static constexpr const char* kName = "Q6_K";
   static constexpr int kZero = 32;
   static constexpr SubScales kSubScales = SubScales::per_16;
+  static constexpr int kLargestSubScale = 128;
 
   ISOBIT_INLINE static void unpack(const uint8_t* __restrict block, Fields& fields) {
     for (int half = 0; half < 2; ++half) {

@@ -12,7 +12,11 @@ struct Q8_0 : QuantizedFormat<32, 34, 8> {
 
   ISOBIT_INLINE static void unpack(const uint8_t* __restrict block, Fields& fields) {
     fields.scale = load_u16(block);
-    for (int i = 0; i < kWeights; ++i) fields.stored[i] = block[2 + i] ^ 0x80;
+    unpack_codes(block + 2, fields.stored);
+  }
+
+  ISOBIT_INLINE static void unpack_codes(const uint8_t* __restrict bytes, uint8_t* stored) {
+    for (int i = 0; i < kWeights; ++i) stored[i] = bytes[i] ^ 0x80;
   }
 };
 

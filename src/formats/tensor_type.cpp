@@ -1,9 +1,11 @@
 #include "formats/tensor_type.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <vector>
 
+#include "base/arithmetic.h"
 #include "base/fail.h"
 #include "formats/formats.h"
 
@@ -12,32 +14,33 @@ namespace {
 
 std::string foreign_type_name(uint32_t id) {
   static const std::map<uint32_t, std::string> names = {
-      {9, "Q8_1"},    {10, "Q2_K"},    {11, "Q3_K"},  {15, "Q8_K"},   {16, "IQ2_XXS"},
-      {17, "IQ2_XS"}, {18, "IQ3_XXS"}, {19, "IQ1_S"}, {20, "IQ4_NL"}, {21, "IQ3_S"},
-      {22, "IQ2_S"},  {23, "IQ4_XS"},  {24, "I8"},    {25, "I16"},    {26, "I32"},
-      {27, "I64"},    {28, "F64"},     {29, "IQ1_M"}, {34, "TQ1_0"},  {35, "TQ2_0"},
-      {39, "MXFP4"},  {40, "NVFP4"}};
+      {9, "Q8_1"}, {15, "Q8_K"}, {24, "I8"},    {25, "I16"},   {26, "I32"},
+      {27, "I64"}, {28, "F64"},  {34, "TQ1_0"}, {35, "TQ2_0"}, {40, "NVFP4"}};
   const auto found = names.find(id);
   return found == names.end() ? concat("with id ", id) : found->second;
 }
 
-}  // namespace
-
-std::span<const TypeInfo> all_types() {
-  static const std::vector<TypeInfo> types = [] {
-    std::vector<TypeInfo> list;
-    AllFormats::for_each([&](auto format) {
-      list.push_back(
-          {format.kType, format.kName, format.kWeights, format.kBytes, format.kQuantized});
-    });
-    return list;
-  }();
-  return types;
+template <class... Formats>
+constexpr auto describe(FormatList<Formats...> /*list*/) {
+  const auto one = []<class Format>(Format) {
+    TypeInfo info = {Format::kType,  Format::kName,      Format::kWeights,
+                     Format::kBytes, Format::kQuantized, 1};
+    if constexpr (Format::kQuantized) info.blocks_per_scale = Format::kBlocksPerScale;
+    return info;
+  };
+  return std::array{one(Formats{})...};
 }
 
+constexpr auto kTypes = describe(AllFormats{});
+
+}  // namespace
+
+std::span<const TypeInfo> all_types() { return std::span(kTypes).first(FileFormats::kCount); }
+
+std::span<const TypeInfo> all_runnable_types() { return kTypes; }
+
 const TypeInfo& type_info(TensorType type) {
-  const auto types = all_types();
-  return *std::find_if(types.begin(), types.end(), [&](auto& info) { return info.type == type; });
+  return *std::find_if(kTypes.begin(), kTypes.end(), [&](auto& info) { return info.type == type; });
 }
 
 TensorType tensor_type_from_id(uint32_t id) {
@@ -51,20 +54,24 @@ TensorType tensor_type_from_id(uint32_t id) {
 
 size_t row_bytes(TensorType type, int64_t columns) {
   const TypeInfo& info = type_info(type);
-  return static_cast<size_t>(columns / info.block_weights) * info.block_bytes;
+  const auto blocks = static_cast<size_t>(columns / info.block_weights);
+  const size_t shared_scales =
+      info.blocks_per_scale == 1 ? 0 : divide_up<size_t>(blocks, info.blocks_per_scale);
+  return blocks * info.block_bytes + 2 * shared_scales;
 }
 
 void decode_row(TensorType type, const uint8_t* row, std::span<float> weights) {
   visit_format(type, [&]<class Format>(Format) {
-    for (size_t at = 0; at < weights.size(); at += Format::kWeights, row += Format::kBytes) {
+    for (size_t at = 0; at < weights.size(); at += Format::kWeights) {
       if constexpr (Format::kQuantized) {
         typename Format::Fields fields{};
-        unpack_block<Format>(row, fields);
+        unpack_block<Format>(row, at / Format::kWeights, fields);
+        look_up_entries<Format>(fields);
         for (int i = 0; i < Format::kWeights; ++i) {
           weights[at + i] = decode_weight<Format>(fields, i);
         }
       } else {
-        weights[at] = Format::load(row);
+        weights[at] = Format::load(row + at * Format::kBytes);
       }
     }
   });

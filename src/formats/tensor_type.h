@@ -14,12 +14,16 @@ struct TypeInfo {
   int block_weights;
   int block_bytes;
   bool quantized;
+  int blocks_per_scale;  // if not 1, the f16 that they share is not in block_bytes
 };
 
+// Those that files hold.
 std::span<const TypeInfo> all_types();
+// Those, and then the ones that are only made at load.
+std::span<const TypeInfo> all_runnable_types();
 const TypeInfo& type_info(TensorType type);
 
-// Throws, naming the format, if it is not one of ours.
+// Throws, naming the format, if it is not one that we read from files.
 TensorType tensor_type_from_id(uint32_t id);
 
 // `columns` must be a whole number of blocks.

@@ -15,26 +15,36 @@ std::vector<uint8_t> extreme_weights(Random& random, TensorType type, int rows, 
   std::vector<uint8_t> bytes = random_weights(random, type, rows, columns);
   if (rows < 15) return bytes;
   const size_t stride = row_bytes(type, columns);
-  const TypeInfo& info = type_info(type);
-  const size_t scale_at = type == TensorType::q6_k ? 208 : 0;
-  const size_t scale_bytes = type == TensorType::q6_k || type == TensorType::q8_0 ||
-                                     type == TensorType::q4_0 || type == TensorType::q5_0
-                                 ? 2
-                                 : 4;
-  const std::pair<int, int> fills[] = {{0, 0x80},    {0, 0x7f},    {0xff, 0xff},
-                                       {0xff, 0x80}, {0x80, 0x80}, {0x7f, 0x7f}};
+  const size_t block_bytes = type_info(type).block_bytes;
+  const std::vector<uint8_t> kept = scale_bits(type, columns);
+  // Before and from byte 192, where Q6_K's sub-scales start.
+  const std::pair<int, int> fills[] = {{0, 0x80},    {0, 0x7f},    {0xff, 0xff}, {0xff, 0x80},
+                                       {0x80, 0x80}, {0x7f, 0x7f}, {0x77, 0x77}};
   uint8_t* row = bytes.data() + bytes.size() - stride;
   std::generate_n(row, stride, [&] { return static_cast<uint8_t>(random()); });
   for (const auto& fill : fills) {
     row -= stride;
-    for (size_t i = 0; i < stride && info.quantized; ++i) {
-      const size_t at = i % info.block_bytes;
-      // Q6_K's sub-scales start at byte 192.
-      if (at < scale_at || at >= scale_at + scale_bytes)
-        row[i] = at < 192 ? fill.first : fill.second;
+    for (size_t i = 0; i < stride; ++i) {
+      row[i] = (row[i] & kept[i]) | ((i % block_bytes < 192 ? fill.first : fill.second) & ~kept[i]);
     }
   }
   return bytes;
+}
+
+// Row r has the scale 2^(r - 128), so products run from subnormal to infinite.
+OpCase every_exponent_case(ActivationWidth width) {
+  constexpr int kColumns = 96;
+  OpCase c(concat("matmul, MXFP4 with every exponent, act ", static_cast<int>(width)));
+  c.function.activations = width;
+  const int tokens = set_steps(c, {1, 3, 40});
+  std::vector<uint8_t> bytes = random_weights(c.random, TensorType::mxfp4, 256, kColumns);
+  for (size_t at = 0; at < bytes.size(); at += type_info(TensorType::mxfp4).block_bytes) {
+    bytes[at] = at / row_bytes(TensorType::mxfp4, kColumns);
+  }
+  const Weight weight = c.add_weight(TensorType::mxfp4, 256, kColumns, std::move(bytes));
+  const Value x = c.add_input(kColumns, awkward_rows(c.random, tokens, kColumns));
+  c.graph = c.builder.finish({c.builder.matmul(weight, x)});
+  return c;
 }
 
 }  // namespace
@@ -45,7 +55,7 @@ void for_each_matmul_case(const CaseVisitor& visit) {
       {1, {{1, 1}, {17, 33}, {15, 257}, {33, 2049}, {130, 576}}},
       {32, {{1, 32}, {17, 96}, {15, 288}, {33, 2080}, {130, 576}, {16, 4128}}},
       {256, {{1, 256}, {17, 768}, {33, 2304}, {130, 512}, {16, 4352}}}};
-  for (const TypeInfo& type : all_types()) {
+  for (const TypeInfo& type : all_runnable_types()) {
     for (const auto& [rows, columns] : shapes_by_block.at(type.block_weights)) {
       for (const auto width : {ActivationWidth::int8, ActivationWidth::int16}) {
         OpCase c(concat("matmul, ", type.name, " ", rows, "x", columns, ", act ",
@@ -62,8 +72,13 @@ void for_each_matmul_case(const CaseVisitor& visit) {
       }
     }
   }
-  // Enough rows to fill a GPU, which then walks the slices in turn instead of splitting them.
-  for (const TypeInfo& type : all_types()) {
+  visit(every_exponent_case(ActivationWidth::int8));
+  visit(every_exponent_case(ActivationWidth::int16));
+}
+
+// Enough rows to fill a GPU, which then walks the slices in turn instead of splitting them.
+void for_each_tall_matmul_case(const CaseVisitor& visit) {
+  for (const TypeInfo& type : all_runnable_types()) {
     for (const auto width : {ActivationWidth::int8, ActivationWidth::int16}) {
       if (!type.quantized) continue;
       OpCase c(concat("matmul, ", type.name, " 5700x768, act ", static_cast<int>(width)));
@@ -79,12 +94,13 @@ void for_each_matmul_case(const CaseVisitor& visit) {
 }
 
 void for_each_embed_case(const CaseVisitor& visit) {
-  for (const TypeInfo& type : all_types()) {
+  for (const TypeInfo& type : all_runnable_types()) {
     for (const bool tied : {false, true}) {
       OpCase c(concat("embed, ", type.name, tied ? ", tied" : ""));
       set_steps(c, {1, 40});
+      const int columns = type.block_weights == kGroupSize ? 544 : 512;
       const Weight table =
-          c.add_weight(type.type, 37, 512, extreme_weights(c.random, type.type, 37, 512));
+          c.add_weight(type.type, 37, columns, extreme_weights(c.random, type.type, 37, columns));
       std::vector<Value> outputs = {c.builder.embed(table)};
       if (tied) outputs.push_back(c.builder.matmul(table, outputs[0]));
       c.graph = c.builder.finish(outputs);

@@ -55,6 +55,8 @@ TEST_P(OnEveryDevice, Experts) { expect_reference_bytes(GetParam(), for_each_exp
 TEST_P(OnEveryDevice, Recurrence) { expect_reference_bytes(GetParam(), for_each_recurrent_case); }
 TEST_P(OnEveryDevice, Attention) { expect_reference_bytes(GetParam(), for_each_attention_case); }
 
+TEST(OpSuite, TallMatMulOnCuda) { expect_reference_bytes("cuda", for_each_tall_matmul_case); }
+
 template <class Item>
 void swap_first_and_last_blocks(std::vector<Item>& rows, size_t row_length, size_t block) {
   for (auto row = rows.begin(); row != rows.end(); row += row_length) {
@@ -68,8 +70,8 @@ TEST(OpSuite, APlantedChangeOfSummationOrderFails) {
   int planted_cases = 0;
   for_each_matmul_case([&](const OpCase& op_case) {
     const Weight& weight = op_case.graph.weights[0];
-    if (weight.rows != 33) return;
     const TypeInfo& type = type_info(weight.type);
+    if (weight.rows != 33 || type.blocks_per_scale > 1) return;
     OpCase planted = op_case;
     swap_first_and_last_blocks(planted.inputs[0], weight.columns, type.block_weights);
     swap_first_and_last_blocks(planted.weight_bytes[0], row_bytes(weight.type, weight.columns),

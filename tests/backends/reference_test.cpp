@@ -41,7 +41,7 @@ double matmul_error(TensorType type, ActivationWidth width) {
 }
 
 TEST(Reference, MatMulErrsByTheActivationWidthAlone) {
-  for (const TypeInfo& type : all_types()) {
+  for (const TypeInfo& type : all_runnable_types()) {
     EXPECT_LT(matmul_error(type.type, ActivationWidth::int16), 3e-5) << type.name;
     const double narrow = matmul_error(type.type, ActivationWidth::int8);
     EXPECT_LT(narrow, 7e-3) << type.name;

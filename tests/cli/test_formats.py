@@ -10,7 +10,9 @@ from cli.tiny_gguf import TOKENS, add_vocabulary
 
 WIDTH = 256
 # Where each format keeps its f16 fields.
-HALVES = {"Q8_0": [0], "Q4_0": [0], "Q5_0": [0], "Q6_K": [208]}
+HALVES = {"Q2_K": [80, 82], "Q3_K": [108], "Q6_K": [208], "IQ1_M": [], "MXFP4": []}
+HALVES |= {name: [0] for name in ("Q8_0", "Q4_0", "Q5_0", "IQ4_NL", "IQ4_XS", "IQ3_XXS", "IQ3_S")}
+HALVES |= {name: [0] for name in ("IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ1_S")}
 HALVES |= {name: [0, 2] for name in ("Q4_1", "Q5_1", "Q4_K", "Q5_K")}
 
 
@@ -22,6 +24,10 @@ def random_table(kind):
     blocks = random.integers(256, size=(TOKENS * WIDTH // weights, size), dtype=np.uint8)
     for at in HALVES[kind.name]:
         blocks[:, at : at + 2] = random.normal(0, 0.01, (len(blocks), 1)).astype("<f2").view("u1")
+    if kind.name == "MXFP4":
+        blocks[:, 0] = random.integers(110, 130, len(blocks))
+    if kind.name == "IQ1_M":
+        blocks[:, 55] &= 0xBF  # a finite scale
     return blocks.reshape(TOKENS, -1)
 
 

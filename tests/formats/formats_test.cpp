@@ -1,6 +1,8 @@
 // Blocks built from each format's description. tests/cli/test_formats.py checks whole tensors
 // against the gguf package.
 
+#include <cmath>
+
 #include "formats/tensor_type.h"
 #include "support/testing.h"
 
@@ -35,11 +37,29 @@ TEST(Formats, DecodeTheirFields) {
   EXPECT_EQ(weight_at(q5_k, 33, {{1, kHalfTwo}, {5, 3}, {17, 0x02}, {49, 0x10}}), 2 * 3 * 17);
   EXPECT_EQ(weight_at(q6_k, 225, {{209, kHalfTwo}, {206, 0xfd}, {97, 0x50}, {161, 0xc0}}),
             2 * -3 * (53 - 32));
+  EXPECT_EQ(weight_at(q2_k, 177, {{81, kHalfTwo}, {83, kHalfOne}, {11, 0x57}, {65, 0x0c}}),
+            2 * 7 * 3 - 5);
+  EXPECT_EQ(weight_at(q3_k, 33, {{109, kHalfTwo}, {98, 0x03}, {1, 0x02}, {33, 0x08}}),
+            2 * (3 - 32) * (6 - 4));
+  EXPECT_EQ(weight_at(iq4_nl, 17, {{1, kHalfTwo}, {3, 0xf0}}), 2 * 113);
+  EXPECT_EQ(weight_at(iq4_xs, 32, {{1, kHalfTwo}, {2, 0x0c}, {4, 0x10}}), 2 * (49 - 32) * -127);
+  // One stored sign makes the eighth negative too.
+  EXPECT_EQ(weight_at(iq2_xxs, 7, {{1, kHalfTwo}, {6, 0x01}, {9, 0x30}}), 2 * 0.875 * -8);
+  EXPECT_EQ(weight_at(iq1_s, 0, {{1, kHalfTwo}, {35, 0x90}}), 2 * 3 * -1.125);
+}
+
+TEST(Formats, Mxfp4ScalesRunFromSubnormalToOverflow) {
+  for (int exponent = 0; exponent < 256; ++exponent) {
+    const std::initializer_list<std::pair<int, uint8_t>> bytes = {{0, exponent}, {1, 0xf1}};
+    EXPECT_EQ(weight_at(TensorType::mxfp4, 0, bytes), std::ldexp(1.0f, exponent - 128));
+    EXPECT_EQ(weight_at(TensorType::mxfp4, 16, bytes), std::ldexp(-12.0f, exponent - 128));
+  }
 }
 
 TEST(Formats, OthersAreRefusedByName) {
   EXPECT_EQ(tensor_type_from_id(12), TensorType::q4_k);
-  EXPECT_FAILS(tensor_type_from_id(23), "IQ4_XS is not supported");
+  EXPECT_FAILS(tensor_type_from_id(40), "NVFP4 is not supported");
+  EXPECT_FAILS(tensor_type_from_id(static_cast<uint32_t>(TensorType::q4_0_c)), "not supported");
   EXPECT_FAILS(tensor_type_from_id(999), "id 999");
 }
 

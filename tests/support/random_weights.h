@@ -16,4 +16,7 @@ std::vector<float> random_floats(Random& random, size_t count, float magnitude =
 // A matrix whose products with values near 1 are near 1.
 std::vector<uint8_t> random_weights(Random& random, TensorType type, int rows, int columns);
 
+// A mask over one row, of the bits that hold its floating-point scales and offsets.
+std::vector<uint8_t> scale_bits(TensorType type, int columns);
+
 }  // namespace isobit::test

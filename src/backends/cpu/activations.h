@@ -21,19 +21,43 @@ struct WideGroup {
   int16_t codes[kGroupSize];
   float scale;
   float scaled_sum;
+  int16_t half_sums[2];  // their low bytes
+  int16_t high_half_sums[2];
 };
 
 enum class InputForm { floats, narrow, wide };
 
-// Byte products are summed in pairs in 16 bits, which 8-bit weights would overflow.
+// Byte products come in pairs, summed in 16 bits. This many pairs cannot overflow them.
+template <class Format>
+ISOBIT_INLINE constexpr int byte_pairs_in_int16() {
+  constexpr CodeBounds kBounds = code_bounds<Format>();
+  return INT16_MAX / (2 * (kBounds.largest - kBounds.smallest) * 127);
+}
+
 template <class Format>
 ISOBIT_INLINE constexpr InputForm input_form(ActivationWidth width) {
   if constexpr (Format::kQuantized) {
-    return width == ActivationWidth::int8 && Format::kBits < 8 ? InputForm::narrow
-                                                               : InputForm::wide;
+    return width == ActivationWidth::int8 && byte_pairs_in_int16<Format>() > 0 ? InputForm::narrow
+                                                                               : InputForm::wide;
   } else {
     return InputForm::floats;
   }
+}
+
+struct MatMulInput {
+  InputForm form;
+  int columns;
+  int tokens;
+  const float* floats;
+  void* groups;  // NarrowGroup or WideGroup
+};
+
+inline constexpr size_t kUnpackedGroupBytes = 1216;
+
+// Room for one thread: a panel's totals, and a slice of unpacked weights.
+ISOBIT_INLINE size_t matmul_scratch_bytes(int columns, int tokens) {
+  return slice_length(columns) / kGroupSize * kUnpackedGroupBytes +
+         static_cast<size_t>(tokens) * kPanelRows * sizeof(float);
 }
 
 // Tokens are multiplied this many at a time.

@@ -9,22 +9,6 @@
 
 namespace isobit::cpu {
 
-struct MatMulInput {
-  InputForm form;
-  int columns;
-  int tokens;
-  const float* floats;
-  void* groups;  // NarrowGroup or WideGroup
-};
-
-inline constexpr size_t kUnpackedGroupBytes = 1152;
-
-// Room for one thread: a panel's totals, and a slice of unpacked weights.
-ISOBIT_INLINE size_t matmul_scratch_bytes(int columns, int tokens) {
-  return slice_length(columns) / kGroupSize * kUnpackedGroupBytes +
-         static_cast<size_t>(tokens) * kPanelRows * sizeof(float);
-}
-
 // Some adjacent rows of one sequence, for some query heads that share a key head.
 struct AttendTask {
   static constexpr int kMaxQueries = 48;

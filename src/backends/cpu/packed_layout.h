@@ -5,7 +5,7 @@
 
 #include <cstddef>
 
-#include "formats/block.h"
+#include "formats/codebook_record.h"
 
 namespace isobit::cpu {
 
@@ -20,74 +20,105 @@ ISOBIT_INLINE constexpr int weight_in_quad(int quad, int byte) {
   return 2 * quad + byte % 2 + byte / 2 * 16;
 }
 
-// The quads' bits are spread over kBits 32-bit planes: bytes as they are, or four planes of nibbles
-// and then planes of the bits above. `Word` is uint32_t, or a vector of them.
+// The quads' bits are spread over kBits 32-bit planes: first planes of each code's low 8, 4 or 2
+// bits, then planes of the bits above. `Word` is uint32_t, or a vector of them.
+template <int kBits>
+inline constexpr int kLowBits = kBits == 8   ? 8
+                                : kBits >= 4 ? 4
+                                             : 2;
+
+template <int kBits>
+inline constexpr uint32_t kInEachByte = 0x01010101u * ((1 << kBits) - 1);
+
 template <int kBits, class Word, class Plane>
 ISOBIT_INLINE Word quad_from_planes(const Plane& plane, int quad) {
-  if constexpr (kBits == 8) {
-    return plane(quad);
-  } else {
-    Word codes = plane(quad / 2) >> (quad % 2 * 4) & 0x0f0f0f0fu;
-    if constexpr (kBits > 4) {
-      constexpr int kHigh = kBits - 4;
-      const Word high = plane(4 + quad * kHigh / 8);
-      const int at = quad * kHigh % 8;
-      codes = codes |
-              ((at < 4 ? high << (4 - at) : high >> (at - 4)) & 0x10101010u * ((1 << kHigh) - 1));
-    }
+  constexpr int kLow = kLowBits<kBits>;
+  constexpr int kHigh = kBits - kLow;
+  const Word codes = plane(quad * kLow / 8) >> (quad * kLow % 8) & kInEachByte<kLow>;
+  if constexpr (kHigh == 0) {
     return codes;
+  } else {
+    const Word high = plane(kLow + quad * kHigh / 8);
+    const int at = quad * kHigh % 8;
+    return codes |
+           ((at < kLow ? high << (kLow - at) : high >> (at - kLow)) & kInEachByte<kHigh> << kLow);
   }
 }
 
 template <int kBits>
 ISOBIT_INLINE void add_quad_to_planes(uint32_t codes, int quad, uint32_t* planes) {
-  if constexpr (kBits == 8) {
-    planes[quad] = codes;
-  } else {
-    planes[quad / 2] |= (codes & 0x0f0f0f0fu) << (quad % 2 * 4);
-    if constexpr (kBits > 4) {
-      constexpr int kHigh = kBits - 4;
-      planes[4 + quad * kHigh / 8] |= (codes >> 4 & 0x0f0f0f0fu) << (quad * kHigh % 8);
-    }
+  constexpr int kLow = kLowBits<kBits>;
+  constexpr int kHigh = kBits - kLow;
+  planes[quad * kLow / 8] |= (codes & kInEachByte<kLow>) << (quad * kLow % 8);
+  if constexpr (kHigh > 0) {
+    planes[kLow + quad * kHigh / 8] |= (codes >> kLow & kInEachByte<kHigh>) << (quad * kHigh % 8);
   }
 }
 
-// Byte offsets within one block of a panel, for a quantized format.
+// One block of a panel, for a quantized format: a header of scales, then each group's planes.
+// Blocks that share a scale are held as one long block.
 template <class Format>
 struct PackedBlock {
+  static constexpr int kGroups = Format::kGroups * Format::kBlocksPerScale;
+  static constexpr int kScaleBytes = Format::kScaleIsExponent ? 1 : 2;
   static constexpr int kSubScalesPerGroup = Format::kSubScales == SubScales::none     ? 0
                                             : Format::kSubScales == SubScales::per_32 ? 1
                                                                                       : 2;
-  static constexpr bool kHasSubOffsets = Format::kHasOffset && kSubScalesPerGroup > 0;
+  // Sub-offsets per 16 are instead the high nibbles of the sub-scales.
+  static constexpr bool kHasSubOffsets = Format::kHasOffset && kSubScalesPerGroup == 1;
+
+  // For one row and group. A codebook record's bytes go in the header, and its words are planes.
+  struct GroupSize {
+    int header_bytes;
+    int planes;
+  };
+  static constexpr GroupSize kPerGroup = [] {
+    if constexpr (Format::kHasCodebook) {
+      return GroupSize{RecordLayout<Format>::kBytes, RecordLayout<Format>::kWords};
+    } else {
+      return GroupSize{kSubScalesPerGroup + kHasSubOffsets, Format::kBits};
+    }
+  }();
+
   static constexpr int kGroupRows = Format::kGroups * kPanelRows;
-
-  static constexpr int kOffsets = 2 * kPanelRows;
+  static constexpr int kOffsets = kScaleBytes * kPanelRows;
   static constexpr int kSubScales = kOffsets + (Format::kHasOffset ? 2 * kPanelRows : 0);
-  static constexpr int kSubOffsets = kSubScales + kSubScalesPerGroup * kGroupRows;
-  static constexpr int kPlanes = kSubOffsets + (kHasSubOffsets ? kGroupRows : 0);
-  static constexpr int kBytes = kPlanes + kGroupRows * Format::kBits * 4;
-  static_assert(kBytes * 100 <= Format::kBytes * kPanelRows * 103, "packing may add at most 3%");
+  static constexpr int kHeaderBytes = kSubScales + kPerGroup.header_bytes * kGroupRows;
+  static constexpr int kGroupBytes = kPerGroup.planes * kPanelRows * 4;
 
-  ISOBIT_INLINE static int scale(int row) { return 2 * row; }
+  // Within the header.
+  ISOBIT_INLINE static int scale(int row) { return kScaleBytes * row; }
   ISOBIT_INLINE static int offset(int row) { return kOffsets + 2 * row; }
   ISOBIT_INLINE static int sub_scales(int group, int row) {
     return kSubScales + (group * kPanelRows + row) * kSubScalesPerGroup;
   }
   ISOBIT_INLINE static int sub_offset(int group, int row) {
-    return kSubOffsets + group * kPanelRows + row;
+    return kSubScales + kGroupRows + group * kPanelRows + row;
   }
-  ISOBIT_INLINE static int plane(int group, int index, int row) {
-    return kPlanes + ((group * Format::kBits + index) * kPanelRows + row) * 4;
+  ISOBIT_INLINE static int record_byte(int group, int index, int row) {
+    return kSubScales + (group * kPerGroup.header_bytes + index) * kPanelRows + row;
+  }
+
+  // Within a group's planes.
+  ISOBIT_INLINE static int plane(int index, int row) { return (index * kPanelRows + row) * 4; }
+
+  // Within the panel, for a group counted from the start of the row.
+  ISOBIT_INLINE static constexpr size_t header_of(size_t group) {
+    return group / kGroups * (kHeaderBytes + size_t{kGroups} * kGroupBytes);
+  }
+  ISOBIT_INLINE static constexpr size_t planes_of(size_t group) {
+    return (group / kGroups + 1) * kHeaderBytes + group * kGroupBytes;
   }
 };
 
-// A float format's block is one weight of each row.
+// A float format's panel has one weight of each row, then the next.
 template <class Format>
-ISOBIT_INLINE constexpr size_t packed_block_bytes() {
+ISOBIT_INLINE constexpr size_t packed_panel_bytes(size_t columns) {
   if constexpr (Format::kQuantized) {
-    return PackedBlock<Format>::kBytes;
+    return PackedBlock<Format>::planes_of(columns / kGroupSize - 1) +
+           PackedBlock<Format>::kGroupBytes;
   } else {
-    return Format::kBytes * kPanelRows;
+    return columns * Format::kBytes * kPanelRows;
   }
 }
 

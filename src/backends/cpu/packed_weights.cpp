@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "backends/cpu/packed_rows.h"
 #include "base/arithmetic.h"
 #include "formats/formats.h"
 
@@ -10,73 +11,76 @@ namespace isobit::cpu {
 namespace {
 
 template <class Format>
-void pack_block(const uint8_t* source, int row, uint8_t* __restrict block) {
+void pack_codes(const typename Format::Fields& fields, int group, int row,
+                uint8_t* __restrict header, uint8_t* __restrict planes) {
   using Layout = PackedBlock<Format>;
+  for (int i = 0; i < Layout::kSubScalesPerGroup; ++i) {
+    const int at = group * Layout::kSubScalesPerGroup + i;
+    header[Layout::sub_scales(group, row) + i] =
+        fields.sub_scales[at] | (kHasHalfOffsets<Format> ? fields.sub_offsets[at] << 4 : 0);
+  }
+  if constexpr (Layout::kHasSubOffsets)
+    header[Layout::sub_offset(group, row)] = fields.sub_offsets[group];
+  const uint8_t* stored = fields.stored + group * kGroupSize;
+  uint32_t words[Format::kBits] = {};
+#pragma GCC unroll 8
+  for (int quad = 0; quad < kQuads; ++quad) {
+    const uint32_t low = load_u16(stored + weight_in_quad(quad, 0));
+    const uint32_t high = load_u16(stored + weight_in_quad(quad, 2));
+    add_quad_to_planes<Format::kBits>(low | high << 16, quad, words);
+  }
+#pragma GCC unroll 8
+  for (int i = 0; i < Format::kBits; ++i) std::memcpy(planes + Layout::plane(i, row), &words[i], 4);
+}
+
+template <class Format>
+void pack_indices(const CodebookFields& fields, int group, int row, uint8_t* __restrict header,
+                  uint8_t* __restrict planes) {
+  using Layout = PackedBlock<Format>;
+  const PackedRecord record = pack_record<Format>(fields, group);
+  for (int i = 0; i < RecordLayout<Format>::kWords; ++i)
+    std::memcpy(planes + Layout::plane(i, row), &record.words[i], 4);
+  for (int i = 0; i < RecordLayout<Format>::kBytes; ++i)
+    header[Layout::record_byte(group, i, row)] = record.bytes >> 8 * i;
+}
+
+template <class Format>
+void pack_block(const uint8_t* source, size_t index, int row, uint8_t* __restrict panel) {
+  using Layout = PackedBlock<Format>;
+  static_assert(
+      Format::kBlocksPerScale > 1 || packed_panel_bytes<Format>(Format::kWeights) * 1000 <=
+                                         size_t{1037} * Format::kBytes * kPanelRows,
+      "packing may add at most 3.7%");
   typename Format::Fields fields;
-  unpack_block<Format>(source, fields);
-  std::memcpy(block + Layout::scale(row), &fields.scale, 2);
-  if constexpr (Format::kHasOffset) std::memcpy(block + Layout::offset(row), &fields.offset, 2);
-  for (int group = 0; group < Format::kGroups; ++group) {
-    for (int i = 0; i < Layout::kSubScalesPerGroup; ++i) {
-      block[Layout::sub_scales(group, row) + i] =
-          fields.sub_scales[group * Layout::kSubScalesPerGroup + i];
-    }
-    if constexpr (Layout::kHasSubOffsets) {
-      block[Layout::sub_offset(group, row)] = fields.sub_offsets[group];
-    }
-    const uint8_t* stored = fields.stored + group * kGroupSize;
-    uint32_t planes[Format::kBits] = {};
-#pragma GCC unroll 8
-    for (int quad = 0; quad < kQuads; ++quad) {
-      const uint32_t low = load_u16(stored + weight_in_quad(quad, 0));
-      const uint32_t high = load_u16(stored + weight_in_quad(quad, 2));
-      add_quad_to_planes<Format::kBits>(low | high << 16, quad, planes);
-    }
-#pragma GCC unroll 8
-    for (int index = 0; index < Format::kBits; ++index) {
-      std::memcpy(block + Layout::plane(group, index, row), &planes[index], 4);
+  unpack_block<Format>(source, index, fields);
+  uint8_t* header = panel + Layout::header_of(index * Format::kGroups);
+  uint8_t* planes = panel + Layout::planes_of(index * Format::kGroups);
+  std::memcpy(header + Layout::scale(row), &fields.scale, Layout::kScaleBytes);
+  if constexpr (Format::kHasOffset) std::memcpy(header + Layout::offset(row), &fields.offset, 2);
+#pragma GCC unroll 1
+  for (int group = 0; group < Format::kGroups; ++group, planes += Layout::kGroupBytes) {
+    if constexpr (Format::kHasCodebook) {
+      pack_indices<Format>(fields, group, row, header, planes);
+    } else {
+      pack_codes<Format>(fields, group, row, header, planes);
     }
   }
 }
 
 template <class Format>
-typename Format::Fields fields_of(const uint8_t* block, int row) {
-  using Layout = PackedBlock<Format>;
-  typename Format::Fields fields{};
-  fields.scale = load_u16(block + Layout::scale(row));
-  if constexpr (Format::kHasOffset) fields.offset = load_u16(block + Layout::offset(row));
-  for (int group = 0; group < Format::kGroups; ++group) {
-    for (int i = 0; i < Layout::kSubScalesPerGroup; ++i) {
-      fields.sub_scales[group * Layout::kSubScalesPerGroup + i] =
-          block[Layout::sub_scales(group, row) + i];
-    }
-    if constexpr (Layout::kHasSubOffsets) {
-      fields.sub_offsets[group] = block[Layout::sub_offset(group, row)];
-    }
-    const auto plane = [&](int index) {
-      return load_u32(block + Layout::plane(group, index, row));
-    };
-    for (int quad = 0; quad < kQuads; ++quad) {
-      const auto codes = quad_from_planes<Format::kBits, uint32_t>(plane, quad);
-      for (int byte = 0; byte < 4; ++byte) {
-        fields.stored[group * kGroupSize + weight_in_quad(quad, byte)] = codes >> 8 * byte;
-      }
-    }
-  }
-  return fields;
-}
-
-template <class Format>
-void pack_panel(const Weight& weight, int panel, uint8_t* packed) {
+[[gnu::noinline]] void pack_panel(const Weight& weight, int panel, uint8_t* packed) {
   const int rows = std::min(kPanelRows, weight.rows - panel * kPanelRows);
   const size_t stride = row_bytes(weight.type, weight.columns);
+  const size_t blocks = weight.columns / Format::kWeights;
   const uint8_t* source = weight.row(panel * kPanelRows);
-  for (size_t at = 0; at < stride; at += Format::kBytes, packed += packed_block_bytes<Format>()) {
+  for (size_t block = 0; block < blocks; ++block) {
+#pragma GCC unroll 1
     for (int row = 0; row < rows; ++row) {
       if constexpr (Format::kQuantized) {
-        pack_block<Format>(source + row * stride + at, row, packed);
+        pack_block<Format>(source + row * stride, block, row, packed);
       } else {
-        std::memcpy(packed + row * Format::kBytes, source + row * stride + at, Format::kBytes);
+        std::memcpy(packed + (block * kPanelRows + row) * Format::kBytes,
+                    source + row * stride + block * Format::kBytes, Format::kBytes);
       }
     }
   }
@@ -113,7 +117,7 @@ PackedWeights::PackedWeights(const Graph& graph, ThreadPool& pool)
     if (index < 0) continue;
     const Weight& weight = graph.weights[index];
     visit_format(weight.type, [&]<class Format>(Format) {
-      const size_t panel_bytes = weight.columns / Format::kWeights * packed_block_bytes<Format>();
+      const size_t panel_bytes = packed_panel_bytes<Format>(weight.columns);
       matrices_[index] = {weight.type, weight.rows, weight.columns, panel_bytes, nullptr};
     });
   }
@@ -139,18 +143,7 @@ void PackedWeights::decode_row(int weight, int row, std::span<float> out) const 
     isobit::decode_row(graph_.weights[weight].type, graph_.weights[weight].row(row), out);
     return;
   }
-  const uint8_t* block = matrix.data + row / kPanelRows * matrix.panel_bytes;
-  visit_format(matrix.type, [&]<class Format>(Format) {
-    for (size_t at = 0; at < out.size(); at += Format::kWeights) {
-      if constexpr (Format::kQuantized) {
-        const auto fields = fields_of<Format>(block, row % kPanelRows);
-        for (int i = 0; i < Format::kWeights; ++i) out[at + i] = decode_weight<Format>(fields, i);
-      } else {
-        out[at] = Format::load(block + row % kPanelRows * Format::kBytes);
-      }
-      block += packed_block_bytes<Format>();
-    }
-  });
+  decode_packed_row(matrix, row, out);
 }
 
 }  // namespace isobit::cpu

@@ -9,7 +9,7 @@
 #include <cstddef>
 
 #include "base/arithmetic.h"
-#include "formats/block.h"
+#include "formats/codebook_record.h"
 #include "numerics/attention.h"
 
 namespace isobit::gpu {
@@ -24,26 +24,63 @@ inline constexpr int kMaxSlices = 8;
 inline constexpr int kStepGroups = 4;
 inline constexpr int kStepWeights = kStepGroups * kGroupSize;
 
-// Byte offsets within one step of one tile. Codes sit in the top bits of a byte, so most unpack
-// with one mask; their scales shrink by the same power of two, which is exact.
+// Byte offsets within one step of one tile. Evenly spaced codes sit in the top bits of a byte, so
+// most unpack with one mask; their scales shrink by the same power of two, which is exact.
 template <class Format>
 struct WeightStep {
   static_assert(Format::kZero == 0 || Format::kZero == 1 << (Format::kBits - 1));
-  static constexpr bool kSigned = Format::kZero != 0;
-  static constexpr int kShift = 8 - Format::kBits;
+  static constexpr bool kSigned = code_bounds<Format>().smallest < 0;
+  static constexpr int kShift =
+      Format::kHasLevels || kHasHalfOffsets<Format> ? 0 : 8 - Format::kBits;
 
-  // A uint4 for each lane: one group's bytes, or the top nibbles of two groups, or the two low bits
-  // of all four. Single low bits take a uint2.
+  // From the top bits down, a uint4 for each lane has one group's bytes, or the nibbles of two
+  // groups, or two bits of all four. A single low bit takes a uint2.
   static constexpr int kPlanes = Format::kBits / 2;
   static constexpr int kSingleBits = kPlanes * kWarp * sizeof(uint4);
-  static constexpr int kWords = kSingleBits + Format::kBits % 2 * kWarp * sizeof(uint2);
+  static constexpr int kFields = kSingleBits + Format::kBits % 2 * kWarp * sizeof(uint2);
 
-  // A word for each group and pair of rows: two f16 scales (then, in a second set, two offsets),
-  // or four sub-scale bytes biased by 128. The latter's f16 fields are in a separate array.
+  // A row's field is its scale (then, in a second set, its offset), or else its sub-scale and
+  // sub-offset bytes, biased by 128. The latter's f16 values are in a separate array.
   static constexpr bool kHasBlockScales = Format::kSubScales != SubScales::none;
-  static constexpr int kWordSets = Format::kHasOffset && !kHasBlockScales ? 2 : 1;
-  static constexpr int kBytes = kWords + kWordSets * 8 * sizeof(uint4);
+  static constexpr int kFieldSets = Format::kHasOffset && !kHasBlockScales ? 2 : 1;
+  static constexpr int kFieldBytes =
+      Format::kScaleIsExponent || (Format::kSubScales == SubScales::per_32 && !Format::kHasOffset)
+          ? 1
+          : 2;
+  // A row's only scale is repeated in every step.
+  static constexpr int kFieldGroups =
+      Format::kBlocksPerScale < kStepGroups ? Format::kBlocksPerScale : kStepGroups;
+  static constexpr int kPairBytes = 2 * kFieldBytes * kStepGroups / kFieldGroups;
+  static constexpr int kBytes = kFields + kFieldSets * 8 * kPairBytes;
   static_assert(!kHasBlockScales || Format::kWeights == 2 * kStepWeights);
+
+  // Rows g and g + 8 have their fields together.
+  ISOBIT_INLINE static constexpr int field_in_pair(int row, int group) {
+    return (group / kFieldGroups * 2 + row / 8) * kFieldBytes;
+  }
+  ISOBIT_INLINE static constexpr int field(int row, int group, int set = 0) {
+    return kFields + (set * 8 + row % 8) * kPairBytes + field_in_pair(row, group);
+  }
+};
+
+// Lane 4 * g + t holds the records of group t, for rows g and g + 8.
+template <CodebookBased Format>
+struct WeightStep<Format> {
+  static constexpr bool kSigned = true;
+  static constexpr int kShift = 0;
+  static constexpr bool kHasBlockScales = true;
+  static constexpr int kRecordBytes = RecordLayout<Format>::kWords * kWarp * sizeof(uint2);
+  static constexpr int kBytes = kRecordBytes + RecordLayout<Format>::kBytes * kWarp * 2;
+
+  ISOBIT_INLINE static constexpr int record_byte(int row, int group, int index) {
+    return kRecordBytes + place(row, group, index);
+  }
+  ISOBIT_INLINE static constexpr int record_word(int row, int group, int index) {
+    return 4 * place(row, group, index);
+  }
+  ISOBIT_INLINE static constexpr int place(int row, int group, int index) {
+    return (index * kWarp + row % 8 * 4 + group) * 2 + row / 8;
+  }
 };
 
 // Float formats instead have tiles of 32 rows, and 16 bytes of each row in a step.

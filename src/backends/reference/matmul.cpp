@@ -15,7 +15,8 @@ struct ActivationGroup {
 };
 
 struct WeightGroup {
-  int16_t codes[kGroupSize];  // times their sub-scale, if it is per 16
+  int16_t codes[kGroupSize];        // times their sub-scale, if it is per 16
+  int16_t sub_offsets[kGroupSize];  // if they are per 16
   float scale;
   float offset;
 };
@@ -45,15 +46,21 @@ ActivationGroup quantize_group(const float* x, ActivationWidth width) {
 
 template <class Format>
 void unpack_row(const uint8_t* row, std::span<WeightGroup> groups) {
+  static_assert(int64_t{16} * code_bounds<Format>().term * 32639 <= INT32_MAX, "see exact_dot");
   typename Format::Fields fields{};
   for (size_t index = 0; index < groups.size(); ++index) {
     const int group = static_cast<int>(index % Format::kGroups);
-    if (group == 0) unpack_block<Format>(row + index / Format::kGroups * Format::kBytes, fields);
+    if (group == 0) {
+      unpack_block<Format>(row, index / Format::kGroups, fields);
+      look_up_entries<Format>(fields);
+    }
     for (int i = 0; i < kGroupSize; ++i) {
       const int at = group * kGroupSize + i;
       const int sub_scale =
           Format::kSubScales == SubScales::per_16 ? fields.sub_scales[at / 16] : 1;
-      groups[index].codes[i] = (fields.stored[at] - Format::kZero) * sub_scale;
+      groups[index].codes[i] = code_of<Format>(fields.stored[at]) * sub_scale;
+      if constexpr (kHasHalfOffsets<Format>)
+        groups[index].sub_offsets[i] = int{fields.sub_offsets[at / 16]};
     }
     groups[index].scale = group_scale<Format>(fields, group);
     groups[index].offset = group_offset<Format>(fields, group);
@@ -62,7 +69,6 @@ void unpack_row(const uint8_t* row, std::span<WeightGroup> groups) {
 
 // With sub-scales and 16-bit activations, 32 products can pass 2^31; 16 cannot.
 int64_t exact_dot(const int16_t* a, const int16_t* b) {
-  static_assert(int64_t{16} * (Q6_K::kZero * 128) * 32639 <= INT32_MAX);
   int32_t first = 0;
   int32_t second = 0;
   for (int i = 0; i < 16; ++i) first += a[i] * b[i];
@@ -70,9 +76,25 @@ int64_t exact_dot(const int16_t* a, const int16_t* b) {
   return int64_t{first} + second;
 }
 
-template <class Format>
+enum class Offsets { none, per_32, per_16 };
+
+float add_group(float acc, const WeightGroup& w, const ActivationGroup& x, Offsets offsets) {
+  acc = fused(static_cast<float>(exact_dot(w.codes, x.codes)) * w.scale, x.scale, acc);
+  if (offsets == Offsets::none) return acc;
+  if (offsets == Offsets::per_32) return fused(w.offset, x.scaled_sum, acc);
+  return fused(static_cast<float>(exact_dot(w.sub_offsets, x.codes)) * w.offset, x.scale, acc);
+}
+
 void quantized_matmul(const Weight& weight, ActivationWidth width, const float* x, int tokens,
                       float* y) {
+  void (*unpack)(const uint8_t*, std::span<WeightGroup>) = nullptr;
+  Offsets offsets = Offsets::none;
+  visit_format(weight.type, [&]<class Format>(Format) {
+    if constexpr (Format::kQuantized) {
+      unpack = unpack_row<Format>;
+      if (Format::kHasOffset) offsets = kHasHalfOffsets<Format> ? Offsets::per_16 : Offsets::per_32;
+    }
+  });
   const size_t groups = weight.columns / kGroupSize;
   std::vector<ActivationGroup> activations(tokens * groups);
   for (size_t i = 0; i < activations.size(); ++i) {
@@ -80,14 +102,11 @@ void quantized_matmul(const Weight& weight, ActivationWidth width, const float* 
   }
   std::vector<WeightGroup> row_groups(groups);
   for (int row = 0; row < weight.rows; ++row) {
-    unpack_row<Format>(weight.row(row), row_groups);
+    unpack(weight.row(row), row_groups);
     for (size_t token = 0; token < static_cast<size_t>(tokens); ++token) {
       y[token * weight.rows + row] =
           sum_in_slices(weight.columns, kGroupSize, [&](float acc, int g) {
-            const WeightGroup& w = row_groups[g];
-            const ActivationGroup& a = activations[token * groups + g];
-            acc = fused(static_cast<float>(exact_dot(w.codes, a.codes)) * w.scale, a.scale, acc);
-            return Format::kHasOffset ? fused(w.offset, a.scaled_sum, acc) : acc;
+            return add_group(acc, row_groups[g], activations[token * groups + g], offsets);
           });
     }
   }
@@ -108,13 +127,11 @@ void float_matmul(const Weight& weight, const float* x, int tokens, float* y) {
 }  // namespace
 
 void matmul(const Weight& weight, ActivationWidth width, const float* x, int tokens, float* y) {
-  visit_format(weight.type, [&]<class Format>(Format) {
-    if constexpr (Format::kQuantized) {
-      quantized_matmul<Format>(weight, width, x, tokens, y);
-    } else {
-      float_matmul(weight, x, tokens, y);
-    }
-  });
+  if (type_info(weight.type).quantized) {
+    quantized_matmul(weight, width, x, tokens, y);
+  } else {
+    float_matmul(weight, x, tokens, y);
+  }
 }
 
 }  // namespace isobit::reference

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "backends/cpu/kernels.h"
+#include "backends/cpu/activations.h"
+#include "numerics/quantize.h"
 
 namespace isobit::cpu::ISOBIT_ISA {
 
@@ -55,6 +56,10 @@ ISOBIT_INLINE void quantize_group(const float* x, float bound, Group& group) {
       const Words pairs = (codes[i] & 0xffff) | codes[2 + i] << 16;
       __builtin_memcpy(group.codes + 2 * kLanes * i, &pairs, sizeof pairs);
     }
+    group.half_sums[0] = first_sum & 255;
+    group.half_sums[1] = second_sum & 255;
+    group.high_half_sums[0] = first_sum >> 8;
+    group.high_half_sums[1] = second_sum >> 8;
   }
 }
 

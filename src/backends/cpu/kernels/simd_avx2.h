@@ -11,6 +11,8 @@
 
 namespace isobit::cpu::ISOBIT_ISA {
 
+inline constexpr int kRegisterTokens = 6;
+
 ISOBIT_INLINE Floats fused(Floats a, Floats b, Floats c) {
   return _mm256_fmadd_ps(a.lanes, b.lanes, c.lanes);
 }
@@ -34,12 +36,39 @@ ISOBIT_INLINE Floats load_bf16(const uint8_t* from) {
   return FloatLanes(Words(_mm256_cvtepu16_epi32(load<__m128i>(from))) << 16);
 }
 
+ISOBIT_INLINE Words load_bytes(const uint8_t* from) {
+  return Words(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(load<int64_t>(from))));
+}
+
 ISOBIT_INLINE Words load_signed_bytes(const uint8_t* from) {
   return Words(_mm256_cvtepi8_epi32(_mm_cvtsi64_si128(load<int64_t>(from))));
 }
 
 ISOBIT_INLINE Words load_signed_byte_pairs(const uint8_t* from) {
   return Words(_mm256_cvtepi8_epi16(load<__m128i>(from)));
+}
+
+ISOBIT_INLINE Words look_up_bytes(const Levels& levels, Words bytes) {
+  return Words(
+      _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load<__m128i>(levels.of)), __m256i(bytes)));
+}
+
+// On Zen 3 these loads and blends are faster than the gather instruction.
+template <class Index>
+ISOBIT_INLINE Words gather(const uint32_t* table, const uint8_t* indices) {
+  const auto at = [&](int i) ISOBIT_INLINE_LAMBDA { return table + load<Index>(indices + 4 * i); };
+  const auto lane = [&](int i) ISOBIT_INLINE_LAMBDA { return __m256i(broadcast_word(at(i))); };
+  const auto pair = [&](int i) ISOBIT_INLINE_LAMBDA {
+    return _mm256_blend_epi32(lane(i), lane(i + 1), 0xaa);
+  };
+  const auto four = [&](int i) ISOBIT_INLINE_LAMBDA {
+    return _mm256_blend_epi32(pair(i), pair(i + 2), 0xcc);
+  };
+  return Words(_mm256_blend_epi32(four(0), four(4), 0xf0));
+}
+
+ISOBIT_INLINE Words join_pairs(Words a, Words b) {
+  return Words(_mm256_blend_epi16(__m256i(a), __m256i(b), 0xaa));
 }
 
 ISOBIT_INLINE Words low_halves(Words first, Words second) {

@@ -10,7 +10,8 @@
 
 namespace isobit::cpu::ISOBIT_ISA {
 
-using Shorts = int16_t __attribute__((vector_size(32)));
+// How many tokens' sums a kernel holds at once. Each count up to it is a kernel to compile.
+inline constexpr int kRegisterTokens = 1;
 
 template <class Vector, class Lane>
 ISOBIT_INLINE Vector from_lanes(const Lane& lane) {
@@ -50,6 +51,10 @@ inline Floats load_bf16(const uint8_t* from) {
 }
 
 // 8 bytes, one a lane.
+inline Words load_bytes(const uint8_t* from) {
+  return from_lanes<Words>([&](size_t i) { return from[i]; });
+}
+
 inline Words load_signed_bytes(const uint8_t* from) {
   return Words(from_lanes<Ints>([&](size_t i) { return static_cast<int8_t>(from[i]); }));
 }
@@ -58,6 +63,22 @@ inline Words load_signed_bytes(const uint8_t* from) {
 inline Words load_signed_byte_pairs(const uint8_t* from) {
   return Words(from_lanes<Shorts>([&](size_t i) { return static_cast<int8_t>(from[i]); }));
 }
+
+// Each byte, which is below 16, picks a level.
+[[gnu::noinline]] inline Words look_up_bytes(const Levels& levels, Words bytes) {
+  using Bytes = int8_t __attribute__((vector_size(32)));
+  const auto indices = Bytes(bytes);
+  return Words(from_lanes<Bytes>([&](size_t i) { return levels.of[indices[i]]; }));
+}
+
+// Lane i gets the entry whose index is at `indices` + 4 i.
+template <class Index>
+inline Words gather(const uint32_t* table, const uint8_t* indices) {
+  return from_lanes<Words>([&](size_t i) { return table[load<Index>(indices + 4 * i)]; });
+}
+
+// The first of each pair from `a`, and the second from `b`.
+ISOBIT_INLINE Words join_pairs(Words a, Words b) { return (a & 0xffff) | (b & 0xffff0000); }
 
 // The low 16 bits of 16 lanes, in order.
 inline Words low_halves(Words first, Words second) {

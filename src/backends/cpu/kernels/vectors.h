@@ -10,6 +10,7 @@ namespace isobit::cpu::ISOBIT_ISA {
 using FloatLanes = float __attribute__((vector_size(32)));
 using Words = uint32_t __attribute__((vector_size(32)));
 using Ints = int32_t __attribute__((vector_size(32)));
+using Shorts = int16_t __attribute__((vector_size(32)));
 using Halfwords = uint16_t __attribute__((vector_size(32)));
 
 // A class, so that the templates in numerics/ find its overloads.

@@ -211,19 +211,29 @@ void launch_few_columns(const Queue& queue, const MatMulArgs& args) {
          window_batches * kBatchBytes, args, tiles, window_batches);
 }
 
+// Kernels for one token and for kMostColumns gain a little speed and cost much time to compile, so
+// only the commonest formats have them.
+template <class Format>
+constexpr bool kHasEveryWidth =
+    Format::kBits >= 4 && !Format::kHasLevels && Format::kBlocksPerScale == 1;
+
 }  // namespace
 
 void multiply_quantized(const Queue& queue, const MatMulArgs& args) {
   const int columns = args.rows.count * (args.input.wide ? 2 : 1);
-  if (columns > kMostColumns) return multiply_many_columns(queue, args, columns);
   visit_matmul(args, [&](auto format, auto wide) {
     using Format = decltype(format);
     constexpr bool kWide = decltype(wide)::value;
-    if (args.rows.count == 1)
-      return launch_few_columns < Format, kWide, kWide ? 2 : 1 > (queue, args);
-    if (columns <= kTileColumns)
-      return launch_few_columns<Format, kWide, kTileColumns>(queue, args);
-    launch_few_columns<Format, kWide, kMostColumns>(queue, args);
+    if constexpr (kHasEveryWidth<Format>) {
+      if (args.rows.count == 1) {
+        return launch_few_columns<Format, kWide, (kWide ? 2 : 1)>(queue, args);
+      }
+      if (columns > kTileColumns && columns <= kMostColumns) {
+        return launch_few_columns<Format, kWide, kMostColumns>(queue, args);
+      }
+    }
+    if (columns > kTileColumns) return multiply_many_columns(queue, args, columns);
+    launch_few_columns<Format, kWide, kTileColumns>(queue, args);
   });
 }
 

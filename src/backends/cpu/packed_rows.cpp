@@ -1,0 +1,78 @@
+#include "backends/cpu/packed_rows.h"
+
+#include "formats/formats.h"
+
+namespace isobit::cpu {
+namespace {
+
+// These two read one group into the first of a block's fields.
+
+template <class Format>
+void read_codes(const uint8_t* header, const uint8_t* planes, int group, int row,
+                typename Format::Fields& fields) {
+  using Layout = PackedBlock<Format>;
+  for (int i = 0; i < Layout::kSubScalesPerGroup; ++i) {
+    const uint8_t byte = header[Layout::sub_scales(group, row) + i];
+    fields.sub_scales[i] = kHasHalfOffsets<Format> ? byte & 15 : byte;
+    fields.sub_offsets[i] =
+        Layout::kHasSubOffsets ? header[Layout::sub_offset(group, row)] : byte >> 4;
+  }
+  const auto plane = [&](int index) { return load_u32(planes + Layout::plane(index, row)); };
+  for (int quad = 0; quad < kQuads; ++quad) {
+    const auto codes = quad_from_planes<Format::kBits, uint32_t>(plane, quad);
+    for (int i = 0; i < 4; ++i) fields.stored[weight_in_quad(quad, i)] = codes >> 8 * i;
+  }
+}
+
+template <class Format>
+void read_record(const uint8_t* header, const uint8_t* planes, int group, int row,
+                 CodebookFields& fields) {
+  using Layout = PackedBlock<Format>;
+  uint32_t bytes = 0;
+  for (int i = 0; i < RecordLayout<Format>::kBytes; ++i)
+    bytes |= header[Layout::record_byte(group, i, row)] << 8 * i;
+  const RecordReader<Format, uint32_t> record(
+      [&](int index) { return load_u32(planes + Layout::plane(index, row)); }, bytes);
+  for (int half = 0; half < 2; ++half) fields.sub_scales[half] = record.sub_scales() >> 16 * half;
+  for (int part = 0; part < 8; ++part) {
+    const uint32_t nibbles =
+        record.nibbles(kCodebookEntries<typename Format::Codebook>.of, part / 4, part % 4);
+    for (int i = 0; i < 4; ++i)
+      fields.stored[4 * part + i] = nibbles >> 4 * nibble_of_weight(i) & 15;
+  }
+}
+
+template <class Format>
+void decode_group(const uint8_t* panel, size_t index, int row, float* out) {
+  using Layout = PackedBlock<Format>;
+  const uint8_t* header = panel + Layout::header_of(index);
+  const uint8_t* planes = panel + Layout::planes_of(index);
+  const int group = index % Format::kGroups;
+  typename Format::Fields fields;
+  const uint8_t* scale = header + Layout::scale(row);
+  fields.scale = Format::kScaleIsExponent ? *scale : load_u16(scale);
+  if constexpr (Format::kHasOffset) fields.offset = load_u16(header + Layout::offset(row));
+  if constexpr (Format::kHasCodebook) {
+    read_record<Format>(header, planes, group, row, fields);
+  } else {
+    read_codes<Format>(header, planes, group, row, fields);
+  }
+  for (int i = 0; i < kGroupSize; ++i) out[i] = decode_weight<Format>(fields, i);
+}
+
+}  // namespace
+
+void decode_packed_row(const PackedMatrix& matrix, int row, std::span<float> out) {
+  const uint8_t* panel = matrix.data + row / kPanelRows * matrix.panel_bytes;
+  visit_format(matrix.type, [&]<class Format>(Format) {
+    for (size_t at = 0; at < out.size(); at += Format::kQuantized ? kGroupSize : 1) {
+      if constexpr (Format::kQuantized) {
+        decode_group<Format>(panel, at / kGroupSize, row % kPanelRows, &out[at]);
+      } else {
+        out[at] = Format::load(panel + (at * kPanelRows + row % kPanelRows) * Format::kBytes);
+      }
+    }
+  });
+}
+
+}  // namespace isobit::cpu
