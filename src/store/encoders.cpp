@@ -1,11 +1,11 @@
 #include "store/encoders.h"
 
 #include <algorithm>
-#include <cmath>
 #include <cstring>
 #include <vector>
 
 #include "base/fail.h"
+#include "formats/encode.h"
 #include "store/fitted_blocks.h"
 #include "store/names.h"
 
@@ -30,42 +30,12 @@ bool encode_bf16(const float* weight, uint8_t* bytes) {
   return store_half(f32_to_bf16(*weight), 0x7f80, bytes);
 }
 
-// The first weight of the greatest magnitude.
-float extreme_of(const float* weights) {
-  return *std::max_element(weights, weights + kGroupSize,
-                           [](float a, float b) { return std::fabs(a) < std::fabs(b); });
-}
-
-// Writes the scale, then the codes that `write_codes(1 / scale)` makes. A scale so small that its
-// inverse overflows is 0 as an f16, and its codes are left 0.
-template <class WriteCodes>
-bool encode_scaled(float scale, std::span<uint8_t> block, WriteCodes write_codes) {
-  std::fill(block.begin(), block.end(), 0);
-  const float inverse = scale == 0 ? 0 : 1 / scale;
-  if (is_finite(inverse)) write_codes(inverse);
-  return encode_f16(&scale, block.data());
-}
-
 bool encode_q8_0(const float* weights, uint8_t* block) {
-  const float scale = std::fabs(extreme_of(weights)) / 127;
-  return encode_scaled(scale, {block, 2 + kGroupSize}, [&](float inverse) {
-    for (int i = 0; i < kGroupSize; ++i) {
-      // Halves round away from zero.
-      const float scaled = weights[i] * inverse;
-      const int whole = static_cast<int>(scaled);
-      block[2 + i] = whole + static_cast<int>(2 * (scaled - whole));
-    }
-  });
+  return encode_q8_0_groups({weights, kGroupSize}, block);
 }
 
 bool encode_q4_0(const float* weights, uint8_t* block) {
-  constexpr int kHalf = kGroupSize / 2;
-  return encode_scaled(extreme_of(weights) / -8, {block, 2 + kHalf}, [&](float inverse) {
-    const auto code = [&](int i) {
-      return std::min(15, static_cast<int>(weights[i] * inverse + 8.5f));
-    };
-    for (int i = 0; i < kHalf; ++i) block[2 + i] = code(i) | code(kHalf + i) << 4;
-  });
+  return encode_q4_0_groups({weights, kGroupSize}, block);
 }
 
 constexpr Encoder kEncoders[] = {
