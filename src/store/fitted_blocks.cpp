@@ -44,7 +44,7 @@ struct Multiples {
 // The counts of `unit`, from `lowest` to `highest`, that come within `reach` of the nearest.
 Multiples multiples_near(float value, float unit, int reach, int lowest, int highest) {
   const float ratio = unit == 0 ? 0 : std::clamp<float>(value / unit, lowest, highest);
-  const int nearest = lowest + static_cast<int>(ratio - lowest + 0.5f);
+  const int nearest = lowest + static_cast<int>(std::floor(ratio - lowest + 0.5f));
   return {std::max(nearest - reach, lowest), std::min(nearest + reach, highest)};
 }
 
