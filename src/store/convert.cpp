@@ -6,6 +6,7 @@
 #include "base/fail.h"
 #include "store/disk.h"
 #include "store/limits.h"
+#include "store/source_rows.h"
 
 namespace isobit::store {
 namespace {
@@ -19,75 +20,66 @@ TypeMix mix_for(const Plan& plan, const Encoder& wanted, const SourceTensors& te
   return {wanted, names};
 }
 
-const Encoder& encoder_for(const TensorRule& rule, const TypeMix& mix) {
-  return mix.encoder_for(rule.target, rule.shape.size(), rule.shape.back());
+bool is_packed(const TensorRule& rule) { return rule.storage == TensorRule::Storage::mxfp4; }
+
+TensorType type_for(const TensorRule& rule, const TypeMix& mix) {
+  if (is_packed(rule)) return tensor_type_from_id(39);
+  return mix.encoder_for(rule.target, rule.shape.size(), rule.shape.back()).type;
 }
 
-int64_t row_count(const TensorRule& rule) { return rule.shape.size() == 1 ? 1 : rule.shape[0]; }
-
-int64_t source_row(const TensorRule& rule, int64_t row) {
-  const int64_t head = rule.interleaved_head;
-  if (head == 0) return row;
-  const int64_t within = row % head;
-  return row - within + within / 2 + within % 2 * (head / 2);
-}
-
-void stream_tensor(const TensorRule& rule, const SourceTensor& tensor, const Encoder& encoder,
-                   const gguf::ByteSink& sink, const WeightsDone& done) {
+// Calls `handle` for each row and `end_batch` every few, so that little is in memory at once.
+template <class Handle, class EndBatch>
+void for_each_row(const SourceRows& source, const WeightsDone& done, const Handle& handle,
+                  const EndBatch& end_batch) {
   constexpr size_t kBatchBytes = 4 << 20;
-  const int64_t columns = rule.shape.back();
-  const size_t stride = row_bytes(tensor.type, columns);
-  const auto batch_rows = std::max<int64_t>(1, kBatchBytes / stride);
-  std::vector<float> weights(columns);
-  RowEncoder rows(encoder, sink);
-  const std::string context = "tensor " + quote(rule.source);
-  for (int64_t first = 0; first < row_count(rule); first += batch_rows) {
-    const int64_t end = std::min(first + batch_rows, row_count(rule));
-    for (int64_t row = first; row < end; ++row) {
-      decode_row(tensor.type, &tensor.data[source_row(rule, row) * stride], weights);
-      with_context(context, [&] { rows.add(weights); });
-    }
-    with_context(context, [&] { rows.flush(); });
-    if (tensor.mapping != nullptr) tensor.mapping->release(tensor.mapping->bytes());
-    done((end - first) * stride);
+  const int64_t count = row_count(source.rule());
+  const auto batch_rows = std::max<int64_t>(1, kBatchBytes / source.source_row_bytes());
+  for (int64_t first = 0; first < count; first += batch_rows) {
+    const int64_t end = std::min(first + batch_rows, count);
+    with_context("tensor " + quote(source.rule().source), [&] {
+      for (int64_t row = first; row < end; ++row) handle(row);
+      end_batch();
+    });
+    source.release();
+    done((end - first) * source.source_row_bytes());
   }
 }
 
-void refuse_leftovers(const Plan& plan, const SourceTensors& tensors) {
-  std::set<std::string_view> planned;
-  for (const TensorRule& rule : plan.rules) planned.insert(rule.source);
-  for (const auto& [name, tensor] : tensors) {
-    // Old checkpoints saved this table, which follows from the config.
-    if (planned.contains(name) || name.ends_with(".rotary_emb.inv_freq")) continue;
-    fail("tensor ", quote(name), " has no place in the model that config.json describes");
+void stream_tensor(SourceRows source, TensorType type, const gguf::ByteSink& sink,
+                   const WeightsDone& done) {
+  if (is_packed(source.rule())) {
+    for_each_row(
+        source, done, [&](int64_t row) { sink(source.read_blocks(row)); }, [] {});
+    return;
   }
+  RowEncoder rows(encoder_of(type), sink);
+  for_each_row(
+      source, done, [&](int64_t row) { rows.add(source.read(row)); }, [&] { rows.flush(); });
 }
 
 }  // namespace
 
 void add_weights(Plan& plan, const SourceTensors& tensors, const Encoder& encoder,
                  const WeightsDone& done) {
-  plan.writer.set_u32("general.file_type", encoder.file_type);
+  constexpr uint32_t kMxfp4ExpertsFile = 38;
+  const bool packed = std::any_of(plan.rules.begin(), plan.rules.end(), is_packed);
+  plan.writer.set_u32("general.file_type", packed ? kMxfp4ExpertsFile : encoder.file_type);
   plan.writer.set_u32("general.quantization_version", 2);
   const TypeMix mix = mix_for(plan, encoder, tensors);
+  std::set<std::string> used;
   for (const TensorRule& rule : plan.rules) {
-    const auto found = tensors.find(rule.source);
-    if (found == tensors.end()) {
-      if (rule.optional) continue;
-      fail("tensor ", quote(rule.source), " is missing");
-    }
-    const SourceTensor& tensor = found->second;
-    if (tensor.shape != rule.shape) {
-      fail("tensor ", quote(rule.source), ": expected the shape [", join(rule.shape),
-           "] from config.json, found [", join(tensor.shape), "]");
-    }
-    const Encoder& chosen = encoder_for(rule, mix);
-    plan.writer.add_tensor(rule.target, chosen.type, {rule.shape.rbegin(), rule.shape.rend()},
-                           [rule, tensor, chosen, done](const gguf::ByteSink& sink) {
-                             stream_tensor(rule, tensor, chosen, sink, done);
+    if (rule.optional && !tensors.contains(rule.source)) continue;
+    const SourceRows source(rule, tensors, used);
+    const TensorType type = type_for(rule, mix);
+    plan.writer.add_tensor(rule.target, type, {rule.shape.rbegin(), rule.shape.rend()},
+                           [source, type, done](const gguf::ByteSink& sink) {
+                             stream_tensor(source, type, sink, done);
                            });
   }
-  refuse_leftovers(plan, tensors);
+  for (const auto& entry : tensors) {
+    if (used.contains(entry.first)) continue;
+    fail("tensor ", quote(entry.first), " has no place in the model that config.json describes");
+  }
 }
 
 bool is_conversion_input(std::string_view file_name) {
@@ -100,7 +92,7 @@ uint64_t converted_size(const Plan& plan, const Encoder& encoder) {
   const TypeMix mix = mix_for(plan, encoder);
   for (const TensorRule& rule : plan.rules) {
     if (rule.optional) continue;
-    const size_t row_size = row_bytes(encoder_for(rule, mix).type, rule.shape.back());
+    const size_t row_size = row_bytes(type_for(rule, mix), rule.shape.back());
     size += static_cast<double>(row_size) * row_count(rule);
   }
   return std::min<double>(size, kMaxFileBytes);
@@ -113,16 +105,17 @@ void convert_folder(const std::filesystem::path& folder, const std::string& name
     Plan plan = plan_conversion(SourceFiles::read(folder));
     plan.writer.set_text("general.name", name);
     const Checkpoint checkpoint(folder);
+    const SourceTensors tensors = language_model_tensors(checkpoint.tensors());
     uint64_t total = 0;
-    for (const auto& entry : checkpoint.tensors()) total += entry.second.data.size();
+    for (const auto& entry : tensors) total += entry.second.data.size();
     Progress progress(reporter, concat("converting ", name, " to ", encoder.name), total);
-    add_weights(plan, checkpoint.tensors(), encoder, [&](uint64_t bytes) { progress.add(bytes); });
+    add_weights(plan, tensors, encoder, [&](uint64_t bytes) { progress.add(bytes); });
     require_free_space(out_path.parent_path(), converted_size(plan, encoder));
 
-    const TypeMix mix = mix_for(plan, encoder, checkpoint.tensors());
+    const TypeMix mix = mix_for(plan, encoder, tensors);
     const auto unquantized = std::count_if(plan.rules.begin(), plan.rules.end(), [&](auto& rule) {
-      return checkpoint.tensors().contains(rule.source) &&
-             encoder_for(rule, mix).type == TensorType::f16;
+      return (!rule.optional || tensors.contains(rule.source)) &&
+             type_for(rule, mix) == TensorType::f16;
     });
     if (unquantized > 0 && encoder.type != TensorType::f16) {
       reporter.note(concat(unquantized, " tensors will be F16: their rows are not whole blocks"));

@@ -7,8 +7,6 @@
 namespace isobit::store {
 namespace {
 
-int64_t dimension(const Field& field) { return field.integer(1, gguf::kMaxDimension); }
-
 int64_t read_head_size(const Field& config, int64_t width, int64_t heads) {
   if (const Field given = config["head_dim"]) return given.integer(2, kMaxHeadSize);
   if (width % heads != 0 || width / heads > kMaxHeadSize) {
@@ -18,57 +16,43 @@ int64_t read_head_size(const Field& config, int64_t width, int64_t heads) {
   return width / heads;
 }
 
-// A key that is left out has its default, but transformers cannot run with a null one.
-double number_or_default(const Field& object, std::string_view key, double usual) {
-  return object.has(key) ? object[key].positive() : usual;
-}
-
-void refuse_other_functions(const Field& config) {
-  if (const Field quantization = config["quantization_config"]) {
-    quantization["quant_method"]
-        .otherwise(quantization)
-        .unsupported("convert the unquantized model instead");
-  }
-  for (const char* key : {"attention_bias", "mlp_bias", "lm_head_bias", "rope_interleaved"}) {
-    if (config[key].flag(false)) config[key].unsupported();
-  }
-  const std::string activation = config["hidden_act"].text("silu");
-  if (activation != "silu" && activation != "swish")
-    config["hidden_act"].unsupported("only silu is");
-  config["layer_types"].for_each_item([](const Field& type) {
-    if (type.text() != "full_attention") type.unsupported();
-  });
+std::vector<bool> all_but_every(int64_t period, int64_t count) {
+  std::vector<bool> marked(count);
+  for (int64_t i = 0; i < count; ++i) marked[i] = (i + 1) % period != 0;
+  return marked;
 }
 
 }  // namespace
 
-// Where a setting is in two places, the one that transformers obeys comes first.
-Rope::Rope(const Field& config)
-    : parameters(config["rope_scaling"].otherwise(config["rope_parameters"])),
-      type(parameters["rope_type"].otherwise(parameters["type"])),
-      type_name(type.text("default")),
-      rotated_share(parameters["partial_rotary_factor"].otherwise(config["partial_rotary_factor"])),
-      original_context(config["original_max_position_embeddings"].otherwise(
-          parameters["original_max_position_embeddings"])),
-      base(number_or_default(parameters.has("rope_theta") ? parameters : config, "rope_theta",
-                             1e4)) {
-  if (const Field per_layer = parameters["full_attention"]) per_layer.unsupported();
+int64_t dimension(const Field& field) { return field.integer(1, gguf::kMaxDimension); }
+
+double number_or_default(const Field& object, std::string_view key, double usual) {
+  return object.has(key) ? object[key].positive() : usual;
 }
 
-Decoder::Decoder(std::string_view architecture, const Field& model_config, Plan& plan)
-    : config(model_config),
+Decoder::Decoder(std::string_view architecture, const Field& whole_config,
+                 std::string_view defaults, Plan& plan)
+    : config(whole_config["text_config"].otherwise(whole_config).with_defaults(defaults)),
+      quantization(whole_config["quantization_config"].otherwise(config["quantization_config"])),
       rope(config),
       vocabulary_size(config["vocab_size"].integer(1, kMaxVocabulary)),
       context(config["max_position_embeddings"].integer(1, kMaxContext)),
-      layers(config["num_hidden_layers"].integer(1, kMaxLayers)),
+      layer_count(config["num_hidden_layers"].integer(1, kMaxLayers)),
       width(dimension(config["hidden_size"])),
-      mlp_width(dimension(config["intermediate_size"])),
       heads(dimension(config["num_attention_heads"])),
       kv_heads(dimension(config["num_key_value_heads"].otherwise(config["num_attention_heads"]))),
       head_size(read_head_size(config, width, heads)),
       key_prefix_(concat(architecture, ".")),
       plan_(plan) {
-  refuse_other_functions(config);
+  const Field method = quantization["quant_method"].otherwise(quantization);
+  if (quantization &&
+      !(architecture == "gpt-oss" && method.is_text() && method.text() == "mxfp4")) {
+    method.unsupported("convert the unquantized model instead");
+  }
+  for (const char* key : {"lm_head_bias", "rope_interleaved", "use_sliding_window"}) {
+    if (config[key].flag(false)) config[key].unsupported();
+  }
+  if (!config["is_causal"].flag(true)) config["is_causal"].unsupported();
   if (heads % kv_heads != 0) {
     config["num_key_value_heads"].expected(concat("a divisor of num_attention_heads ", heads));
   }
@@ -77,31 +61,86 @@ Decoder::Decoder(std::string_view architecture, const Field& model_config, Plan&
   plan.writer.set_text("general.architecture", architecture);
   set_count("vocab_size", vocabulary_size);
   set_count("context_length", context);
-  set_count("block_count", layers);
+  set_count("block_count", layer_count);
   set_count("embedding_length", width);
-  set_count("feed_forward_length", mlp_width);
+  if (config["intermediate_size"]) set_count("feed_forward_length", mlp_width());
   set_count("attention.head_count", heads);
   set_count("attention.head_count_kv", kv_heads);
   set_count("attention.key_length", head_size);
   set_count("attention.value_length", head_size);
   set_real("rope.freq_base", rope.base);
 
-  const bool tied = config["tie_word_embeddings"].flag(false);
-  plan.rules = {{"model.embed_tokens.weight", "token_embd.weight", {vocabulary_size, width}},
-                {"model.norm.weight", "output_norm.weight", {width}},
-                {"lm_head.weight", "output.weight", {vocabulary_size, width}, tied}};
-  add_to_layers({"input_layernorm", "attn_norm", {width}});
-  add_to_layers({"self_attn.o_proj", "attn_output", {width, heads * head_size}});
-  add_to_layers({"post_attention_layernorm", "ffn_norm", {width}});
-  add_to_layers({"mlp.down_proj", "ffn_down", {width, mlp_width}});
+  const bool tied =
+      config["tie_word_embeddings"].flag(false) || whole_config["tie_word_embeddings"].flag(false);
+  const Field name = whole_config["architectures"].item(0);
+  const bool headless = name.text("").ends_with("Model");
+  add({"model.embed_tokens.weight", "token_embd.weight", {vocabulary_size, width}});
+  add({"model.norm.weight", "output_norm.weight", {width}});
+  add({"lm_head.weight", "output.weight", {vocabulary_size, width}, tied || headless});
+}
+
+int64_t Decoder::rotated_size() const {
+  const double share = rope.rotated_share.positive(1);
+  const auto rotated = share > 1 ? 0 : static_cast<int64_t>(share * head_size);
+  if (rotated == 0 || rotated % 2 != 0) {
+    rope.rotated_share.expected(concat("an even share of a head of ", head_size));
+  }
+  return rotated;
+}
+
+std::vector<Layer> Decoder::layers() {
+  std::vector<Layer> all;
+  all.reserve(layer_count);
+  for (int64_t index = 0; index < layer_count; ++index) all.emplace_back(*this, plan_.rules, index);
+  return all;
+}
+
+std::vector<bool> Decoder::layers_of_type(std::string_view type, int64_t period) const {
+  const Field listed = config["layer_types"];
+  if (!listed) return all_but_every(period, layer_count);
+  std::vector<bool> marked;
+  listed.for_each_item([&](const Field& item) {
+    if (item.text() != type && item.text() != "full_attention") item.unsupported();
+    marked.push_back(item.text() == type);
+  });
+  if (std::ssize(marked) != layer_count)
+    listed.expected(concat("a list of ", layer_count, " types"));
+  return marked;
+}
+
+void Decoder::require_silu() const {
+  const std::string activation = config["hidden_act"].text("silu");
+  if (activation != "silu" && activation != "swish")
+    config["hidden_act"].unsupported("only silu is");
+}
+
+void Decoder::require_plain_layers() const {
+  require_silu();
+  layers_of_type("full_attention", 1);
+}
+
+void Decoder::require_whole_rotation() const {
+  if (rope.rotated_share.positive(1) != 1) rope.rotated_share.unsupported();
 }
 
 void Decoder::set_count(std::string_view key, int64_t value) {
   plan_.writer.set_u32(concat(key_prefix_, key), value);
 }
 
+void Decoder::set_counts(std::string_view key, const std::vector<int32_t>& values) {
+  plan_.writer.set_i32s(concat(key_prefix_, key), values);
+}
+
 void Decoder::set_real(std::string_view key, double value) {
   plan_.writer.set_f32(concat(key_prefix_, key), value);
+}
+
+void Decoder::set_flag(std::string_view key, bool value) {
+  plan_.writer.set_flag(concat(key_prefix_, key), value);
+}
+
+void Decoder::set_flags(std::string_view key, const std::vector<bool>& values) {
+  plan_.writer.set_flags(concat(key_prefix_, key), values);
 }
 
 void Decoder::set_text(std::string_view key, std::string_view value) {
@@ -112,11 +151,26 @@ void Decoder::set_norm_epsilon(double usual) {
   set_real("attention.layer_norm_rms_epsilon", number_or_default(config, "rms_norm_eps", usual));
 }
 
-void Decoder::add_to_layers(const TensorRule& rule) {
-  for (int64_t layer = 0; layer < layers; ++layer) {
-    TensorRule& added = plan_.rules.emplace_back(rule);
-    added.source = concat("model.layers.", layer, ".", rule.source, ".weight");
-    added.target = concat("blk.", layer, ".", rule.target, ".weight");
+void Decoder::set_window(const std::vector<bool>& sliding, int64_t usual_period) {
+  if (sliding == std::vector<bool>(layer_count, false)) return;
+  set_count("attention.sliding_window", config["sliding_window"].integer(1, kMaxContext));
+  if (sliding != all_but_every(usual_period, layer_count))
+    set_flags("attention.sliding_window_pattern", sliding);
+}
+
+int64_t Decoder::set_expert_counts(std::string_view chosen_key) {
+  const int64_t experts =
+      config["num_local_experts"].otherwise(config["num_experts"]).integer(1, kMaxExperts);
+  set_count("expert_count", experts);
+  set_count("expert_used_count", config[chosen_key].integer(1, experts));
+  return experts;
+}
+
+void Decoder::add_one_to_norms() {
+  for (TensorRule& rule : plan_.rules) {
+    if (!rule.target.ends_with("_norm.weight") || rule.target.ends_with(".ssm_norm.weight"))
+      continue;
+    rule.change = [](float gain) { return gain + 1; };
   }
 }
 

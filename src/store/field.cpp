@@ -38,6 +38,13 @@ Field Field::operator[](std::string_view key) const {
   return member(key, found == value_->end() ? nullptr : &*found);
 }
 
+Field Field::with_defaults(std::string_view defaults) const {
+  if (!*this || !value_->is_object()) expected("an object");
+  const auto document = std::make_shared<Document>(*parse(defaults, document_->file).document_);
+  document->root.update(*value_);
+  return {document, &document->root, place_};
+}
+
 Field::operator bool() const { return value_ != nullptr; }
 bool Field::has(std::string_view key) const { return *this && value_->contains(std::string(key)); }
 bool Field::is_text() const { return *this && value_->is_string(); }
@@ -57,6 +64,10 @@ double Field::positive() const {
   const double number = *this && value_->is_number() ? value_->get<double>() : 0;
   if (number < Float::min() || number > Float::max()) expected("a positive number");
   return number;
+}
+
+double Field::not_negative() const {
+  return *this && value_->is_number() && value_->get<double>() == 0 ? 0 : positive();
 }
 
 bool Field::flag() const {

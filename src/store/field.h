@@ -20,6 +20,8 @@ class Field {
   explicit operator bool() const;
   // This field, or `other` if only that one is present.
   Field otherwise(const Field& other) const { return *this || !other ? *this : other; }
+  // This object, with those members of a JSON object that it lacks.
+  Field with_defaults(std::string_view defaults) const;
   // True of a key set to null too.
   bool has(std::string_view key) const;
   bool is_text() const;
@@ -28,6 +30,7 @@ class Field {
   int64_t integer(int64_t least, int64_t most) const;
   // A number that is positive and finite even as a float.
   double positive() const;
+  double not_negative() const;
   bool flag() const;
   const std::string& text() const;
 

@@ -36,47 +36,83 @@ std::vector<float> llama3_factors(const Decoder& model) {
   return factors;
 }
 
-void describe_rope(Decoder& model) {
-  const Rope& rope = model.rope;
-  if (rope.rotated_share.positive(1) != 1) rope.rotated_share.unsupported();
+void describe_llama_rope(Decoder& model, double yarn_log_multiplier = 0) {
+  model.require_whole_rotation();
   model.set_count("rope.dimension_count", model.head_size);
-  if (rope.type_name == "llama3") {
+  if (model.rope.type_name == "llama3") {
     model.add_vector("rope_freqs", llama3_factors(model));
-  } else if (rope.type_name == "linear") {
-    model.set_text("rope.scaling.type", "linear");
-    model.set_real("rope.scaling.factor", rope.parameters["factor"].positive());
-  } else if (rope.type_name != "default") {
-    rope.type.unsupported("the known types for llama are default, linear and llama3");
+  } else {
+    describe_scaling(model, {.log_multiplier = yarn_log_multiplier});
+  }
+}
+
+void add_attention(const Decoder& model, Layer& layer) {
+  // transformers rotates dimension i with i + head / 2; a GGUF llama rotates neighbours.
+  const Order interleaved = [head = model.head_size](int64_t row) {
+    const int64_t within = row % head;
+    return row - within + within / 2 + within % 2 * (head / 2);
+  };
+  layer.add_usual_norms();
+  layer.add_attention({.query_key_rows = interleaved});
+}
+
+void describe_dense(Decoder& model, double usual_epsilon) {
+  model.require_plain_layers();
+  model.set_norm_epsilon(usual_epsilon);
+  for (Layer& layer : model.layers()) {
+    add_attention(model, layer);
+    layer.add_mlp(model.mlp_width());
+  }
+}
+
+// These models are llamas as long as their window hides nothing.
+void refuse_window(const Decoder& model) {
+  const Field window = model.config["sliding_window"];
+  if (window && window.integer(1, kMaxContext) < model.context) {
+    window.unsupported("it must be null or at least max_position_embeddings");
   }
 }
 
 }  // namespace
 
 void describe_llama(Decoder& model) {
-  model.set_norm_epsilon(1e-6);
-  describe_rope(model);
-  const int64_t head = model.head_size;
-  const std::vector<int64_t> query_shape = {model.heads * head, model.width};
-  const std::vector<int64_t> kv_shape = {model.kv_heads * head, model.width};
-  // transformers rotates dimension i with i + head / 2; a GGUF llama rotates neighbours.
-  model.add_to_layers({"self_attn.q_proj", "attn_q", query_shape, false, head});
-  model.add_to_layers({"self_attn.k_proj", "attn_k", kv_shape, false, head});
-  model.add_to_layers({"self_attn.v_proj", "attn_v", kv_shape});
-  model.add_to_layers({"mlp.gate_proj", "ffn_gate", {model.mlp_width, model.width}});
-  model.add_to_layers({"mlp.up_proj", "ffn_up", {model.mlp_width, model.width}});
+  describe_llama_rope(model);
+  describe_dense(model, 1e-6);
 }
 
-// Mistral is llama as long as its window hides nothing.
 void describe_mistral(Decoder& model) {
   constexpr int64_t kDefaultWindow = 4096;
-  const Field window = model.config["sliding_window"];
   if (!model.config.has("sliding_window") && kDefaultWindow < model.context) {
-    window.expected("null, since Mistral's default window is not supported");
+    model.config["sliding_window"].expected(
+        "null, since Mistral's default window is not supported");
   }
-  if (window && window.integer(1, kMaxContext) < model.context) {
-    window.unsupported("it must be null or at least max_position_embeddings");
-  }
+  refuse_window(model);
   describe_llama(model);
+}
+
+void describe_mistral3(Decoder& model) {
+  const Field type = model.config["model_type"];
+  if (type.text("mistral") == "mistral") return describe_mistral(model);
+  if (type.text() != "ministral3") type.unsupported("the known types are mistral and ministral3");
+  refuse_window(model);
+  const Field& parameters = model.rope.parameters;
+  describe_llama_rope(model, parameters["mscale_all_dim"].positive(0));
+  model.set_count("rope.scaling.original_context_length",
+                  model.rope.original_context.integer(1, kMaxContext));
+  model.set_real("attention.temperature_scale", parameters["llama_4_scaling_beta"].not_negative());
+  describe_dense(model, 1e-5);
+}
+
+void describe_mixtral(Decoder& model) {
+  refuse_window(model);
+  model.require_plain_layers();
+  model.set_norm_epsilon(1e-5);
+  describe_llama_rope(model);
+  const int64_t experts = model.set_expert_counts("num_experts_per_tok");
+  for (Layer& layer : model.layers()) {
+    add_attention(model, layer);
+    layer.add_experts("block_sparse_moe", experts, model.mlp_width(), {"w1", "w3", "w2"});
+  }
 }
 
 }  // namespace isobit::store

@@ -28,11 +28,7 @@ void describe_long_rope(Decoder& model, int64_t rotated) {
 
 void describe_rope(Decoder& model) {
   const Rope& rope = model.rope;
-  const double share = rope.rotated_share.positive(1);
-  const auto rotated = share > 1 ? 0 : static_cast<int64_t>(share * model.head_size);
-  if (rotated == 0 || rotated % 2 != 0) {
-    rope.rotated_share.expected(concat("an even share of a head of ", model.head_size));
-  }
+  const int64_t rotated = model.rotated_size();
   model.set_count("rope.dimension_count", rotated);
   if (rope.type_name == "longrope" || rope.type_name == "su") {
     describe_long_rope(model, rotated);
@@ -44,13 +40,19 @@ void describe_rope(Decoder& model) {
 }  // namespace
 
 void describe_phi3(Decoder& model) {
+  model.require_plain_layers();
   model.set_norm_epsilon(1e-5);
   const Field window = model.config["sliding_window"];
   model.set_count("attention.sliding_window", window ? window.integer(1, kMaxContext) : 0);
   describe_rope(model);
   const int64_t qkv_rows = (model.heads + 2 * model.kv_heads) * model.head_size;
-  model.add_to_layers({"self_attn.qkv_proj", "attn_qkv", {qkv_rows, model.width}});
-  model.add_to_layers({"mlp.gate_up_proj", "ffn_up", {2 * model.mlp_width, model.width}});
+  for (Layer& layer : model.layers()) {
+    layer.add_usual_norms();
+    layer.add_matrix("self_attn.o_proj", "attn_output", model.width, model.heads * model.head_size);
+    layer.add_matrix("self_attn.qkv_proj", "attn_qkv", qkv_rows, model.width);
+    layer.add_matrix("mlp.down_proj", "ffn_down", model.width, model.mlp_width());
+    layer.add_matrix("mlp.gate_up_proj", "ffn_up", 2 * model.mlp_width(), model.width);
+  }
 }
 
 }  // namespace isobit::store

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -8,14 +9,28 @@
 
 namespace isobit::store {
 
-// Where one tensor of the GGUF comes from.
+// For each index of the GGUF's tensor, that in the source. If empty, they are the same.
+using Order = std::function<int64_t(int64_t)>;
+
+// Where one tensor of the GGUF comes from. Rows are counted through all the leading dimensions.
 struct TensorRule {
+  enum class Storage {
+    plain,
+    transposed,  // the source's last two dimensions are swapped
+    mxfp4,       // as SOURCE_blocks and SOURCE_scales, which stay in that format
+  };
+
   std::string source;
   std::string target;
   std::vector<int64_t> shape;  // the row length last
   bool optional = false;
-  // If not 0, rows come in heads of this size, whose two halves are to be interleaved.
-  int64_t interleaved_head = 0;
+  Order rows;
+  Order columns;
+  float (*change)(float) = nullptr;
+  std::vector<int64_t> source_shape;  // if not `shape`; before any swap
+  Storage storage = Storage::plain;
+  // The name of one expert's matrix, with '#' for its number, in checkpoints that lack `source`.
+  std::string source_by_expert;
 };
 
 // All that a folder's small files decide. Making one needs no weights, so a model that we cannot

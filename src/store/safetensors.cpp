@@ -22,10 +22,11 @@ TensorType read_type(const Field& dtype) {
 }
 
 SourceTensor read_tensor(const Field& entry, Bytes data) {
-  SourceTensor tensor{.type = read_type(entry["dtype"])};
+  SourceTensor tensor{.holds_bytes = entry["dtype"].text() == "U8"};
+  if (!tensor.holds_bytes) tensor.type = read_type(entry["dtype"]);
   const Field shape = entry["shape"];
-  if (!shape || shape.item_count() > gguf::kMaxDimensions) {
-    shape.expected(concat("at most ", gguf::kMaxDimensions, " dimensions"));
+  if (!shape || shape.item_count() > kMaxSourceDimensions) {
+    shape.expected(concat("at most ", kMaxSourceDimensions, " dimensions"));
   }
   uint64_t weights = 1;
   shape.for_each_item([&](const Field& item) {
@@ -41,7 +42,7 @@ SourceTensor read_tensor(const Field& entry, Bytes data) {
   if (offsets.item_count() != 2) offsets.expected("a start and an end");
   const int64_t begin = offsets.item(0).integer(0, kMaxFileBytes);
   const uint64_t end = offsets.item(1).integer(begin, kMaxFileBytes);
-  const uint64_t size = weights * type_info(tensor.type).block_bytes;
+  const uint64_t size = weights * (tensor.holds_bytes ? 1 : type_info(tensor.type).block_bytes);
   if (end - begin != size) offsets.expected(concat("a range of ", size, " bytes"));
   if (end > data.size()) {
     fail("the file is truncated: expected at least ", end, " bytes of data, found ", data.size());

@@ -19,6 +19,7 @@ struct SourceTensor {
   std::vector<int64_t> shape;  // the row length last
   Bytes data;
   const MappedFile* mapping = nullptr;
+  bool holds_bytes = false;  // if so, `type` means nothing
 };
 
 using SourceTensors = std::map<std::string, SourceTensor>;

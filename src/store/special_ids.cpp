@@ -26,6 +26,10 @@ std::vector<int64_t> read_ids(const Field& field, int64_t size) {
   return ids;
 }
 
+Field from_config(const TokenizerSources& sources, const std::string& key) {
+  return sources.config[key].otherwise(sources.config["text_config"][key]);
+}
+
 Id find_piece(const std::vector<Piece>& pieces, const std::string& text) {
   const auto found = std::find_if(pieces.begin(), pieces.end(),
                                   [&](const Piece& piece) { return piece.text == text; });
@@ -40,7 +44,7 @@ Id find_special(const TokenizerSources& sources, const std::vector<Piece>& piece
     const Id id = find_piece(pieces, token.is_text() ? token.text() : token["content"].text());
     if (id) return id;
   }
-  const Field field = sources.config[key + "_id"].otherwise(sources.generation[key + "_id"]);
+  const Field field = from_config(sources, key + "_id").otherwise(sources.generation[key + "_id"]);
   const std::vector<int64_t> ids = read_ids(field, std::ssize(pieces));
   return ids.empty() ? std::nullopt : Id(ids[0]);
 }
@@ -66,7 +70,8 @@ void write_end_ids(const TokenizerSources& sources, const std::vector<Piece>& pi
   };
   add(appended);
   add(find_special(sources, pieces, "eos"));
-  const Field listed = sources.generation["eos_token_id"].otherwise(sources.config["eos_token_id"]);
+  const Field listed =
+      sources.generation["eos_token_id"].otherwise(from_config(sources, "eos_token_id"));
   for (const int64_t id : read_ids(listed, std::ssize(pieces))) add(id);
 
   constexpr std::array kEndRoles = {"eos", "eot", "eom"};

@@ -143,7 +143,7 @@ void write_vocabulary(const SourceFiles& files, int64_t size, gguf::Writer& writ
   const TokenizerSources sources(files);
   BaseVocabulary vocabulary = read_base(sources);
   if (std::ssize(vocabulary.pieces) > size) {
-    sources.config["vocab_size"].expected(
+    sources.config["text_config"].otherwise(sources.config)["vocab_size"].expected(
         concat("at least the tokenizer's ", vocabulary.pieces.size(), " tokens"));
   }
   vocabulary.pieces.resize(size);

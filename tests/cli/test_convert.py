@@ -16,6 +16,8 @@ LLAMA3 = {
     "original_max_position_embeddings": 64,
 }
 LONG_ROPE = {"type": "longrope", "short_factor": [1.5] * 12, "long_factor": list(range(1, 13))}
+QWEN3_MOE = {"architectures": ["Qwen3MoeForCausalLM"], "model_type": "qwen3_moe"}
+GEMMA3 = {"architectures": ["Gemma3ForCausalLM"], "model_type": "gemma3_text"}
 MISTRAL = {"architectures": ["MistralForCausalLM"]}
 
 
@@ -167,14 +169,20 @@ def test_chat_template_sources(convert):
     [
         ({"architectures": ["GPT2LMHeadModel"]}, "'GPT2LMHeadModel' is not supported"),
         ({"model_type": "granite"}, "found 'granite'"),
-        ({"rope_scaling": {"rope_type": "yarn", "factor": 4}}, "'yarn' is not supported"),
+        ({"rope_scaling": {"rope_type": "dynamic", "factor": 4}}, "'dynamic' is not supported"),
         (PHI3 | {"rope_parameters": {"rope_type": "yarn"}}, "'yarn' is not supported"),
         (
             PHI3 | {"rope_scaling": LONG_ROPE | {"original_max_position_embeddings": 8}},
             "16 numbers",
         ),
         ({"partial_rotary_factor": 0.5}, "partial_rotary_factor"),
-        ({"attention_bias": True}, "attention_bias"),
+        ({"attention_bias": True}, "o_proj.bias' is missing"),
+        (QWEN3_MOE, "'norm_topk_prob': expected true"),
+        (QWEN3_MOE | {"use_sliding_window": True}, "'use_sliding_window' = true"),
+        (GEMMA3 | {"layer_types": ["chunked_attention"]}, "'chunked_attention' is not supported"),
+        (GEMMA3 | {"layer_types": []}, "expected a list of 1 types"),
+        (GEMMA3 | {"use_bidirectional_attention": True}, "use_bidirectional_attention"),
+        (GEMMA3 | {"text_config": {}}, "'text_config.num_hidden_layers': expected an integer"),
         ({"hidden_act": "gelu"}, "'gelu' is not supported"),
         ({"quantization_config": {"quant_method": "awq"}}, "'awq' is not supported"),
         (MISTRAL | {"sliding_window": 255}, "'sliding_window' = 255"),
@@ -199,6 +207,7 @@ def test_a_config_that_we_cannot_carry_is_refused(refusal, config, cause):
     "name, value, cause",
     [
         ("model.layers.0.self_attn.q_proj.bias", np.float32(1), "q_proj.bias' has no place"),
+        (EMBEDDING, np.uint8(1), "expected F32, F16 or BF16"),
         (EMBEDDING, np.int8(1), "'I8' is not supported"),
         (EMBEDDING, np.float32("nan"), "embed_tokens.weight': a weight is NaN"),
         (EMBEDDING, np.float32(1e9), "too large for Q8_0"),

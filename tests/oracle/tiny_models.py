@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from pathlib import Path
 
 import sentencepiece
@@ -95,6 +96,23 @@ def write_sentencepiece_tokenizer(folder):
     return {"tokenizer_class": "LlamaTokenizer", "added_tokens_decoder": added}
 
 
+def auto_class(config):
+    if hasattr(config, "text_config"):
+        return transformers.AutoModelForImageTextToText
+    return transformers.AutoModelForCausalLM
+
+
+def randomize(name, weights):
+    if name.endswith("A_log"):  # slow decays, so that DeltaNet's state matters for long
+        weights.uniform_(-5, 0)
+    elif name.endswith("bias"):
+        weights.uniform_(-0.5, 0.5)
+    elif weights.ndim <= 1:
+        weights.uniform_(0.5, 1.5)
+    else:
+        weights.normal_(std=weights.shape[-1] ** -0.5)
+
+
 def build_model(folder, config, *, byte_level=False, dtype=torch.bfloat16, shard="1GB", seed=0):
     """Writes the folder and returns it. The tokenizer is SentencePiece unless `byte_level`.
 
@@ -102,13 +120,16 @@ def build_model(folder, config, *, byte_level=False, dtype=torch.bfloat16, shard
     """
     folder = Path(folder)
     torch.manual_seed(seed)
-    model = transformers.AutoModelForCausalLM.from_config(config)
+    model = auto_class(config).from_config(config)
     with torch.no_grad():
-        for weights in model.parameters():
-            if weights.ndim == 1:
-                weights.uniform_(0.5, 1.5)
-            else:
-                weights.normal_(std=weights.shape[1] ** -0.5)
+        for name, weights in model.named_parameters():
+            randomize(name, weights)
+        for module in model.modules():
+            if re.match("(Gemma3|Qwen3_5).*RMSNorm$", type(module).__name__):
+                module.weight -= 1  # they add it back
+        for name, weights in model.named_buffers():
+            if name.endswith("layer_scalar"):
+                randomize(name, weights)
     model.to(dtype).save_pretrained(folder, max_shard_size=shard)
     write_tokenizer = write_byte_level_tokenizer if byte_level else write_sentencepiece_tokenizer
     settings = write_tokenizer(folder)

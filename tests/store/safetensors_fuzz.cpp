@@ -10,6 +10,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace isobit;
   try {
     for (const auto& [name, tensor] : store::parse_safetensors({data, size})) {
+      if (tensor.holds_bytes) continue;
       size_t count = 1;
       for (const int64_t length : tensor.shape) count *= length;
       if (row_bytes(tensor.type, count) != tensor.data.size()) std::abort();

@@ -91,7 +91,7 @@ TEST(Safetensors, NamesWhatIsWrong) {
       {file_of(entry("a", "I8", "4", "0,4"), 4), "'a.dtype' = 'I8' is not supported"},
       {file_of(entry("a", "F32", "2", "0,4"), 4), "expected a range of 8 bytes"},
       {file_of(entry("a", "F32", "-1", "0,4"), 4), "'a.shape[0]': expected an integer"},
-      {file_of(entry("a", "F32", "1,1,1,1,1", "0,4"), 4), "at most 4 dimensions"},
+      {file_of(entry("a", "F32", "1,1,1,1,1,1,1,1,1", "0,4"), 4), "at most 8 dimensions"},
       {file_of(entry("a", "F32", "16777216,16777216,65536", "0,0"), 0), "weights"},
       {file_of(entry("a", "F32", "1", "18446744073709551612,0"), 4), "expected an integer"},
       {file_of(entry("a", "F32", "1", "4"), 4), "a start and an end"},
