@@ -12,6 +12,11 @@ if(with_cuda)
   # The static runtime looks for the driver only when it is first used.
   isobit_layer(backends/gpu USES graph LINKS CUDA::cudart_static)
   target_compile_definitions(isobit_gpu INTERFACE ISOBIT_WITH_CUDA)
+  # Hopper's warp-group instructions need a target of their own, which the driver prefers.
+  if(CMAKE_CUDA_ARCHITECTURES MATCHES "(^|;)90(-real)?(;|$)")
+    set_property(SOURCE backends/gpu/kernels/attention_by_blocks.cu
+                 PROPERTY COMPILE_OPTIONS -gencode=arch=compute_90a,code=sm_90a)
+  endif()
 else()
   add_library(isobit_gpu INTERFACE)
 endif()

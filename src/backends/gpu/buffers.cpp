@@ -144,7 +144,8 @@ void Buffers::take_attention_memory(const Graph& graph, const Limits& limits) {
     vectors = std::max(vectors, heads * padded_head_size(size) / 8);
     item_floats = std::max(item_floats, heads * tile_sum_floats(size));
   }
-  queries = {memory.take<uint4>(limits.rows * vectors), memory.take<float>(limits.rows * pieces)};
+  queries = {memory.take<uint4>(round_up(limits.rows, kTileColumns) * vectors),
+             memory.take<float>(limits.rows * pieces)};
   tile_sums = memory.take<float>(StepWriter::most_items(limits) * item_floats);
   span_counters = limits.rows * pieces;
   spans = {memory.take<unsigned>(1), memory.take<int>(span_counters),

@@ -121,7 +121,7 @@ void compute_rotations(const Queue& queue, const Rows& rows, const double* turns
                        RopeMagnitude magnitude, Rotation* out);
 
 struct Queries {
-  uint4* codes;   // [row][head][padded size / 8], as fragments
+  uint4* codes;   // patches, whose columns are [row][head]
   float* scales;  // [row][head]
 };
 

@@ -118,15 +118,18 @@ ISOBIT_INLINE constexpr int padded_head_size(int size) {
 // Larger heads are taken in pieces of this size, which fit registers and shared memory.
 inline constexpr int kHeadPiece = 128;
 
-// A fragment holds eight codes: their signed high bytes and then their unsigned low bytes, or just
-// eight signed bytes. A tile is the keys' scales, the values' scales, and then fragments: keys as
-// [piece][key / 8][element / 32][lane], and values as [element / 8][key / 32][lane].
-ISOBIT_INLINE constexpr int fragment_bytes(bool narrow) { return narrow ? 8 : 16; }
+// Attention's codes lie in patches of 8 columns by 32 slots: their low bytes and then, unless they
+// are narrow, their signed high bytes, each as [slot / 16][column][slot % 16]. A tile is the keys'
+// scales, the values' scales, and then patches: keys as [piece][key / 8][element / 32], and values
+// as [element / 8][key / 32].
+inline constexpr int kPatchBytes = 8 * 32;
+
+ISOBIT_INLINE constexpr int patch_bytes(bool narrow) { return kPatchBytes * (narrow ? 1 : 2); }
 
 ISOBIT_INLINE constexpr size_t kv_tile_bytes(int head_size, KvNarrow narrow) {
+  const int patches = kTileKeys * padded_head_size(head_size) / kPatchBytes;
   return 2 * sizeof(float) * kTileKeys +
-         kTileKeys * padded_head_size(head_size) / 8 *
-             (fragment_bytes(narrow.keys) + fragment_bytes(narrow.values));
+         patches * (patch_bytes(narrow.keys) + patch_bytes(narrow.values));
 }
 
 struct KvView {

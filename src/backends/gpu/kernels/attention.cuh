@@ -28,37 +28,45 @@ struct HeadPieces {
   static constexpr int kLength = kSize < kHeadPiece ? kSize : kHeadPiece;
   static constexpr int kCount = kSize / kLength;
   static constexpr int kChunks = kLength / 32;
-  static constexpr int kFragments = kTileKeys * kLength / 8;  // of one piece of the keys or values
+  static constexpr int kPatches = kTileKeys / 8 * kChunks;  // of one piece of the keys or values
 };
 
-// Fragments in global memory.
-struct Fragments {
-  ISOBIT_DEVICE Fragments from(int index) const {
-    return {start + index * fragment_bytes(narrow), narrow};
+// The high bytes of four narrow codes.
+ISOBIT_DEVICE unsigned sign_bytes(unsigned bytes) { return (bytes >> 7 & 0x01010101) * 0xff; }
+
+struct Patches {
+  ISOBIT_DEVICE Patches from(size_t patch) const {
+    return {start + patch * patch_bytes(narrow), narrow};
+  }
+  ISOBIT_DEVICE uint8_t* low_byte(int column, int slot) const {
+    return start + slot / 16 * (kPatchBytes / 2) + column * 16 + slot % 16;
   }
 
-  ISOBIT_DEVICE void put(int index, int slot, int code) const {
-    uint8_t* bytes = from(index).start + slot;
-    if (!narrow) *bytes = code >> 8;
-    bytes[narrow ? 0 : 8] = code;
+  ISOBIT_DEVICE void put(int column, int slot, int code) const {
+    *low_byte(column, slot) = code;
+    if (!narrow) low_byte(column, slot)[kPatchBytes] = code >> 8;
   }
 
-  // As 16-bit codes.
-  template <bool kNarrow>
-  ISOBIT_DEVICE uint4 load(int index) const {
-    if constexpr (!kNarrow) return __ldcs(reinterpret_cast<const uint4*>(start) + index);
-    const uint2 low = __ldcs(reinterpret_cast<const uint2*>(start) + index);
-    const auto signs = [](unsigned bytes) { return (bytes >> 7 & 0x01010101) * 0xff; };
-    return {signs(low.x), signs(low.y), low.x, low.y};
+  // A fragment is eight codes: their high bytes, then their low bytes. Any eight will do, if both
+  // sides of a product agree. In this one, lane t of four has slots 8 t onwards.
+  template <bool kNarrow = false, class Read>
+  ISOBIT_DEVICE uint4 fragment(int patch, int column, const Read& read) const {
+    const uint8_t* bytes = low_byte(column, lane_index() % 4 * 8) + patch * patch_bytes(kNarrow);
+    const uint2 low = read(reinterpret_cast<const uint2*>(bytes));
+    const uint2 high = kNarrow ? uint2{sign_bytes(low.x), sign_bytes(low.y)}
+                               : read(reinterpret_cast<const uint2*>(bytes + kPatchBytes));
+    return {high.x, high.y, low.x, low.y};
   }
 
-  // Calls visit(load), where load(index) gives a fragment, so that a loop tests the width once.
+  // Calls visit(load), where load(patch) gives the lane's fragment, so that a loop tests the width
+  // once.
   template <class Visit>
   ISOBIT_DEVICE void with_loader(const Visit& visit) const {
+    const auto once = [](const uint2* from) { return __ldcs(from); };
     if (narrow) {
-      visit([&](int index) { return load<true>(index); });
+      visit([&](int patch) { return fragment<true>(patch, lane_index() / 4, once); });
     } else {
-      visit([&](int index) { return load<false>(index); });
+      visit([&](int patch) { return fragment<false>(patch, lane_index() / 4, once); });
     }
   }
 
@@ -69,36 +77,37 @@ struct Fragments {
 struct KvTile {
   float* key_scales;
   float* value_scales;
-  Fragments keys;
-  Fragments values;
+  Patches keys;
+  Patches values;
 };
 
 template <int kSize>
 ISOBIT_DEVICE KvTile kv_tile(const KvView& kv, int page, int head) {
   auto* scales = reinterpret_cast<float*>(kv.in_first_page + page * kv.page_bytes +
                                           head * kv_tile_bytes(kSize, kv.narrow));
-  const Fragments keys = {reinterpret_cast<uint8_t*>(scales + 2 * kTileKeys), kv.narrow.keys};
-  return {
-      scales, scales + kTileKeys, keys, {keys.from(kTileKeys * kSize / 8).start, kv.narrow.values}};
+  const Patches keys = {reinterpret_cast<uint8_t*>(scales + 2 * kTileKeys), kv.narrow.keys};
+  return {scales,
+          scales + kTileKeys,
+          keys,
+          {keys.from(kTileKeys * kSize / kPatchBytes).start, kv.narrow.values}};
 }
 
 ISOBIT_DEVICE const int* page_table(const Rows& rows, int row, const KvView& kv) {
   return rows.words + rows.info[row].pages_at[kv.pool];
 }
 
-ISOBIT_DEVICE Fragments fragments_at(uint4* start) {
-  return {reinterpret_cast<uint8_t*>(start), false};
+ISOBIT_DEVICE Patches wide_patches(void* start) { return {static_cast<uint8_t*>(start), false}; }
+
+// The patches that hold a query, in column index % 8.
+template <int kSize>
+ISOBIT_DEVICE Patches query_patches(const Queries& queries, size_t index) {
+  return wide_patches(queries.codes).from(index / 8 * (kSize / 32));
 }
 
-// Puts one of 32 elements of a query or key among the four lanes that share them.
-ISOBIT_DEVICE void put_element(const Fragments& lanes, int element, int code) {
-  lanes.put(element % 16 / 4, element % 32 / 16 * 4 + element % 4, code);
-}
-
-// The same for one of 32 keys' weight or value. The order is the one in which scores come out of
-// the tensor cores, so that weights need not move between lanes.
-ISOBIT_DEVICE void put_for_key(const Fragments& lanes, int key, int code) {
-  lanes.put(key % 8 / 2, key % 32 / 8 * 2 + key % 2, code);
+// The slot of a key's weight or value. It is where the key's score comes out of the tensor cores,
+// so that weights need not move between lanes.
+ISOBIT_DEVICE int slot_of_key(int key) {
+  return key % 32 / 16 * 16 + key % 8 / 2 * 4 + key % 16 / 8 * 2 + key % 2;
 }
 
 // 16 rows of 32 codes.

@@ -2,7 +2,7 @@
 // folding as it goes; each lane holds parts of two of them. Spans are summed in parallel, which
 // keeps the card evenly busy, and then take turns to fold into the output.
 
-#include "backends/gpu/kernels/attention.cuh"
+#include "backends/gpu/kernels/multiply_patches.cuh"
 
 namespace isobit::gpu {
 namespace {
@@ -83,23 +83,28 @@ ISOBIT_DEVICE void weigh(float (&scores)[kKeyStrips][4], const float* value_scal
 template <int kSize>
 struct Stage {
   using Pieces = HeadPieces<kSize>;
-  uint4 keys[kKeyStrips][Pieces::kChunks][kWarp];
-  uint4 values[Pieces::kLength / 8][kTileKeys / 32][kWarp];
+  StagedPatch keys[kKeyStrips][Pieces::kChunks];
+  StagedPatch values[Pieces::kLength / 8][kTileKeys / 32];
   float key_scales[kTileKeys];
   float value_scales[kTileKeys];
 };
 
 // Starts copying one piece of a tile's keys or values.
 template <int kSize>
-ISOBIT_DEVICE void stage_piece(void* to, const Fragments& all, int piece) {
-  constexpr int kFragments = HeadPieces<kSize>::kFragments;
-  const Fragments from = all.from(piece * kFragments);
+ISOBIT_DEVICE void stage_piece(StagedPatch* to, const Patches& all, int piece) {
+  constexpr int kPatches = HeadPieces<kSize>::kPatches;
+  constexpr int kVectors = kPatchBytes / 16;
+  const Patches from = all.from(piece * kPatches);
   if (from.narrow) {
 #pragma unroll 4
-    for (int i = threadIdx.x; i < kFragments; i += kThreads)
-      static_cast<uint4*>(to)[i] = from.load<true>(i);
+    for (int i = threadIdx.x; i < kPatches * kVectors; i += kThreads) {
+      const uint4 low = reinterpret_cast<const uint4*>(from.start)[i];
+      to[i / kVectors].low[i % kVectors] = low;
+      to[i / kVectors].high[i % kVectors] = {sign_bytes(low.x), sign_bytes(low.y),
+                                             sign_bytes(low.z), sign_bytes(low.w)};
+    }
   } else {
-    copy_async<kFragments * sizeof(uint4), kThreads>(to, from.start, threadIdx.x);
+    copy_async<kPatches * sizeof(StagedPatch), kThreads>(to, from.start, threadIdx.x);
   }
   commit_copies();
 }
@@ -169,12 +174,12 @@ ISOBIT_DEVICE void sum_span(const AttendArgs& args, const Task& task, Stage<kSiz
     const KvTile tile = kv_tile<kSize>(args.kv, page, task.kv_head);
     copy_async<2 * sizeof stage.key_scales, kThreads>(stage.key_scales, tile.key_scales,
                                                       threadIdx.x);
-    stage_piece<kSize>(stage.keys, tile.keys, 0);
+    stage_piece<kSize>(stage.keys[0], tile.keys, 0);
   };
   int page = pages[task.first_tile];
   copy_keys(page);
 
-  const uint4* query_codes[2];
+  const uint8_t* query_codes[2];
 #pragma unroll
   for (int h = 0; h < 2; ++h) {
     const int query = min(task.own_query(h), task.last_query);
@@ -182,14 +187,19 @@ ISOBIT_DEVICE void sum_span(const AttendArgs& args, const Task& task, Stage<kSiz
     const size_t index = static_cast<size_t>(task.row_of(query)) * args.heads + task.head_of(query);
     queries[h] = {first_visible_key(info.position, args.window), info.last_key + 1,
                   args.queries.scales[index], empty_partial()};
-    query_codes[h] = args.queries.codes + index * (kSize / 8) + lane % 4;
+    query_codes[h] = query_patches<kSize>(args.queries, index).low_byte(index % 8, lane % 4 * 4);
   }
   SplitRows q[Pieces::kChunks];
   const auto read_queries = [&](int piece) {
 #pragma unroll
     for (int i = 0; i < Pieces::kChunks; ++i) {
-      const int at = 4 * (piece * Pieces::kChunks + i);
-      q[i] = {query_codes[0][at], query_codes[1][at]};
+      const auto fragment = [&](int h) {
+        constexpr int kHalf = kPatchBytes / 2 / sizeof(unsigned);
+        const auto* words = reinterpret_cast<const unsigned*>(
+            query_codes[h] + (piece * Pieces::kChunks + i) * sizeof(StagedPatch));
+        return uint4{words[2 * kHalf], words[3 * kHalf], words[0], words[kHalf]};
+      };
+      q[i] = {fragment(0), fragment(1)};
     }
   };
   if (Pieces::kCount == 1) read_queries(0);
@@ -198,8 +208,8 @@ ISOBIT_DEVICE void sum_span(const AttendArgs& args, const Task& task, Stage<kSiz
   for (int index = task.first_tile; index <= task.last_tile; ++index) {
     const KvTile tile = kv_tile<kSize>(args.kv, page, task.kv_head);
     page = pages[min(index + 1, task.last_tile)];
-    await_copies<0>();
-    stage_piece<kSize>(stage.values, tile.values, task.piece);
+    await_patches();
+    stage_piece<kSize>(stage.values[0], tile.values, task.piece);
 
     uint4 sums[kKeyStrips] = {};
 #pragma unroll 1
@@ -207,13 +217,13 @@ ISOBIT_DEVICE void sum_span(const AttendArgs& args, const Task& task, Stage<kSiz
       if (Pieces::kCount > 1) read_queries(piece);
       if (piece > 0) {
         __syncthreads();
-        stage_piece<kSize>(stage.keys, tile.keys, piece);
-        await_copies<0>();
+        stage_piece<kSize>(stage.keys[0], tile.keys, piece);
+        await_patches();
       }
-#pragma unroll
-      for (int strip = 0; strip < kKeyStrips; ++strip)
-        sums[strip] = dot_codes(
-            q, [&](int i) { return stage.keys[strip][i][lane]; }, sums[strip]);
+      multiply_patches(q, stage.keys, [&](int strip, const uint4& more) {
+        uint4& sum = sums[strip];
+        sum = {sum.x + more.x, sum.y + more.y, sum.z + more.z, sum.w + more.w};
+      });
     }
     float scores[kKeyStrips][4];
 #pragma unroll
@@ -232,16 +242,14 @@ ISOBIT_DEVICE void sum_span(const AttendArgs& args, const Task& task, Stage<kSiz
       weigh<true>(scores, stage.value_scales, first_key, queries, weights);
     }
 
-    await_copies<0>();
+    await_patches();
     if (index < task.last_tile) copy_keys(page);
-#pragma unroll
-    for (int strip = 0; strip < Pieces::kLength / 8; ++strip) {
-      const float4 dots =
-          to_floats(dot_codes(weights, [&](int i) { return stage.values[strip][i][lane]; }));
+    multiply_patches(weights, stage.values, [&](int strip, const uint4& products) {
+      const float4 dots = to_floats(products);
 #pragma unroll
       for (int i = 0; i < 4; ++i)
         num[strip][i] = fold_numerator(num[strip][i], part(dots, i), queries[i / 2].factors);
-    }
+    });
   }
 }
 
@@ -308,7 +316,7 @@ template <int kSize>
 __global__ void __launch_bounds__(kThreads, kResidentBlocks)
     blocks_kernel(const __grid_constant__ AttendArgs args) {
   constexpr int kPieces = HeadPieces<kSize>::kCount;
-  extern __shared__ uint4 shared[];
+  extern __shared__ __align__(128) uint4 shared[];
   __shared__ unsigned next_ticket;
   let_next_kernel_start();
   const RowSetHeader& header = *args.rows.header;

@@ -54,8 +54,9 @@ ISOBIT_DEVICE Partial weigh(SharedTile& shared, float scale, const float (&value
                   __shfl_sync(kAllLanes, sum, kKeyLanes));
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
-    put_for_key(fragments_at(&shared.weight_codes[i][warp_index() * 4]), lane,
-                bits_of(weight_code_with_rounder(weights[lane + i * kWarp], tile.inverse_unit)));
+    wide_patches(shared.weight_codes[i])
+        .put(warp_index(), slot_of_key(lane),
+             bits_of(weight_code_with_rounder(weights[lane + i * kWarp], tile.inverse_unit)));
   }
   return tile.partial;
 }
@@ -72,6 +73,7 @@ __global__ void __launch_bounds__(kWarps* kWarp, 2)
   const int lane = lane_index();
   const int warp = warp_index();
   const Rows& rows = args.rows;
+  const auto read = [](const uint2* from) { return *from; };
   const int sharing = args.heads / args.kv.heads;
   const int parts = divide_up(sharing, kWarps);
   const int per_item = args.kv.heads * parts;
@@ -102,26 +104,27 @@ __global__ void __launch_bounds__(kWarps* kWarp, 2)
     uint4 keys[2][kChunks];
     uint4 values[kStrips][kTileKeys / 32];
     const auto read_keys = [&](int piece) {
-      const uint4* codes = args.queries.codes + (query + min(lane / 4, queries - 1)) * (kSize / 8);
+      const size_t own = query + min(lane / 4, queries - 1);
+      const Patches codes = query_patches<kSize>(args.queries, own);
 #pragma unroll
-      for (int i = 0; i < kChunks; ++i) q[i] = {codes[(piece * kChunks + i) * 4 + lane % 4], {}};
-      tile.keys.from(piece * Pieces::kFragments).with_loader([&](const auto& load) {
+      for (int i = 0; i < kChunks; ++i)
+        q[i] = {codes.fragment(piece * kChunks + i, own % 8, read), {}};
+      tile.keys.from(piece * Pieces::kPatches).with_loader([&](const auto& load) {
 #pragma unroll
         for (int i = 0; i < 2 * kChunks; ++i) {
           const int strip = 2 * warp + i / kChunks;
           keys[i / kChunks][i % kChunks] =
-              strip * 8 < end ? load((strip * kChunks + i % kChunks) * kWarp + lane) : uint4{};
+              strip * 8 < end ? load(strip * kChunks + i % kChunks) : uint4{};
         }
       });
     };
     const auto read_values = [&](int piece) {
-      tile.values.from(piece * Pieces::kFragments).with_loader([&](const auto& load) {
+      tile.values.from(piece * Pieces::kPatches).with_loader([&](const auto& load) {
 #pragma unroll
         for (int i = 0; i < 4 * kStrips; ++i) {
           const int strip = warp + i / 4 * kWarps;
-          values[i / 4][i % 4] = i % 4 * 32 < end && strip < kPieceStrips
-                                     ? load((strip * 4 + i % 4) * kWarp + lane)
-                                     : uint4{};
+          values[i / 4][i % 4] =
+              i % 4 * 32 < end && strip < kPieceStrips ? load(strip * 4 + i % 4) : uint4{};
         }
       });
     };
@@ -165,7 +168,8 @@ __global__ void __launch_bounds__(kWarps* kWarp, 2)
 
     SplitRows weights[kTileKeys / 32];
 #pragma unroll
-    for (int i = 0; i < kTileKeys / 32; ++i) weights[i] = {shared.weight_codes[i][lane], {}};
+    for (int i = 0; i < kTileKeys / 32; ++i)
+      weights[i] = {wide_patches(shared.weight_codes).fragment(i, lane / 4, read), {}};
 #pragma unroll 1
     for (int piece = 0; piece < Pieces::kCount; ++piece) {
       if (piece > 0) read_values(piece);

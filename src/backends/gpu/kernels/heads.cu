@@ -101,14 +101,13 @@ __global__ void __launch_bounds__(kWarps* kWarp)
   const int lane = lane_index();
   const KvTile tile = kv_tile<kSize>(job.kv, page, head);
   const int key = info.position % kTileKeys;
-  const auto key_lanes = [&](int i) {
-    using Pieces = HeadPieces<kSize>;
-    return tile.keys.from(i / Pieces::kChunks * Pieces::kFragments +
-                          (key / 8 * Pieces::kChunks + i % Pieces::kChunks) * kWarp + key % 8 * 4);
+  using Pieces = HeadPieces<kSize>;
+  const auto key_patch = [&](int i) {
+    return tile.keys.from(i / Pieces::kChunks * Pieces::kPatches + key / 8 * Pieces::kChunks +
+                          i % Pieces::kChunks);
   };
-  const auto value_lanes = [&](int i) {
-    return tile.values.from(((i * 4 + lane / 8) * (kTileKeys / 32) + key / 32) * kWarp +
-                            lane % 8 * 4);
+  const auto value_patch = [&](int i) {
+    return tile.values.from((i * 4 + lane / 8) * (kTileKeys / 32) + key / 32);
   };
   RotationSource sources[kCount];
   float2 gains[kCount];
@@ -118,8 +117,10 @@ __global__ void __launch_bounds__(kWarps* kWarp)
     if (job.gain != nullptr) gains[i] = {job.gain[sources[i].first], job.gain[sources[i].second]};
     // Writing part of a line that is not cached would wait for the rest of it.
     if (!stores) continue;
-    prefetch_line(key_lanes(i).start);
-    prefetch_line(value_lanes(i).from(key % 8 / 2).start);
+    prefetch_line(key_patch(i).low_byte(0, lane) +
+                  (job.kv.narrow.keys ? 0 : lane % 2 * kPatchBytes));
+    prefetch_line(value_patch(i).low_byte(0, slot_of_key(key)) +
+                  (job.kv.narrow.values ? 0 : lane % 2 * kPatchBytes));
   }
   if (stores) prefetch_line((lane == 0 ? tile.key_scales : tile.value_scales) + key);
   const float* elements = job.x + index * size;
@@ -173,7 +174,7 @@ __global__ void __launch_bounds__(kWarps* kWarp)
   if (job.queries.codes != nullptr) {
 #pragma unroll
     for (int i = 0; i < kCount; ++i)
-      put_element(fragments_at(job.queries.codes + (index * kCount + i) * 4), lane, codes[i]);
+      query_patches<kSize>(job.queries, index).from(i).put(index % 8, lane, codes[i]);
     if (lane == 0) job.queries.scales[index] = query_scale(scale, job.softmax_scale);
   }
   if (!stores) return;
@@ -183,8 +184,8 @@ __global__ void __launch_bounds__(kWarps* kWarp)
   const float value_scale = quantize_within(values, job.kv.narrow.values, value_codes);
 #pragma unroll
   for (int i = 0; i < kCount; ++i) {
-    put_element(key_lanes(i), lane, codes[i]);
-    put_for_key(value_lanes(i), key, value_codes[i]);
+    key_patch(i).put(key % 8, lane, codes[i]);
+    value_patch(i).put(lane % 8, slot_of_key(key), value_codes[i]);
   }
   if (lane == 0) {
     const KvScales scales = stored_scales(scale, value_scale);
