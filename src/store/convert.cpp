@@ -23,7 +23,7 @@ TypeMix mix_for(const Plan& plan, const Encoder& wanted, const SourceTensors& te
 bool is_packed(const TensorRule& rule) { return rule.storage == TensorRule::Storage::mxfp4; }
 
 TensorType type_for(const TensorRule& rule, const TypeMix& mix) {
-  if (is_packed(rule)) return tensor_type_from_id(39);
+  if (is_packed(rule)) return TensorType::mxfp4;
   return mix.encoder_for(rule.target, rule.shape.size(), rule.shape.back()).type;
 }
 

@@ -57,7 +57,8 @@ AttentionTensors full_layer_heads(const Decoder& model) {
   config["per_layer_config"].for_each_member([&](const std::string&, const Field& overrides) {
     overrides.for_each_member([&](const std::string& key, const Field& value) {
       if (key != "head_dim" && key != "num_key_value_heads") value.unsupported();
-      (key == "head_dim" ? heads.head_size : heads.kv_heads) = value.integer(1, kMaxHeadSize);
+      if (key == "head_dim") heads.head_size = value.integer(2, kMaxHeadSize);
+      if (key == "num_key_value_heads") heads.kv_heads = dimension(value);
     });
   });
   return heads;

@@ -89,8 +89,7 @@ SourceRows::SourceRows(TensorRule rule, const SourceTensors& tensors, std::set<s
 }
 
 size_t SourceRows::source_row_bytes() const {
-  return row_bytes(parts_[0].holds_bytes ? tensor_type_from_id(39) : parts_[0].type,
-                   rule_.shape.back());
+  return row_bytes(parts_[0].holds_bytes ? TensorType::mxfp4 : parts_[0].type, rule_.shape.back());
 }
 
 void SourceRows::read_transposed(int64_t row) {

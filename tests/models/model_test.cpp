@@ -70,6 +70,23 @@ TEST(Model, SkipsTheBlocksThatPredictFurtherTokens) {
   }
 }
 
+TEST(Model, MendsOllamasGemma3AndNoOther) {
+  // The full layers' fastest turn, and the last op.
+  const auto describe = [](int layers, bool ollamas) {
+    gguf::Writer writer = random_model_writer({.family = "gemma3", .layers = layers});
+    writer.set_f32("gemma3.final_logit_softcapping", 30);
+    if (ollamas) writer.set_f32("gemma3.rope.local.freq_base", 10000);
+    const std::vector<uint8_t> bytes = writer.to_bytes();
+    const Graph graph = load_model(gguf::File(bytes, "m.gguf")).graph;
+    return std::pair(graph.rope_tables[0].turns[0], graph.nodes.back().op_name());
+  };
+  const auto usual = describe(34, false);
+  EXPECT_EQ(usual.second, "activate");
+  EXPECT_EQ(describe(26, false), usual);
+  EXPECT_EQ(describe(34, true), std::pair(usual.first / 8, usual.second));
+  EXPECT_EQ(describe(26, true), std::pair(usual.first, op::MatMul::kName));
+}
+
 TEST(Model, NamesTheTensorAtFault) {
   EXPECT_FAILS(load_with("llama.feed_forward_length", 128),
                "tensor 'blk.0.ffn_gate.weight': expected the shape [64, 128], found [64, 96]");
