@@ -39,6 +39,25 @@ TEST_P(Family, NoChunkSizeChangesABit) {
   }
 }
 
+TEST_P(Family, GivesTheReferencesBitsInEveryFormat) {
+  const std::vector<Token> prompt = random_tokens(2, 9);
+  Bits previous;
+  for (const TypeInfo& format : all_types()) {
+    const TestModel model({.family = GetParam(),
+                           .type = format.type,
+                           .width = 256,
+                           .ffn_width = 256,
+                           .window = 5,
+                           .experts = 3,
+                           .chosen_experts = 2});
+    const Bits expected = model.logits(prompt, 2, {.backend = "reference"});
+    EXPECT_EQ(expected.size(), 2 * 300) << format.name;
+    EXPECT_TRUE(model.logits(prompt, 2, {.chunk = 7}) == expected) << format.name;
+    EXPECT_TRUE(expected != previous);
+    previous = expected;
+  }
+}
+
 TEST_P(Family, NeighboursInABatchChangeNothing) {
   const int lengths[] = {290, 1, 130, 37};
   const auto engine = model_.engine({.chunk = 50, .sequences = 4});
