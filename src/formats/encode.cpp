@@ -97,8 +97,8 @@ bool encode_q4_0_groups(std::span<const float> weights, uint8_t* bytes) {
 void encode_row(TensorType type, std::span<const float> weights, uint8_t* row) {
   using enum TensorType;
   const TypeInfo& info = type_info(type);
-  const bool bytes = type == q8_0 || type == q8_0_c;
-  if (type != f16 && !bytes && type != q4_0 && info.blocks_per_scale == 1) {
+  const bool eight_bits = type == q8_0 || type == q8_0_c;
+  if (type != f16 && !eight_bits && type != q4_0 && info.blocks_per_scale == 1) {
     fail("cannot make ", info.name, " at load");
   }
   if (weights.size() % info.block_weights != 0) {
@@ -106,16 +106,20 @@ void encode_row(TensorType type, std::span<const float> weights, uint8_t* row) {
          weights.size());
   }
   if (largest_bits(weights) >= kInfinityBits) fail("a weight is NaN or infinite");
+  const auto check = [&](bool fits) {
+    if (!fits) fail("a weight is too large for ", info.name);
+  };
+  if (type == f16) {
+    for (size_t i = 0; i < weights.size(); ++i) check(store_f16(weights[i], row + 2 * i));
+    return;
+  }
 
   const size_t length =
       std::min(weights.size(), static_cast<size_t>(info.block_weights) * info.blocks_per_scale);
   const size_t stride = row_bytes(type, static_cast<int64_t>(length));
   for (size_t at = 0; at < weights.size(); at += length, row += stride) {
     const auto run = weights.subspan(at, std::min(length, weights.size() - at));
-    const bool fits = type == f16 ? store_f16(run[0], row)
-                      : bytes     ? encode_q8_0_groups(run, row)
-                                  : encode_q4_0_groups(run, row);
-    if (!fits) fail("a weight is too large for ", info.name);
+    check(eight_bits ? encode_q8_0_groups(run, row) : encode_q4_0_groups(run, row));
   }
 }
 

@@ -78,7 +78,7 @@ OpCase delta_net_case(int heads, const DeltaNetShape& shape, int taps, bool awkw
 }  // namespace
 
 void for_each_expert_case(const CaseVisitor& visit) {
-  for (const TypeInfo& type : all_types()) {
+  for (const TypeInfo& type : all_runnable_types()) {
     for (const auto width : {ActivationWidth::int8, ActivationWidth::int16}) {
       visit(experts_case(type.type, width, {4, 3, 512, 256}, width == ActivationWidth::int8));
       if (type.block_weights <= kGroupSize && width == ActivationWidth::int8) {
