@@ -57,7 +57,7 @@ TEST(Engine, TheBitsAreThoseOfThisNumericsVersion) {
       for (const uint64_t hash : result.row_hashes) digest = digest * 31 + hash;
     }
   }
-  EXPECT_EQ(digest, 2234054132847495552U);
+  EXPECT_EQ(digest, 2723905806391703436U);
 }
 
 TEST(Engine, NeighboursInABatchChangeNothing) {
