@@ -5,10 +5,12 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "isobit/embedding.h"
 #include "isobit/error.h"
 #include "isobit/options.h"
 #include "isobit/token.h"
@@ -50,6 +52,9 @@ struct Request {
   std::function<bool(const Drawn&)> on_token;
   // Asked before each step.
   std::function<bool()> cancelled;
+  // If set, the prompt is embedded, nothing is generated, and of the above only `cancelled`
+  // applies.
+  std::optional<EmbeddingOptions> embedding;
 };
 
 enum class FinishReason { stop, length, cancelled, error };
@@ -58,10 +63,11 @@ struct Result {
   std::vector<Token> tokens;         // an end token included
   std::vector<uint64_t> row_hashes;  // one for each token
   FinishReason finish_reason = FinishReason::length;
-  std::string error;      // the cause, when finish_reason is `error`
-  int reused_tokens = 0;  // prompt tokens whose state the session already held
-  double prefill_s = 0;   // until the first token
-  double decode_s = 0;    // from the first token to the last
+  std::string error;             // the cause, when finish_reason is `error`
+  int reused_tokens = 0;         // prompt tokens whose state the session already held
+  double prefill_s = 0;          // until the first token
+  double decode_s = 0;           // from the first token to the last
+  std::vector<float> embedding;  // if one was asked for, and finish_reason is `stop`
 };
 
 // One sequence and its attention state, which it keeps between requests: a prompt that continues
@@ -79,6 +85,9 @@ class Session {
 
   // Submits, and steps the engine until this request is done. Throws if it ends in an error.
   Result generate(Request request);
+
+  // Likewise, for an embedding.
+  std::vector<float> embed(std::vector<Token> tokens, const EmbeddingOptions& options = {});
 
   // A new session that shares this one's state until either moves on.
   Session fork() const;
@@ -111,6 +120,10 @@ struct EngineInfo {
   int trained_context = 0;
   FunctionOptions function;
   std::vector<Placement> placement;  // in the order in which they run
+  bool generates = true;             // an embedding model does not
+  Pooling pooling = Pooling::last;   // the model's own
+  int embedding_size = 0;
+  int classifier_outputs = 0;  // 0 if it has no classifier
 };
 
 // A model loaded on a backend: token ids in, token ids out. Use it from one thread at a time.

@@ -57,8 +57,10 @@ class Workload {
       // Never the first token of the last round, so nothing past the prefix can be reused.
       prompt.front() = static_cast<Token>((round_ + index) % engine_->info().vocabulary);
       prompt.insert(prompt.begin(), prefixes_[index].begin(), prefixes_[index].end());
-      sessions_[index].submit(
-          {.prompt = std::move(prompt), .max_tokens = drawn, .sampling = {.temperature = 0}});
+      Request request = {
+          .prompt = std::move(prompt), .max_tokens = drawn, .sampling = {.temperature = 0}};
+      if (!engine_->info().generates) request.embedding.emplace();
+      sessions_[index].submit(std::move(request));
     }
     const Stopwatch clock;
     while (engine_->step()) {
@@ -90,18 +92,28 @@ void print_part(std::string_view name, int tokens, const std::vector<double>& ra
                rates.size(), ", from ", fixed(range.min, 2), " to ", fixed(range.max, 2), ")\n"));
 }
 
+// An embedding model only reads, and no more than its context.
+BenchArguments fit_to_embedding(BenchArguments arguments, const EngineInfo& info) {
+  if (arguments.prefill == 0 || arguments.depth > 0) {
+    fail("an embedding model has only prefill to measure, at a depth of 0");
+  }
+  arguments.prefill = std::min(arguments.prefill, info.context);
+  arguments.decode = 0;
+  return arguments;
+}
+
 }  // namespace
 
-void bench_command(const BenchArguments& arguments) {
-  if (arguments.prefill == 0 && arguments.decode == 0)
-    fail("-p 0 and -n 0 leave nothing to measure");
-  EngineOptions options = arguments.model.engine;
-  options.schedule.sequences = arguments.parallel;
-  LoadedEngine loaded(ModelFile(arguments.model.name, ModelFile::Parts::file_only), options);
+void bench_command(const BenchArguments& given) {
+  if (given.prefill == 0 && given.decode == 0) fail("-p 0 and -n 0 leave nothing to measure");
+  EngineOptions options = given.model.engine;
+  options.schedule.sequences = given.parallel;
+  LoadedEngine loaded(ModelFile(given.model.name, ModelFile::Parts::file_only), options);
   const EngineInfo& info = loaded.info();
+  const BenchArguments arguments = info.generates ? given : fit_to_embedding(given, info);
   const int64_t needed =
       int64_t{1} + arguments.depth + std::max(arguments.prefill, arguments.decode);
-  if (needed > info.context) {
+  if (info.generates && needed > info.context) {
     fail("this benchmark needs a context of ", needed, " tokens, but it is ", info.context);
   }
 

@@ -244,6 +244,7 @@ class ChatLoop {
 
 void chat_command(const RunArguments& arguments) {
   const ModelFile model(arguments.model.name);
+  model.require_generation();
   ChatLoop(model, with_model_defaults(arguments, model)).run();
 }
 

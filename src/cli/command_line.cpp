@@ -6,6 +6,7 @@
 #include "base/fail.h"
 #include "chat/chat_template.h"
 #include "cli/commands.h"
+#include "cli/embed.h"
 #include "cli/number.h"
 #include "cli/store_commands.h"
 #include "cli/terminal.h"
@@ -185,6 +186,38 @@ void add_locate(CLI::App& app, LocateArguments& arguments, int& status) {
   locate.callback([&] { status = locate_command(arguments) ? 0 : 1; });
 }
 
+void add_texts(CLI::App& command, const std::string& name, EmbedArguments& arguments) {
+  add(command, name, "", "With none, each line of --file or of piped input is one",
+      [&arguments](const std::string& text) { arguments.texts.push_back(text); })
+      ->expected(1, -1)
+      ->allow_extra_args();
+  add(command, "-f,--file", "FILE", "Read one from each line; -: standard input",
+      into(arguments.file));
+  command.add_flag("--truncate", arguments.truncate, "Cut what does not fit the context");
+  add_count(command, "--parallel", "Texts at once", arguments.parallel, 1);
+  add_engine_options(command, arguments.model.engine);
+}
+
+void add_embedding_tools(CLI::App& app, EmbedArguments& arguments) {
+  CLI::App& embed = *app.add_subcommand("embed", "Print texts' embeddings as JSON");
+  add_model(embed, arguments.model.name);
+  add(embed, "--pooling", "NAME", "mean, cls, last or rank [the model's own]",
+      [&arguments](const std::string& name) { arguments.options.pooling = parse_pooling(name); });
+  embed.add_flag_callback(
+      "--no-normalize", [&arguments] { arguments.options.normalize = false; },
+      "Do not scale each to a length of 1");
+  add_texts(embed, "TEXT", arguments);
+  embed.callback([&arguments] { embed_command(arguments); });
+
+  CLI::App& rerank = *app.add_subcommand("rerank", "Sort documents by relevance to a query");
+  add_model(rerank, arguments.model.name);
+  add(rerank, "QUERY", "", "What the documents are judged against", into(arguments.query))
+      ->required();
+  add_count(rerank, "--top", "Print only the best; 0: all", arguments.top, 0);
+  add_texts(rerank, "DOCUMENT", arguments);
+  rerank.callback([&arguments] { rerank_command(arguments); });
+}
+
 // Of the commands that take only a few.
 struct ToolArguments {
   std::string model;
@@ -257,12 +290,14 @@ int run_command_line(int argument_count, const char* const* arguments) {
   app.get_formatter()->label("SUBCOMMAND", "COMMAND");
 
   RunArguments run;
+  EmbedArguments embed;
   BenchArguments bench;
   LocateArguments locate;
   ToolArguments tools;
   StoreArguments store;
   int status = 0;
   add_run(app, run);
+  add_embedding_tools(app, embed);
   add_text_tools(app, tools);
   add_bench(app, bench);
   add_locate(app, locate, status);

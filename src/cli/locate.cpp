@@ -17,16 +17,18 @@ std::unique_ptr<Backend> backend_named(const std::string& name) {
                        .device = colon == std::string::npos ? "" : name.substr(colon + 1)});
 }
 
-std::vector<Token> choose_tokens(const LocateArguments& arguments, int vocabulary) {
+std::vector<Token> choose_tokens(const LocateArguments& arguments, const Model& model) {
+  const int vocabulary = model.vocabulary;
   if (!arguments.token_file) {
     constexpr int kPastOneTile = 150;
-    std::vector<Token> tokens(kPastOneTile);
+    std::vector<Token> tokens(std::min(kPastOneTile, model.most_context));
     std::mt19937 random;
     for (Token& token : tokens) token = static_cast<Token>(random() % vocabulary);
     return tokens;
   }
   std::vector<Token> tokens = read_token_file(*arguments.token_file);
   for (const Token token : tokens) require_within("token id", token, 0, vocabulary - 1);
+  require_within("the number of tokens", std::ssize(tokens), 0, model.most_context);
   return tokens;
 }
 
@@ -37,13 +39,14 @@ bool locate_command(const LocateArguments& arguments) {
   const auto second = backend_named(arguments.backends[1]);
   const ModelFile file(arguments.model, ModelFile::Parts::file_only);
   const Model model = load_model(*file.file());
-  const std::vector<Token> tokens = choose_tokens(arguments, model.vocabulary);
+  const std::vector<Token> tokens = choose_tokens(arguments, model);
 
   std::vector<int> step_sizes;
   for (int left = static_cast<int>(tokens.size()) - 1; left > 0; left -= arguments.chunk) {
     step_sizes.push_back(std::min(left, arguments.chunk));
   }
   step_sizes.push_back(1);
+  if (!model.graph.causal) step_sizes = {static_cast<int>(tokens.size())};
   const auto difference =
       find_first_difference(model.graph, arguments.function, *first, *second, tokens, step_sizes,
                             std::ssize(tokens) > model.long_rope_from);

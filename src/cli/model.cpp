@@ -7,6 +7,7 @@
 #include "generation/speed.h"
 #include "io/json.h"
 #include "io/text_file.h"
+#include "models/model.h"
 #include "store/companions.h"
 #include "store/resolve.h"
 
@@ -22,6 +23,14 @@ ChatTemplate choose_template(const ModelFile& model, const std::optional<std::st
   const std::string source = read_text_file(*file);
   if (source.empty()) fail(*file, ": the chat template is empty");
   return with_context(*file, [&] { return ChatTemplate(source, model.tokenizer()); });
+}
+
+// gpt-oss replies in channels, and its template refuses any but the last one's text.
+std::string final_channel(const std::string& reply) {
+  constexpr std::string_view kFinal = "<|channel|>final<|message|>";
+  if (!reply.starts_with("<|channel|>")) return reply;
+  const size_t start = reply.rfind(kFinal);
+  return start == std::string::npos ? "" : reply.substr(start + kFinal.size());
 }
 
 }  // namespace
@@ -41,6 +50,11 @@ ModelFile::ModelFile(const std::string& model, Parts parts) : name_(model) {
                               [&] { return std::make_unique<const Tokenizer>(file_->metadata()); });
   }
   open_s_ = clock.seconds();
+}
+
+void ModelFile::require_generation() const {
+  if (generates_text(*file_)) return;
+  fail(name_, " does not generate text; use `isobit embed` or `isobit rerank`");
 }
 
 LoadedEngine::LoadedEngine(const ModelFile& model, const EngineOptions& options) {
@@ -79,7 +93,11 @@ std::vector<TextSpan> Prompter::render(const Json& request) const {
 }
 
 std::vector<Token> Prompter::tokens(const Conversation& conversation) const {
-  return prompt_tokens(render({{"messages", messages_json(conversation)}}), *tokenizer_);
+  Conversation answers = conversation;
+  for (Message& message : answers.messages) {
+    if (message.role == "assistant") message.content = final_channel(message.content);
+  }
+  return prompt_tokens(render({{"messages", messages_json(answers)}}), *tokenizer_);
 }
 
 bool ran_out_of_context(const TextRequest& request, const Result& result) {

@@ -21,6 +21,9 @@ class ModelFile {
 
   explicit ModelFile(const std::string& model, Parts parts = Parts::with_tokenizer);
 
+  // Throws, saying what to use instead, if the model is for embeddings.
+  void require_generation() const;
+
   // As the user gave it.
   const std::string& name() const { return name_; }
   const std::shared_ptr<const gguf::File>& file() const { return file_; }

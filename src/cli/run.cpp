@@ -85,6 +85,7 @@ void answer(const RunArguments& given) {
   if (given.dump_folder) dump.emplace(*given.dump_folder);
 
   const ModelFile model(given.model.name);
+  model.require_generation();
   const RunArguments arguments = with_model_defaults(given, model);
   request.options = arguments.settings.for_next_reply();
   std::optional<WeightsHash> weights;

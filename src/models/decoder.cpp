@@ -1,6 +1,7 @@
 #include "models/decoder.h"
 
 #include "base/fail.h"
+#include "models/embedder.h"
 #include "numerics/attention.h"
 #include "numerics/experts.h"
 
@@ -124,6 +125,10 @@ Model Decoder::pre_norm_model(const Attention& attention) {
 Model Decoder::finish(Value x, float soft_cap) {
   begin_layer(-1);
   const Value hidden = norm(x, "output_norm");
+  if (is_embedder(file_)) {
+    file_.ignore("output.");
+    return finish_embedder(file_, graph_, hidden, Pooling::last);
+  }
   Value logits = project(hidden, has("output.weight") ? "output" : "token_embd", shape_.vocabulary);
   if (soft_cap > 0) logits = graph_.activate(Activation::soft_cap, logits, {}, soft_cap);
   return {file_.family(), graph_.finish({logits, hidden}), shape_.vocabulary, shape_.context};

@@ -5,6 +5,7 @@
 
 namespace isobit {
 
+Model build_bert(ModelFile& file);
 Model build_gemma3(ModelFile& file);
 Model build_gemma4(ModelFile& file);
 Model build_gpt_oss(ModelFile& file);

@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "base/float_mode.h"
+#include "models/embedder.h"
 #include "models/families.h"
 
 namespace isobit {
@@ -13,10 +14,10 @@ using BuildModel = Model (*)(ModelFile&);
 
 const std::map<std::string_view, BuildModel>& families() {
   static const std::map<std::string_view, BuildModel> builders = {
-      {"gemma3", build_gemma3},    {"gemma4", build_gemma4},     {"gpt-oss", build_gpt_oss},
-      {"llama", build_llama},      {"mistral3", build_mistral3}, {"phi3", build_phi3},
-      {"qwen2", build_qwen2},      {"qwen3", build_qwen3},       {"qwen35", build_qwen35},
-      {"qwen35moe", build_qwen35}, {"qwen3moe", build_qwen3},
+      {"bert", build_bert},       {"gemma3", build_gemma3},    {"gemma4", build_gemma4},
+      {"gpt-oss", build_gpt_oss}, {"llama", build_llama},      {"mistral3", build_mistral3},
+      {"phi3", build_phi3},       {"qwen2", build_qwen2},      {"qwen3", build_qwen3},
+      {"qwen35", build_qwen35},   {"qwen35moe", build_qwen35}, {"qwen3moe", build_qwen3},
   };
   return builders;
 }
@@ -32,6 +33,24 @@ std::vector<std::string_view> family_names() {
   std::vector<std::string_view> names;
   for (const auto& family : families()) names.push_back(family.first);
   return names;
+}
+
+int Model::context(int wanted) const {
+  if (wanted > most_context) {
+    fail("a context of ", wanted, " is more than the model's ", most_context, " positions");
+  }
+  return wanted == 0 ? trained_context : wanted;
+}
+
+int Model::width_of(int output) const {
+  return output == kNoOutput ? 0 : graph.nodes[graph.outputs[output]].width;
+}
+
+bool generates_text(const gguf::File& file) {
+  return with_context(file.name(), [&] {
+    const ModelFile model_file(file);
+    return model_file.family() != "bert" && !is_embedder(model_file);
+  });
 }
 
 Model load_model(const gguf::File& file) {

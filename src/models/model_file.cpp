@@ -87,6 +87,11 @@ int ModelFile::vocabulary() const {
   return integer("vocab_size", rows, rows, rows);
 }
 
+int ModelFile::row_count(std::string_view name) const {
+  const std::vector<int64_t>& shape = find(name).shape;
+  return shape.size() == 1 ? 1 : static_cast<int>(shape[1]);
+}
+
 const gguf::Tensor* ModelFile::search(std::string_view name) const {
   const auto& tensors = file_.tensors();
   auto found = tensors.find(name);

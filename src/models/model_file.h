@@ -38,6 +38,7 @@ class ModelFile {
 
   bool has_tensor(std::string_view name) const { return search(name) != nullptr; }
   int row_length(std::string_view name) const { return static_cast<int>(find(name).shape[0]); }
+  int row_count(std::string_view name) const;
   // A tensor of `count` matrices gives them one under another.
   Weight matrix(const std::string& name, int rows, int columns, int count = 1);
   // Every element must be finite. A tensor of `count` vectors gives them one after another.

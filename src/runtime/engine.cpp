@@ -25,6 +25,16 @@ void check(const ScheduleOptions& schedule) {
   require_within("sequences", schedule.sequences, 1, kMaxSequences);
 }
 
+Limits limits_for(const Model& model, const ScheduleOptions& schedule) {
+  const int context = model.context(schedule.context);
+  // An encoder takes each text whole.
+  const int rows = model.graph.causal ? schedule.chunk : std::max(schedule.chunk, context);
+  const int wanted_rows = model.outputs.logits == kNoOutput
+                              ? rows
+                              : std::min(rows, std::max(kWantedRows, schedule.sequences));
+  return {rows, wanted_rows, schedule.sequences, context};
+}
+
 }  // namespace
 
 Engine::Engine(const std::filesystem::path& gguf_path, const EngineOptions& options)
@@ -35,15 +45,23 @@ Engine::Engine(std::shared_ptr<const gguf::File> file, const EngineOptions& opti
   const ScheduleOptions& schedule = options.schedule;
   check(schedule);
   Model model = load_model(*file_);
-  const Limits limits = {
-      schedule.chunk, std::min(schedule.chunk, std::max(kWantedRows, schedule.sequences)),
-      schedule.sequences, schedule.context == 0 ? model.trained_context : schedule.context};
+  const Limits limits = limits_for(model, schedule);
+  const ModelTraits traits(model);
+  info_ = {.family = model.family,
+           .vocabulary = model.vocabulary,
+           .trained_context = model.trained_context,
+           .function = options.function,
+           .generates = model.outputs.logits != kNoOutput,
+           .pooling = model.pooling,
+           .embedding_size = model.width_of(model.outputs.hidden),
+           .classifier_outputs = model.width_of(model.outputs.scores)};
   PlacedProgram placed = place(std::move(model.graph), options, limits);
-  info_ = {model.family,          placed.backend,   placed.device,
-           placed.exact,          model.vocabulary, placed.limits.context,
-           model.trained_context, options.function, placed.placement};
-  scheduler_ = std::make_unique<Scheduler>(std::move(placed.program), placed.limits,
-                                           model.vocabulary, model.long_rope_from);
+  info_.backend = placed.backend;
+  info_.device = placed.device;
+  info_.exact = placed.exact;
+  info_.context = placed.limits.context;
+  info_.placement = placed.placement;
+  scheduler_ = std::make_unique<Scheduler>(std::move(placed.program), placed.limits, traits);
 }
 
 Engine::~Engine() = default;
@@ -77,6 +95,10 @@ Result Session::generate(Request request) {
   while (busy()) scheduler_->step();
   if (result().finish_reason == FinishReason::error) fail(result().error);
   return result();
+}
+
+std::vector<float> Session::embed(std::vector<Token> tokens, const EmbeddingOptions& options) {
+  return generate({.prompt = std::move(tokens), .embedding = options}).embedding;
 }
 
 Session Session::fork() const { return {scheduler_, &scheduler_->fork(*sequence_)}; }

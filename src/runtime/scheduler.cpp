@@ -8,13 +8,9 @@
 
 namespace isobit {
 
-Scheduler::Scheduler(std::unique_ptr<Program> program, const Limits& limits, int vocabulary,
-                     int long_rope_from)
-    : program_(std::move(program)),
-      limits_(limits),
-      vocabulary_(vocabulary),
-      long_rope_from_(long_rope_from),
-      sampler_(vocabulary) {}
+Scheduler::Scheduler(std::unique_ptr<Program> program, const Limits& limits,
+                     const ModelTraits& model)
+    : program_(std::move(program)), limits_(limits), model_(model), sampler_(model.vocabulary) {}
 
 void Scheduler::require_sound_device() const {
   if (!device_failure_) return;
@@ -38,7 +34,10 @@ void Scheduler::close(Sequence& sequence) {
 }
 
 void Scheduler::check(const Request& request) const {
-  validate(request.sampling, vocabulary_);
+  if (!request.embedding && model_.outputs.logits == kNoOutput) {
+    fail("the model gives embeddings, and cannot generate text");
+  }
+  validate(request.sampling, model_.vocabulary);
   if (request.prompt.empty()) fail("the prompt is empty");
   if (request.max_tokens < -1) {
     fail("the number of tokens to generate: expected -1 or more, found ", request.max_tokens);
@@ -50,8 +49,8 @@ void Scheduler::check(const Request& request) const {
   }
   for (const auto* tokens : {&request.prompt, &request.forced}) {
     for (const Token token : *tokens) {
-      if (token >= 0 && token < vocabulary_) continue;
-      fail("expected token ids from 0 to ", vocabulary_ - 1, ", found ", token);
+      if (token >= 0 && token < model_.vocabulary) continue;
+      fail("expected token ids from 0 to ", model_.vocabulary - 1, ", found ", token);
     }
   }
 }
@@ -60,25 +59,45 @@ void Scheduler::submit(Sequence& sequence, Request request) {
   require_sound_device();
   if (sequence.busy) fail("the session is still busy with a request");
   check(request);
-  const auto& prompt = request.prompt;
-  int most = request.forced.empty() ? limits_.context - static_cast<int>(prompt.size())
-                                    : static_cast<int>(request.forced.size());
+  if (request.embedding) return start_embedding(sequence, std::move(request));
+  const int length = static_cast<int>(request.prompt.size());
+  int most =
+      request.forced.empty() ? limits_.context - length : static_cast<int>(request.forced.size());
   if (request.max_tokens >= 0) most = std::min(most, request.max_tokens);
   request.max_tokens = most;
   sequence.result = {};
   if (most == 0) return;
 
   // The last prompt token is always computed, since its logits were not kept.
+  start(sequence, std::move(request), length - 1);
+  if (const std::vector<Token>& forced = sequence.request.forced; !forced.empty()) {
+    sequence.tokens.insert(sequence.tokens.end(), forced.begin(), forced.begin() + most - 1);
+  }
+}
+
+void Scheduler::start_embedding(Sequence& sequence, Request request) {
+  const EmbeddingOptions options = request.embedding.value_or(EmbeddingOptions{});
+  const Pooling pooling = options.pooling.value_or(model_.pooling);
+  if (pooling == Pooling::rank && model_.outputs.scores == kNoOutput) {
+    fail("rank pooling needs a model with a classifier");
+  }
+  const Pooler pooler(pooling, options.normalize, static_cast<int>(request.prompt.size()),
+                      model_.causal);
+  sequence.result = {};
+  // Hidden states are not kept, so the rows that are pooled are computed again.
+  start(sequence, std::move(request), model_.causal ? pooler.next() : 0);
+  sequence.pooler = pooler;
+}
+
+// Keeps what the sequence holds of the prompt's first `reusable` tokens.
+void Scheduler::start(Sequence& sequence, Request request, int reusable) {
+  const auto& prompt = request.prompt;
   const auto held_end = sequence.tokens.begin() + sequence.computed;
   const auto differs =
-      std::mismatch(prompt.begin(), prompt.end() - 1, sequence.tokens.begin(), held_end);
+      std::mismatch(prompt.begin(), prompt.begin() + reusable, sequence.tokens.begin(), held_end);
   keep(sequence, static_cast<int>(differs.first - prompt.begin()));
   sequence.result.reused_tokens = sequence.computed;
   sequence.tokens = prompt;
-  if (!request.forced.empty()) {
-    sequence.tokens.insert(sequence.tokens.end(), request.forced.begin(),
-                           request.forced.begin() + most - 1);
-  }
   sequence.request = std::move(request);
   sequence.since_submit = {};
   sequence.busy = true;
@@ -111,12 +130,14 @@ bool Scheduler::step() {
     }
   }
   if (batch_.rows.empty()) return any_busy;
+  const auto pools = [](const Sequence* sequence) { return sequence->pooler.has_value(); };
+  if (std::all_of(wanted_by_.begin(), wanted_by_.end(), pools)) batch_.draws.clear();
 
   try {
     program_->run(batch_);
     for (Sequence& sequence : sequences_) sequence.computed += std::exchange(sequence.in_batch, 0);
     for (int row = 0; row < std::ssize(wanted_by_); ++row) {
-      if (wanted_by_[row]->busy) take_logits(*wanted_by_[row], row);
+      if (wanted_by_[row]->busy) take_output(*wanted_by_[row], row);
     }
   } catch (const DeviceError& error) {
     device_failure_ = error.what();
@@ -135,35 +156,46 @@ void Scheduler::fail_busy_sequences(const std::exception& error) {
 
 void Scheduler::add_rows(Sequence& sequence) {
   if (sequence.in_batch > 0) return;
-  const bool long_rope = sequence.next_wanted() >= long_rope_from_;
+  int end = static_cast<int>(sequence.tokens.size());
+  if (!model_.causal && batch_.count(RowSet::all) + end > limits_.rows) return;
+  // An embedding is of one pass over its whole text.
+  const bool long_rope =
+      (sequence.pooler ? end - 1 : sequence.next_wanted()) >= model_.long_rope_from;
   if (long_rope != sequence.long_rope) {
     // Every position's rotation changes at the crossing, so nothing computed still holds.
     keep(sequence, 0);
     sequence.long_rope = long_rope;
     if (sequence.result.tokens.empty()) sequence.result.reused_tokens = 0;
   }
-  int end = static_cast<int>(sequence.tokens.size());
-  if (!long_rope) end = std::min(end, long_rope_from_);
+  if (!long_rope) end = std::min(end, model_.long_rope_from);
+  const int second_text = sequence.request.embedding.value_or(EmbeddingOptions{}).second_text;
   for (int position = sequence.computed; position < end && batch_.count(RowSet::all) < limits_.rows;
        ++position) {
-    if (position >= sequence.next_wanted()) {
+    if (sequence.wants(position)) {
       if (batch_.count(RowSet::wanted) == limits_.wanted_rows) break;
-      batch_.wanted.push_back(batch_.count(RowSet::all));
-      wanted_by_.push_back(&sequence);
-      const Request& request = sequence.request;
-      batch_.draws.push_back(request.forced.empty()
-                                 ? prepare_draw(request.sampling, sequence.tokens,
-                                                request.prompt.size(), sequence.adjustments)
-                                 : Draw{});
+      add_wanted_row(sequence);
     }
-    batch_.rows.push_back({sequence.tokens[position], position, sequence.id, long_rope});
+    const int segment = std::min(position < second_text ? 0 : 1, model_.last_segment);
+    batch_.rows.push_back({sequence.tokens[position], position, sequence.id, long_rope, segment});
     ++sequence.in_batch;
   }
 }
 
-void Scheduler::take_logits(Sequence& sequence, int wanted_row) {
+void Scheduler::add_wanted_row(Sequence& sequence) {
+  batch_.wanted.push_back(batch_.count(RowSet::all));
+  wanted_by_.push_back(&sequence);
+  const Request& request = sequence.request;
+  batch_.draws.push_back(request.forced.empty() && !sequence.pooler
+                             ? prepare_draw(request.sampling, sequence.tokens,
+                                            request.prompt.size(), sequence.adjustments)
+                             : Draw{});
+}
+
+void Scheduler::take_output(Sequence& sequence, int wanted_row) {
   try {
-    if (const auto reason = draw(sequence, wanted_row)) finish(sequence, *reason);
+    const auto reason =
+        sequence.pooler ? pool(sequence, *sequence.pooler, wanted_row) : draw(sequence, wanted_row);
+    if (reason) finish(sequence, *reason);
   } catch (const DeviceError&) {
     throw;
   } catch (const std::exception& error) {
@@ -171,11 +203,22 @@ void Scheduler::take_logits(Sequence& sequence, int wanted_row) {
   }
 }
 
+std::optional<FinishReason> Scheduler::pool(Sequence& sequence, Pooler& pooler, int wanted_row) {
+  const int output = pooler.takes_scores() ? model_.outputs.scores : model_.outputs.hidden;
+  pooler.take(program_->output(output, wanted_row));
+  if (pooler.next() < pooler.end()) return std::nullopt;
+  sequence.result.embedding = pooler.finish();
+  sequence.result.prefill_s = sequence.since_submit.seconds();
+  return FinishReason::stop;
+}
+
 std::optional<FinishReason> Scheduler::draw(Sequence& sequence, int wanted_row) {
   const Request& request = sequence.request;
   Result& result = sequence.result;
   const int index = static_cast<int>(result.tokens.size());
-  const auto logits = [this, wanted_row] { return program_->output(0, wanted_row); };
+  const auto logits = [this, wanted_row] {
+    return program_->output(model_.outputs.logits, wanted_row);
+  };
   const std::optional<HashedDraw> on_device = program_->drawn(wanted_row);
   const uint64_t hash = on_device ? on_device->row_hash : checked_row_hash(logits());
   const bool forced = !request.forced.empty();
@@ -201,6 +244,7 @@ std::optional<FinishReason> Scheduler::draw(Sequence& sequence, int wanted_row) 
 void Scheduler::finish(Sequence& sequence, FinishReason reason) {
   sequence.result.finish_reason = reason;
   sequence.request = {};
+  sequence.pooler.reset();
   sequence.busy = false;
 }
 

@@ -6,9 +6,29 @@
 #include "base/stopwatch.h"
 #include "graph/backend.h"
 #include "isobit/engine.h"
+#include "models/model.h"
+#include "runtime/pooler.h"
 #include "runtime/sampler.h"
 
 namespace isobit {
+
+// What scheduling needs to know of a model.
+struct ModelTraits {
+  explicit ModelTraits(const Model& model)
+      : vocabulary(model.vocabulary),
+        long_rope_from(model.long_rope_from),
+        causal(model.graph.causal),
+        last_segment(model.most_segments - 1),
+        outputs(model.outputs),
+        pooling(model.pooling) {}
+
+  int vocabulary;
+  int long_rope_from;
+  bool causal;
+  int last_segment;
+  Outputs outputs;
+  Pooling pooling;
+};
 
 struct Sequence {
   SequenceId id;
@@ -22,18 +42,22 @@ struct Sequence {
   Result result;
   Stopwatch since_submit;
   std::vector<Adjustment> adjustments;  // of the next draw
+  std::optional<Pooler> pooler;         // if the request is for an embedding
 
-  // The position whose logits give the next token.
+  // The position whose logits give the next token, or whose row is pooled next.
   int next_wanted() const {
+    if (pooler) return pooler->next();
     return static_cast<int>(request.prompt.size() + result.tokens.size()) - 1;
+  }
+  bool wants(int position) const {
+    return position >= next_wanted() && (!pooler || position < pooler->end());
   }
 };
 
-// Turns the busy sequences into batches, and their logits into tokens.
+// Turns the busy sequences into batches, and their outputs into tokens and embeddings.
 class Scheduler {
  public:
-  Scheduler(std::unique_ptr<Program> program, const Limits& limits, int vocabulary,
-            int long_rope_from);
+  Scheduler(std::unique_ptr<Program> program, const Limits& limits, const ModelTraits& model);
 
   Sequence& open();
   Sequence& fork(const Sequence& source);
@@ -44,9 +68,13 @@ class Scheduler {
  private:
   void require_sound_device() const;
   void check(const Request& request) const;
+  void start_embedding(Sequence& sequence, Request request);
+  void start(Sequence& sequence, Request request, int reusable);
   void keep(Sequence& sequence, int length);
   void add_rows(Sequence& sequence);
-  void take_logits(Sequence& sequence, int wanted_row);
+  void add_wanted_row(Sequence& sequence);
+  void take_output(Sequence& sequence, int wanted_row);
+  std::optional<FinishReason> pool(Sequence& sequence, Pooler& pooler, int wanted_row);
   std::optional<FinishReason> draw(Sequence& sequence, int wanted_row);
   static void finish(Sequence& sequence, FinishReason reason);
   void finish_with_error(Sequence& sequence, const std::exception& error);
@@ -54,8 +82,7 @@ class Scheduler {
 
   std::unique_ptr<Program> program_;
   Limits limits_;
-  int vocabulary_;
-  int long_rope_from_;
+  ModelTraits model_;
   Sampler sampler_;
   std::list<Sequence> sequences_;
   Batch batch_;

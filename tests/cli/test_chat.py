@@ -186,6 +186,18 @@ def test_a_failed_load_or_save_loses_nothing(start, tmp_path):
     assert chat.saved() == before
 
 
+def test_only_the_last_channel_of_a_reply_goes_into_the_next_prompt(start, tmp_path):
+    chat = start()
+    chat.say("hi")
+    saved = chat.saved()
+    used = re.search(r"\d+ of \d+ tokens", chat.say("/status"))[0]
+    thought = "<|channel|>analysis<|message|>hm<|end|><|start|>assistant"
+    saved["messages"][1]["content"] = f"{thought}<|channel|>final<|message|>aaa"
+    (tmp_path / "channels").write_text(json.dumps(saved))
+    assert "loaded 2" in chat.say("/load channels")
+    assert used in chat.say("/status")
+
+
 def test_a_full_context_is_explained_and_loses_nothing(start):
     chat = start("--ctx", 48)
     chat.say("hi")

@@ -80,5 +80,6 @@ def folder_files(config=None, weights=None, sharded=False, extra=None):
 def write_folder(folder, **changes):
     folder.mkdir(parents=True, exist_ok=True)
     for name, content in folder_files(**changes).items():
+        (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_bytes(content)
     return folder

@@ -81,6 +81,10 @@ def write_model(
         add_vocabulary(writer, template)
     if weights:
         add_weights(writer, rows, seed)
+    return save(writer, path)
+
+
+def save(writer, path):
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

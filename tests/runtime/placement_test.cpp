@@ -78,7 +78,7 @@ TEST_F(Placing, ASplitChangesNoBitAndIsReported) {
     EXPECT_EQ(placed.backend, "stand-in+cpu");
     EXPECT_EQ(placed.placement[0].op_counts["attend"], 4 - layers);
     EXPECT_EQ(placed.placement[1].op_counts["attend"], layers);
-    Scheduler scheduler(std::move(placed.program), placed.limits, model_.vocabulary, INT_MAX);
+    Scheduler scheduler(std::move(placed.program), placed.limits, ModelTraits(model_));
     Sequence& original = scheduler.open();
     scheduler.submit(original, {.prompt = prompt, .max_tokens = 3});
     while (scheduler.step()) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <concepts>
+
 #include "backends/registry.h"
 #include "gguf/file.h"
 #include "isobit/engine.h"
@@ -33,8 +35,11 @@ inline Request recorded(std::vector<Token> prompt, int max_tokens, std::vector<u
 // A random model in memory, or a file. Its engines run on the CPU unless told otherwise.
 class TestModel {
  public:
-  explicit TestModel(const ModelShape& shape = {})
-      : bytes_(random_model(shape)), file_(std::make_shared<const gguf::File>(bytes_, "test")) {}
+  explicit TestModel(const ModelShape& shape = {}) : TestModel(random_model_writer(shape)) {}
+  // A template, so that a braced shape is never taken for a writer.
+  template <std::same_as<gguf::Writer> Writer>
+  explicit TestModel(const Writer& writer)
+      : bytes_(writer.to_bytes()), file_(std::make_shared<const gguf::File>(bytes_, "test")) {}
   explicit TestModel(const char* path) : file_(std::make_shared<const gguf::File>(path)) {}
 
   std::unique_ptr<Engine> engine(ScheduleOptions schedule = {},

@@ -1,0 +1,169 @@
+#include "cli/embed.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <numeric>
+
+#include "base/fail.h"
+#include "base/log.h"
+#include "cli/model.h"
+#include "cli/terminal.h"
+#include "generation/embedding.h"
+#include "io/json.h"
+#include "io/text_file.h"
+#include "models/model.h"
+
+namespace isobit::cli {
+namespace {
+
+constexpr std::array<std::string_view, 4> kPoolingNames = {"mean", "cls", "last", "rank"};
+
+struct Input {
+  std::string text;
+  std::string place;  // for messages
+};
+
+std::vector<Input> read_inputs(const EmbedArguments& arguments) {
+  std::vector<Input> inputs;
+  for (const std::string& text : arguments.texts) {
+    inputs.push_back({text, concat("text ", inputs.size() + 1)});
+    require_utf8(text, inputs.back().place);
+  }
+  if (arguments.file || (inputs.empty() && isatty(STDIN_FILENO) == 0)) {
+    std::istringstream lines(read_text_file(arguments.file.value_or("-")));
+    int number = 1;
+    for (std::string line; std::getline(lines, line); ++number) {
+      if (line.ends_with('\r')) line.pop_back();
+      if (line.find_first_not_of(" \t") != std::string::npos) {
+        inputs.push_back({line, concat("line ", number)});
+      }
+    }
+  }
+  if (inputs.empty())
+    fail("no texts given: pass them as arguments, or as lines in --file or a pipe");
+  return inputs;
+}
+
+// The fewest digits that give the same float back.
+std::string shortest(float value) {
+  std::array<char, 32> digits{};
+  return {digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), value).ptr};
+}
+
+// The texts and the model of one command. Every text is checked before the weights are loaded.
+class Job {
+ public:
+  explicit Job(const EmbedArguments& arguments)
+      : arguments_(arguments),
+        inputs_(read_inputs(arguments)),
+        file_(arguments.model.name),
+        model_(load_model(*file_.file())) {}
+
+  const Model& model() const { return model_; }
+  const gguf::Metadata& metadata() const { return file_.file()->metadata(); }
+
+  void prepare(const std::function<Request(const EmbeddingPrompter&, std::string_view)>& make) {
+    const EmbeddingPrompter prompter(metadata(), file_.tokenizer(),
+                                     model_.context(arguments_.model.engine.schedule.context),
+                                     arguments_.truncate);
+    for (const Input& input : inputs_) {
+      try {
+        requests_.push_back(make(prompter, input.text));
+      } catch (const TextTooLong& error) {
+        fail(input.place, ": ", error.what(), "; --truncate cuts it");
+      } catch (const Error& error) {
+        fail(input.place, ": ", error.what());
+      }
+    }
+  }
+
+  void run(const std::function<void(size_t index, std::span<const float>)>& report) const {
+    EngineOptions options = arguments_.model.engine;
+    ScheduleOptions& schedule = options.schedule;
+    schedule.sequences = static_cast<int>(std::min<size_t>(arguments_.parallel, requests_.size()));
+    // The model's whole context, for each of the sequences, might not fit on a GPU.
+    schedule.context = 0;
+    for (const Request& request : requests_) {
+      schedule.context = std::max(schedule.context, static_cast<int>(request.prompt.size()));
+    }
+    LoadedEngine loaded(file_, options);
+    run_in_batches(loaded.engine(), schedule.sequences, requests_,
+                   [&](size_t index, const Result& result) {
+                     if (result.finish_reason == FinishReason::error) {
+                       fail(inputs_[index].place, ": ", result.error);
+                     }
+                     report(index, result.embedding);
+                   });
+  }
+
+  // Prints the `position`th item of the JSON array, which is about input `index`.
+  void print_item(size_t position, size_t index, std::string_view result) const {
+    print(concat(position == 0 ? "[\n" : ",\n", R"({"index": )", index, R"(, "text": )",
+                 Json(inputs_[index].text).dump(-1, ' ', false), R"(, "tokens": )",
+                 requests_[index].prompt.size(), ", ", result, '}'));
+  }
+
+ private:
+  const EmbedArguments& arguments_;
+  std::vector<Input> inputs_;
+  ModelFile file_;
+  Model model_;
+  std::vector<Request> requests_;
+};
+
+}  // namespace
+
+Pooling parse_pooling(std::string_view name) {
+  const auto* found = std::find(kPoolingNames.begin(), kPoolingNames.end(), name);
+  if (found == kPoolingNames.end())
+    fail("expected one of ", join(kPoolingNames), ", found ", quote(name));
+  return static_cast<Pooling>(found - kPoolingNames.begin());
+}
+
+void embed_command(const EmbedArguments& arguments) {
+  Job job(arguments);
+  const Pooling pooling = arguments.options.pooling.value_or(job.model().pooling);
+  if (pooling == Pooling::rank && !arguments.options.pooling) {
+    fail(arguments.model.name, " is a classifier: use `isobit rerank`, or choose a --pooling");
+  }
+  job.prepare([&](const EmbeddingPrompter& prompter, std::string_view text) {
+    return prompter.for_text(text, arguments.options);
+  });
+  log_line("pooling: ", kPoolingNames.at(static_cast<size_t>(pooling)));
+  job.run([&](size_t index, std::span<const float> embedding) {
+    std::vector<std::string> numbers(embedding.size());
+    std::transform(embedding.begin(), embedding.end(), numbers.begin(), shortest);
+    job.print_item(index, index, concat(R"("embedding": [)", join(numbers), ']'));
+  });
+  print("\n]\n");
+}
+
+void rerank_command(const EmbedArguments& arguments) {
+  require_utf8(arguments.query, "the query");
+  Job job(arguments);
+  const Relevance relevance = with_context(arguments.model.name, [&] {
+    return Relevance(job.metadata(), job.model().width_of(job.model().outputs.scores));
+  });
+  job.prepare([&](const EmbeddingPrompter& prompter, std::string_view document) {
+    return prompter.for_pair(arguments.query, document);
+  });
+  std::vector<float> scores;
+  job.run([&](size_t /*index*/, std::span<const float> outputs) {
+    scores.push_back(relevance(outputs));
+  });
+
+  std::vector<size_t> order(scores.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(),
+                   [&](size_t a, size_t b) { return scores[a] > scores[b]; });
+  if (arguments.top > 0) order.resize(std::min<size_t>(order.size(), arguments.top));
+  for (size_t position = 0; position < order.size(); ++position) {
+    job.print_item(position, order[position], R"("score": )" + shortest(scores[order[position]]));
+  }
+  print("\n]\n");
+}
+
+}  // namespace isobit::cli

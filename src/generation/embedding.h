@@ -1,0 +1,58 @@
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "isobit/engine.h"
+#include "text/tokenizer.h"
+
+namespace isobit {
+
+// Of a text that truncation would have let through.
+class TextTooLong : public Error {
+ public:
+  using Error::Error;
+};
+
+// Makes the requests for users' texts, in which no special token is recognised. It must not outlive
+// the tokenizer's file.
+class EmbeddingPrompter {
+ public:
+  // A text that does not fit `context` is an error, unless `truncate` lets it be cut.
+  EmbeddingPrompter(const gguf::Metadata& metadata, const Tokenizer& tokenizer, int context,
+                    bool truncate);
+
+  Request for_text(std::string_view text, const EmbeddingOptions& options) const;
+  // For the model's classifier to judge.
+  Request for_pair(std::string_view query, std::string_view document) const;
+
+ private:
+  std::vector<Token> encode(std::string_view text) const;
+  std::vector<Token> fill_template(std::string_view query, std::string_view document) const;
+  // How many of `cuttable` tokens may stay beside `fixed` others.
+  size_t room_for(size_t cuttable, size_t fixed, std::string_view what) const;
+
+  const Tokenizer* tokenizer_;
+  std::string_view rerank_template_;
+  size_t context_;
+  bool truncate_;
+};
+
+// Turns a classifier's outputs into one score, which is higher for a more relevant document.
+class Relevance {
+ public:
+  // Throws if the model has no classifier, or one whose `outputs` are not a score.
+  Relevance(const gguf::Metadata& metadata, int outputs);
+
+  float operator()(std::span<const float> outputs) const;
+
+ private:
+  bool answers_yes_or_no_;
+};
+
+// Runs the requests on up to `sessions` new sessions at once, and reports each result in order.
+// A request that fails is reported too.
+void run_in_batches(Engine& engine, int sessions, std::span<const Request> requests,
+                    const std::function<void(size_t index, const Result&)>& report);
+
+}  // namespace isobit
