@@ -1,7 +1,9 @@
 #include "store/plan.h"
 
 #include "base/fail.h"
+#include "store/bert.h"
 #include "store/decoder.h"
+#include "store/pooling.h"
 #include "store/vocabulary.h"
 
 namespace isobit::store {
@@ -56,7 +58,7 @@ const Family& find_family(const Field& config) {
   const Field architecture = config["architectures"].item(0);
   const Field model_type = config["model_type"];
   if (!architecture && !model_type) model_type.expected("a string");
-  std::vector<std::string_view> known;
+  std::vector<std::string_view> known = {"BertModel"};
   for (const Family& family : kFamilies) {
     known.push_back(family.architecture);
     if (architecture ? architecture.text() != family.architecture
@@ -76,10 +78,15 @@ const Family& find_family(const Field& config) {
 Plan plan_conversion(const SourceFiles& files) {
   if (files.find("config.json") == nullptr) fail("found no config.json");
   const Field config = files.json("config.json");
-  const Family& family = find_family(config);
   Plan plan;
+  if (is_bert(config)) {
+    describe_bert(files, plan);
+    return plan;
+  }
+  const Family& family = find_family(config);
   Decoder decoder(family.gguf_name, config, family.defaults, plan);
   family.describe(decoder);
+  write_pooling(files, family.gguf_name, plan.writer);
   write_vocabulary(files, decoder.vocabulary_size, plan.writer);
   return plan;
 }

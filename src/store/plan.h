@@ -38,6 +38,8 @@ struct TensorRule {
 struct Plan {
   gguf::Writer writer;  // holds the metadata, and the tensors that are computed from the config
   std::vector<TensorRule> rules;
+  // If set, gives each of a checkpoint's tensors the name that the rules use, or none to drop it.
+  std::function<std::string(const std::string&)> rename;
 };
 
 Plan plan_conversion(const SourceFiles& files);

@@ -45,8 +45,10 @@ StoredModel find_or_pull(const std::string& name, Reporter& reporter) {
 
 std::vector<FileStamp> stamp_folder(const path& folder) {
   std::vector<FileStamp> files;
-  for (const path& file : paths_below(folder, 1)) {
-    const std::string name = file.filename();
+  std::vector<path> paths = paths_below(folder, 1);
+  paths.push_back(folder / kPoolingFile);
+  for (const path& file : paths) {
+    const std::string name = file.lexically_relative(folder);
     struct stat status {};
     if (!is_conversion_input(name) || stat(file.c_str(), &status) != 0) continue;
     // Unlike the modification time, a copy cannot carry this over.

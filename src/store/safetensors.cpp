@@ -21,8 +21,11 @@ TensorType read_type(const Field& dtype) {
   dtype.unsupported("the weights must be F32, F16 or BF16");
 }
 
-SourceTensor read_tensor(const Field& entry, Bytes data) {
-  SourceTensor tensor{.holds_bytes = entry["dtype"].text() == "U8"};
+SourceTensor read_tensor(const std::string& name, const Field& entry, Bytes data) {
+  // BERT's checkpoints may hold the numbers of its positions, which nothing reads.
+  const bool counts = name.ends_with(".position_ids") && entry["dtype"].text() == "I64";
+  const int raw_size = counts ? sizeof(int64_t) : 1;
+  SourceTensor tensor{.holds_bytes = counts || entry["dtype"].text() == "U8"};
   if (!tensor.holds_bytes) tensor.type = read_type(entry["dtype"]);
   const Field shape = entry["shape"];
   if (!shape || shape.item_count() > kMaxSourceDimensions) {
@@ -42,7 +45,8 @@ SourceTensor read_tensor(const Field& entry, Bytes data) {
   if (offsets.item_count() != 2) offsets.expected("a start and an end");
   const int64_t begin = offsets.item(0).integer(0, kMaxFileBytes);
   const uint64_t end = offsets.item(1).integer(begin, kMaxFileBytes);
-  const uint64_t size = weights * (tensor.holds_bytes ? 1 : type_info(tensor.type).block_bytes);
+  const uint64_t size =
+      weights * (tensor.holds_bytes ? raw_size : type_info(tensor.type).block_bytes);
   if (end - begin != size) offsets.expected(concat("a range of ", size, " bytes"));
   if (end > data.size()) {
     fail("the file is truncated: expected at least ", end, " bytes of data, found ", data.size());
@@ -83,7 +87,7 @@ SourceTensors parse_safetensors(Bytes bytes) {
   header.for_each_member([&](const std::string& name, const Field& entry) {
     if (name == "__metadata__") return;
     if (tensors.size() == gguf::kMaxTensors) fail("more than ", gguf::kMaxTensors, " tensors");
-    tensors.emplace(name, read_tensor(entry, data));
+    tensors.emplace(name, read_tensor(name, entry, data));
   });
   require_exact_cover(tensors, data);
   return tensors;

@@ -10,12 +10,15 @@
 
 namespace isobit::store {
 
+inline constexpr const char* kPoolingFile = "1_Pooling/config.json";
+
 // What conversion reads of a Hugging Face folder, apart from the weights.
-inline constexpr std::array kSourceFileNames = {"config.json",           "generation_config.json",
-                                                "tokenizer.json",        "tokenizer.model",
-                                                "tokenizer_config.json", "special_tokens_map.json",
-                                                "added_tokens.json",     "chat_template.jinja",
-                                                "chat_template.json",    "vocab.txt"};
+inline constexpr std::array kSourceFileNames = {
+    "config.json",       "generation_config.json", "tokenizer.json",
+    "tokenizer.model",   "tokenizer_config.json",  "special_tokens_map.json",
+    "added_tokens.json", "chat_template.jinja",    "chat_template.json",
+    "vocab.txt",         "modules.json",           "sentence_bert_config.json",
+    kPoolingFile};
 
 // The contents of those that exist, by name.
 struct SourceFiles {
