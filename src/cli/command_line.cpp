@@ -187,10 +187,12 @@ void add_locate(CLI::App& app, LocateArguments& arguments, int& status) {
 }
 
 void add_texts(CLI::App& command, const std::string& name, EmbedArguments& arguments) {
+  // CLI11's usual way to take any number would read the text "[a, b]" as a list of two.
+  constexpr int kMoreThanFitACommandLine = 1 << 22;
   add(command, name, "", "With none, each line of --file or of piped input is one",
       [&arguments](const std::string& text) { arguments.texts.push_back(text); })
-      ->expected(1, -1)
-      ->allow_extra_args();
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+      ->expected(kMoreThanFitACommandLine, -1);
   add(command, "-f,--file", "FILE", "Read one from each line; -: standard input",
       into(arguments.file));
   command.add_flag("--truncate", arguments.truncate, "Cut what does not fit the context");

@@ -15,7 +15,7 @@ constexpr Companion kPhi4MiniCompanions[] = {
     {"microsoft/Phi-4-mini-instruct", "cfbefacb", "tokenizer_config.json"}};
 
 constexpr CatalogEntry kEntries[] = {
-    {"all-minilm", "bert", "sentence-transformers/all-MiniLM-L6-v2:Q8_0", 26, kAnywhere,
+    {"all-minilm", "bert", "sentence-transformers/all-MiniLM-L6-v2:Q8_0", 25, kAnywhere,
      "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
      "53aa51172d142c89d9012cce15ae4d6cc0ca6895895114379cacb4fab128d9db"},
     {"gemma3:4b", "gemma3", "ggml-org/gemma-3-4b-it-GGUF:Q4_K_M", 2'500},
@@ -33,7 +33,7 @@ constexpr CatalogEntry kEntries[] = {
     {"llama3.2:1b", "llama", "bartowski/Llama-3.2-1B-Instruct-GGUF:Q8_0", 1'300},
     {"ministral-3:8b", "mistral3", "mistralai/Ministral-3-8B-Instruct-2512-GGUF:Q4_K_M", 5'200},
     {"ministral-3:3b", "mistral3", "mistralai/Ministral-3-3B-Instruct-2512-GGUF:Q4_K_M", 2'100},
-    {"ms-marco-minilm", "bert", "cross-encoder/ms-marco-MiniLM-L6-v2:Q8_0", 26, kAnywhere,
+    {"ms-marco-minilm", "bert", "cross-encoder/ms-marco-MiniLM-L6-v2:Q8_0", 25, kAnywhere,
      "233902d25c440f23af6f7d6e94d2946bac0bee0a",
      "821d1aa69520101d6e0737f78a042ae25b19e5cb9160701909d10434f4aeb0ae"},
     {"phi4-mini", "phi3", "unsloth/Phi-4-mini-instruct-GGUF:Q8_0", 4'100, kAnywhere, "78eb92a4", "",

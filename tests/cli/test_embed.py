@@ -57,7 +57,13 @@ def test_arguments_lines_and_a_pipe_give_one_answer(output, bert, file):
     assert items[0]["embedding"] != items[1]["embedding"]
     assert output("embed", bert, "--parallel", 1, "--chunk", 1, input='a cat\n"dogs"') == items
     assert output("embed", bert, "-f", file('\ufeffa cat\r\n\r\n"dogs"\r\n \r\n')) == items
-    assert output("embed", bert, "[SEP]")[0]["tokens"] == 7
+
+
+def test_texts_stay_text(output, bert):
+    texts = ["[SEP]", "[a, b]", "", "run", "{}", "%%", "--top"]
+    items = output("embed", bert, "--", *texts)
+    assert [item["text"] for item in items] == texts
+    assert items[0]["tokens"] == 7
 
 
 def test_pooling_is_the_folders_unless_chosen(output, bert, tmp_path):
@@ -139,7 +145,7 @@ def test_locate_and_bench_take_an_encoder(isobit, output, cross_encoder):
 @pytest.mark.parametrize(
     "config, extra, cause",
     [
-        ({"hidden_act": "relu"}, {}, "hidden_act 'relu' is not supported"),
+        ({"hidden_act": "relu"}, {}, "'relu' is not supported"),
         ({"position_embedding_type": "relative_key"}, {}, "'relative_key' is not supported"),
         ({"architectures": ["BertForTokenClassification"]}, {}, "known kinds of BERT"),
         ({}, modules("Dense"), "Dense' is not supported"),

@@ -113,11 +113,11 @@ def test_a_random_bert_equals_transformers(cross_encoder, convert, embed, rerank
     states = [model.bert(**encode(text)).last_hidden_state[0].numpy() for text in TEXTS]
     for pooling, rows in [("mean", slice(None)), ("cls", slice(1)), ("last", slice(-1, None))]:
         ours = embed(path, "--pooling", pooling, "--no-normalize")
-        assert error(ours, [state[rows].mean(0) for state in states]) < 1e-3
+        assert error(ours, [state[rows].mean(0) for state in states]) < 3e-4
     assert error(ours, [state[0] for state in states]) > 0.1
 
     scores, pairs = rerank(path), [encode(QUERY, text) for text in TEXTS]
-    assert error(scores, [model(**pair).logits.item() for pair in pairs]) < 3e-4
+    assert error(scores, [model(**pair).logits.item() for pair in pairs]) < 1e-4
     assert error(scores, [model(pair["input_ids"]).logits.item() for pair in pairs]) > 1e-2
 
 
@@ -132,8 +132,8 @@ def test_minilm_equals_sentence_transformers(embedder, convert, embed):
 def test_ms_marco_equals_sentence_transformers(cross_encoder, convert, rerank):
     theirs = CrossEncoder(cross_encoder).predict([(QUERY, text) for text in TEXTS])
     assert np.ptp(theirs) > 10
-    assert error(rerank(convert(cross_encoder)), theirs) < 2e-3
-    assert error(rerank(cross_encoder), theirs) < 0.2
+    assert error(rerank(convert(cross_encoder)), theirs) < 1e-3
+    assert error(rerank(cross_encoder), theirs) < 0.1
 
 
 def test_llama_cpps_berts_load(embedder, cross_encoder, convert, convert_by_peer, embed, rerank):
@@ -152,10 +152,15 @@ def qwen3(real_folder, tmp_path):
     """A random model with a real tokenizer, in a folder of the given name."""
 
     def make(name):
-        tokenizer = transformers.AutoTokenizer.from_pretrained(real_folder)
+        # AutoTokenizer would drop this one's splitting of digits.
+        tokenizer = transformers.PreTrainedTokenizerFast(
+            tokenizer_file=str(real_folder / "tokenizer.json")
+        )
         sizes = {"hidden_size": 64, "intermediate_size": 96, "head_dim": 32}
         heads = {"num_attention_heads": 4, "num_key_value_heads": 2}
-        config = transformers.Qwen3Config(len(tokenizer), num_hidden_layers=2, **sizes, **heads)
+        config = transformers.Qwen3Config(
+            vocab_size=len(tokenizer), num_hidden_layers=2, **sizes, **heads
+        )
         model = save_random(transformers.Qwen3ForCausalLM, config, tokenizer, tmp_path / name)
         return tmp_path / name, model, tokenizer
 
