@@ -102,4 +102,4 @@ def test_a_missing_gpu_is_an_error_not_a_fallback(isobit, tiny_model):
         refused = isobit("run", tiny_model, "hi", *options, status=2, env=hidden)
         assert "the cuda backend cannot be used" in refused.stderr and not refused.stdout
     chosen = isobit("run", tiny_model, "hi", "-n", 1, "--verbose", env=hidden).stderr
-    assert " on cpu (" in chosen and "cpu runs layers 0 to 1: 4 add, 2 attend" in chosen
+    assert " on cpu (" in chosen and "cpu runs layers 0 to 1: 2 activate, 4 add, 2 attend" in chosen

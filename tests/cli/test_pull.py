@@ -75,8 +75,8 @@ def test_a_repository_converts_as_its_folder_does(isobit, hub, env, pull, home, 
 
 
 def test_an_unsupported_model_is_refused_before_its_weights_are_fetched(hub, refusal):
-    hub.files = folder_files(config={"architectures": ["BertModel"]})
-    assert "'BertModel' is not supported" in refusal()
+    hub.files = folder_files(config={"architectures": ["T5Model"]})
+    assert "'T5Model' is not supported" in refusal()
     assert "model.safetensors" not in dict(hub.downloads)
     assert "the known types are" in refusal("own/repo:Q3_K_M")
 
