@@ -15,6 +15,7 @@
 #include "io/json.h"
 #include "io/text_file.h"
 #include "models/model.h"
+#include "text/unicode.h"
 
 namespace isobit::cli {
 namespace {
@@ -26,6 +27,18 @@ struct Input {
   std::string place;  // for messages
 };
 
+// White space that an editor left at a line's end would change a decoder's last token.
+void add_lines(std::string_view text, std::vector<Input>& inputs) {
+  for (int number = 1; !text.empty(); ++number) {
+    std::string_view line = text.substr(0, text.find_first_of("\r\n"));
+    text.remove_prefix(line.size());
+    if (text.starts_with('\r')) text.remove_prefix(1);
+    if (text.starts_with('\n')) text.remove_prefix(1);
+    line.remove_suffix(trailing_space(line));
+    if (!line.empty()) inputs.push_back({std::string(line), concat("line ", number)});
+  }
+}
+
 std::vector<Input> read_inputs(const EmbedArguments& arguments) {
   std::vector<Input> inputs;
   for (const std::string& text : arguments.texts) {
@@ -33,14 +46,7 @@ std::vector<Input> read_inputs(const EmbedArguments& arguments) {
     require_utf8(text, inputs.back().place);
   }
   if (arguments.file || (inputs.empty() && isatty(STDIN_FILENO) == 0)) {
-    std::istringstream lines(read_text_file(arguments.file.value_or("-")));
-    int number = 1;
-    for (std::string line; std::getline(lines, line); ++number) {
-      if (line.ends_with('\r')) line.pop_back();
-      if (line.find_first_not_of(" \t") != std::string::npos) {
-        inputs.push_back({line, concat("line ", number)});
-      }
-    }
+    add_lines(read_text_file(arguments.file.value_or("-")), inputs);
   }
   if (inputs.empty())
     fail("no texts given: pass them as arguments, or as lines in --file or a pipe");

@@ -57,6 +57,7 @@ def test_arguments_lines_and_a_pipe_give_one_answer(output, bert, file):
     assert items[0]["embedding"] != items[1]["embedding"]
     assert output("embed", bert, "--parallel", 1, "--chunk", 1, input='a cat\n"dogs"') == items
     assert output("embed", bert, "-f", file('\ufeffa cat\r\n\r\n"dogs"\r\n \r\n')) == items
+    assert output("embed", bert, input='a cat  \r"dogs"\r') == items
 
 
 def test_texts_stay_text(output, bert):
