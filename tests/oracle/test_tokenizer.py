@@ -47,9 +47,10 @@ def test_smollm_on_a_long_run(isobit, smollm, character):
     assert first_difference(tokenize(isobit, model, text), published.encode(text).ids) is None
 
 
-def test_sentencepiece_trained_as_llamas_was(isobit, tmp_path, wikitext):
+@pytest.mark.parametrize("family", ["llama", "gemma3"])
+def test_sentencepiece_trained_as_the_familys_was(isobit, tmp_path, wikitext, family):
     sentencepiece = pytest.importorskip("sentencepiece")
-    user_defined = ["\n\n", "▁▁▁▁"]
+    user_defined = ["\n\n", "▁▁▁▁"] + ["<b>"] * (family == "gemma3")
     trained = io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter(wikitext.splitlines()[:1000] + mixed_text(3, 5000).splitlines()),
@@ -57,6 +58,7 @@ def test_sentencepiece_trained_as_llamas_was(isobit, tmp_path, wikitext):
         model_type="bpe",
         vocab_size=4000,
         byte_fallback=True,
+        add_dummy_prefix=family == "llama",
         normalization_rule_name="identity",
         remove_extra_whitespaces=False,
         allow_whitespace_only_pieces=True,
@@ -78,8 +80,9 @@ def test_sentencepiece_trained_as_llamas_was(isobit, tmp_path, wikitext):
         "llama",
         [theirs.id_to_piece(token) for token in ids],
         [type_of(token) for token in ids],
+        family=family,
         scores=[theirs.get_score(token) for token in ids],
     )
     # SentencePiece never reads "<unk>" in a text as the token.
-    text = wikitext.replace("<unk>", "") + mixed_text(4, 50_000)
+    text = wikitext.replace("<unk>", "") + mixed_text(4, 50_000, ["<b>"])
     assert first_difference(tokenize(isobit, model, text), theirs.encode(text)) is None
