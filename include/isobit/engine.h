@@ -110,6 +110,11 @@ struct Placement {
   bool experts_only = false;  // the rest of these layers is on another backend
 };
 
+struct LoadStep {
+  std::string activity;
+  double seconds;
+};
+
 struct EngineInfo {
   std::string family;
   std::string backend;  // as chosen, never "auto"
@@ -124,6 +129,7 @@ struct EngineInfo {
   Pooling pooling = Pooling::last;   // the model's own
   int embedding_size = 0;
   int classifier_outputs = 0;  // 0 if it has no classifier
+  std::vector<LoadStep> load_profile;
 };
 
 // A model loaded on a backend: token ids in, token ids out. Use it from one thread at a time.

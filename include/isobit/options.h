@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <map>
 #include <string>
 
@@ -20,6 +21,8 @@ struct FunctionOptions {
   ActivationWidth activations = ActivationWidth::int8;
   KvWidth keys = KvWidth::int16;
   KvWidth values = KvWidth::int16;
+  std::string requant;    // the layers' format, as --requant names it; empty: the file's
+  std::string embedding;  // the same for the embedding table and the output, as --embd names it
 };
 
 // Options that decide how the work is done. None changes a bit of the result.
@@ -35,9 +38,16 @@ struct ScheduleOptions {
   int sequences = 1;  // most sessions open at once
 };
 
+// Where packed weights are kept between loads.
+struct WeightCacheOptions {
+  std::filesystem::path folder;  // empty: nowhere
+  uint64_t most_bytes = uint64_t{64} << 30;
+};
+
 struct EngineOptions {
   FunctionOptions function;
   ScheduleOptions schedule;
+  WeightCacheOptions cache;
 };
 
 // Applied in this order: bias, penalties, mask, top-k, top-p, min-p, temperature.

@@ -12,10 +12,11 @@
 namespace isobit {
 namespace {
 
-Bytes map_descriptor(int descriptor, const std::string& name) {
+Bytes map_descriptor(int descriptor, const std::string& name, FileState& state) {
   struct stat status {};
   if (fstat(descriptor, &status) != 0) fail_errno("cannot read " + name);
   if (!S_ISREG(status.st_mode)) fail("cannot read ", name, ": not a regular file");
+  state = FileState(status);
   const auto size = static_cast<size_t>(status.st_size);
   if (size == 0) return {};
   void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
@@ -30,7 +31,8 @@ MappedFile::MappedFile(const std::filesystem::path& path) {
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor < 0) fail_errno("cannot open " + path.string());
   try {
-    bytes_ = map_descriptor(descriptor, path.string());
+    bytes_ = map_descriptor(descriptor, path.string(), state_);
+    path_ = absolute(path);
   } catch (...) {
     close(descriptor);
     throw;
@@ -40,6 +42,12 @@ MappedFile::MappedFile(const std::filesystem::path& path) {
 
 MappedFile::~MappedFile() {
   if (!bytes_.empty()) munmap(const_cast<uint8_t*>(bytes_.data()), bytes_.size());
+}
+
+void MappedFile::prefer_huge_pages() const {
+#ifdef MADV_HUGEPAGE
+  madvise(const_cast<uint8_t*>(bytes_.data()), bytes_.size(), MADV_HUGEPAGE);
+#endif
 }
 
 void MappedFile::release(Bytes part) const {

@@ -4,6 +4,8 @@
 #include <filesystem>
 #include <span>
 
+#include "base/file_state.h"
+
 namespace isobit {
 
 using Bytes = std::span<const uint8_t>;
@@ -17,12 +19,19 @@ class MappedFile {
   ~MappedFile();
 
   Bytes bytes() const { return bytes_; }
+  const std::filesystem::path& path() const { return path_; }
+  // As it was when opened.
+  const FileState& state() const { return state_; }
+
+  void prefer_huge_pages() const;
 
   // Takes `part` of this file out of the resident set. It stays readable.
   void release(Bytes part) const;
 
  private:
   Bytes bytes_;
+  std::filesystem::path path_;  // absolute
+  FileState state_;
 };
 
 }  // namespace isobit

@@ -127,11 +127,17 @@ void bench_command(const BenchArguments& given) {
   if (!arguments.json) return print_part("decode", arguments.decode, decode);
 
   Json placement = Json::object();
-  for (const Placement& part : info.placement) placement[part.backend] = part.op_counts;
+  for (const Placement& part : info.placement) {
+    placement[part.experts_only ? part.backend + " experts" : part.backend] = part.op_counts;
+  }
+  Json profile = Json::object();
+  for (const LoadStep& step : loaded.profile())
+    profile[step.activity] = profile.value(step.activity, 0.0) + step.seconds;
   const Json report = {
       {"prefill_tps", prefill.empty() ? Json() : Json(median(prefill))},
       {"decode_tps", decode.empty() ? Json() : Json(median(decode))},
       {"load_s", loaded.load_s()},
+      {"load_profile", profile},
       {"prefill_tokens", arguments.prefill},
       {"decode_tokens", arguments.decode},
       {"depth", arguments.depth},

@@ -10,6 +10,8 @@
 #include "cli/number.h"
 #include "cli/store_commands.h"
 #include "cli/terminal.h"
+#include "cli/weight_cache.h"
+#include "formats/encode.h"
 
 namespace isobit::cli {
 namespace {
@@ -69,6 +71,18 @@ void add_function_options(CLI::App& command, FunctionOptions& function) {
           fail("expected int8 or int16, found ", quote(value));
         function.activations = value == "int8" ? ActivationWidth::int8 : ActivationWidth::int16;
       });
+  add(command, "--requant", "TYPE",
+      "Requantize the layers at load: q8_0, q4_0, q4_0_64, q4_0_128 or q4_0_c",
+      [&function](const std::string& value) {
+        requant_type(value);
+        function.requant = value;
+      });
+  add(command, "--embd", "TYPE",
+      "Format of the embedding table and the output: f16, q8_0, q8_0_c, q4_0_128 or q4_0_c",
+      [&function](const std::string& value) {
+        embedding_type(value);
+        function.embedding = value;
+      });
   add(command, "--kv", "TYPE[,TYPE]",
       "Width of cached keys and values, or of each: int16 or int8 [int16]",
       [&function](std::string_view value) {
@@ -96,6 +110,17 @@ void add_engine_options(CLI::App& command, EngineOptions& options) {
   add_count(command, "--chunk", "Most prompt tokens in one step", schedule.chunk, 1);
   add_count(command, "-c,--ctx", "Context size; 0: the model's own, or what fits on the GPU",
             schedule.context, 0);
+  WeightCacheOptions& cache = options.cache = default_weight_cache();
+  add(command, "--weight-cache", "DIR|off",
+      "Where packed weights are kept between loads [weight-cache in isobit's home]",
+      [&cache](const std::string& value) { set_weight_cache(cache, value); });
+  add(command, "--weight-cache-size", "GIB",
+      with_default("Its cap", std::to_string(cache.most_bytes >> 30)),
+      [&cache](const std::string& value) {
+        int gibibytes = 0;
+        count_into(gibibytes, 0)(value);
+        cache.most_bytes = static_cast<uint64_t>(gibibytes) << 30;
+      });
   add_function_options(command, options.function);
 }
 

@@ -7,6 +7,7 @@
 #include "cli/terminal.h"
 #include "cli/token_file.h"
 #include "models/model.h"
+#include "weights/requantize.h"
 
 namespace isobit::cli {
 namespace {
@@ -38,7 +39,8 @@ bool locate_command(const LocateArguments& arguments) {
   const auto first = backend_named(arguments.backends[0]);
   const auto second = backend_named(arguments.backends[1]);
   const ModelFile file(arguments.model, ModelFile::Parts::file_only);
-  const Model model = load_model(*file.file());
+  Model model = load_model(*file.file());
+  choose_weight_types(model.graph, arguments.function, model.vocabulary);
   const std::vector<Token> tokens = choose_tokens(arguments, model);
 
   std::vector<int> step_sizes;

@@ -4,6 +4,7 @@
 #include "base/stopwatch.h"
 #include "cli/terminal.h"
 #include "cli/terminal_reporter.h"
+#include "fidelity/receipt.h"
 #include "generation/speed.h"
 #include "io/json.h"
 #include "io/text_file.h"
@@ -31,6 +32,17 @@ std::string final_channel(const std::string& reply) {
   if (!reply.starts_with("<|channel|>")) return reply;
   const size_t start = reply.rfind(kFinal);
   return start == std::string::npos ? "" : reply.substr(start + kFinal.size());
+}
+
+void log_changed_settings(const FunctionOptions& function) {
+  const auto settings = function_settings(function);
+  const auto defaults = function_settings({});
+  std::string changed;
+  for (size_t i = 0; i < settings.size(); ++i) {
+    if (settings[i] != defaults[i])
+      changed += concat(" --", settings[i].first, ' ', settings[i].second);
+  }
+  if (!changed.empty()) log_line("loaded with", changed);
 }
 
 }  // namespace
@@ -66,6 +78,9 @@ LoadedEngine::LoadedEngine(const ModelFile& model, const EngineOptions& options)
       model.stored() ? concat(" (", origin_name(model.stored()->origin), ")") : "";
   log_line("loaded ", model.name(), origin, " in ", fixed(load_s_, 2), " s on ", info().backend,
            " (", info().device, "), context ", info().context);
+  profile_ = info().load_profile;
+  profile_.insert(profile_.begin(), {"opening the file", model.open_s()});
+  log_changed_settings(options.function);
   for (const Placement& part : info().placement) {
     if (part.device_bytes == 0) continue;
     log_line(part.layers, " of ", part.first_layer + part.layers, " layers and ",
@@ -73,8 +88,9 @@ LoadedEngine::LoadedEngine(const ModelFile& model, const EngineOptions& options)
   }
 }
 
-void report_placement(const EngineInfo& info) {
-  for (const Placement& part : info.placement) {
+void LoadedEngine::report_details() const {
+  for (const LoadStep& step : profile_) log_line(fixed(step.seconds, 3), " s ", step.activity);
+  for (const Placement& part : info().placement) {
     std::vector<std::string> counts;
     counts.reserve(part.op_counts.size());
     for (const auto& [op, count] : part.op_counts) counts.push_back(concat(count, " ", op));

@@ -49,14 +49,15 @@ class LoadedEngine {
   Engine& engine() { return *engine_; }
   const EngineInfo& info() const { return engine_->info(); }
   double load_s() const { return load_s_; }
+  const std::vector<LoadStep>& profile() const { return profile_; }
+  // Where the load's time went and which ops run where, on stderr.
+  void report_details() const;
 
  private:
   std::unique_ptr<Engine> engine_;
   double load_s_;
+  std::vector<LoadStep> profile_;
 };
-
-// Which ops run where, on stderr.
-void report_placement(const EngineInfo& info);
 
 // The chat template that the options choose. It must not outlive `model`.
 class Prompter {

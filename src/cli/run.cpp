@@ -92,7 +92,7 @@ void answer(const RunArguments& given) {
   if (arguments.json) weights.emplace(model.file()->name(), weights_hash_folder());
   if (!arguments.token_file) request.prompt = encode_prompt(text, model, arguments);
   LoadedEngine loaded(model, arguments.model.engine);
-  if (arguments.verbose) report_placement(loaded.info());
+  if (arguments.verbose) loaded.report_details();
 
   const TextResult result =
       generate(loaded.engine(), model.tokenizer(), request, dump, !arguments.json);

@@ -6,11 +6,13 @@
 #include "cli/table.h"
 #include "cli/terminal.h"
 #include "cli/terminal_reporter.h"
+#include "cli/weight_cache.h"
 #include "io/json.h"
 #include "store/catalog.h"
 #include "store/ollama.h"
 #include "store/resolve.h"
 #include "store/summary.h"
+#include "weights/cache_folder.h"
 
 namespace isobit::cli {
 namespace {
@@ -193,6 +195,7 @@ void remove_command(const StoreArguments& arguments) {
       store::remove_model(name, reporter);
     }
     log_line("removed the store's copy of ", name);
+    CacheFolder({default_weight_cache().folder, UINT64_MAX}).sweep();
   }
 }
 

@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cmath>
 #include <iomanip>
+#include "base/fail.h"
 
 #include "base/fail.h"
 #include "generation/speed.h"
@@ -77,12 +78,22 @@ std::vector<std::string> in_hexadecimal(std::span<const uint64_t> row_hashes) {
 
 }  // namespace
 
+std::vector<std::pair<std::string, std::string>> function_settings(
+    const FunctionOptions& function) {
+  const auto width = [](auto value) { return value == decltype(value)::int8 ? "int8" : "int16"; };
+  const auto format = [](const std::string& value) { return value.empty() ? "none" : value; };
+  return {{"act", width(function.activations)},
+          {"requant", format(function.requant)},
+          {"embd", format(function.embedding)},
+          {"kv", concat(width(function.keys), ',', width(function.values))}};
+}
+
 Json make_fingerprint(const std::string& weights_hash, const EngineInfo& engine) {
   Json fingerprint = {
       {"weights", weights_hash},
       {"numerics", kNumericsVersion},
-      {"act", engine.function.activations == ActivationWidth::int8 ? "int8" : "int16"},
   };
+  for (const auto& [name, value] : function_settings(engine.function)) fingerprint[name] = value;
   if (!engine.exact) fingerprint["inexact_backend"] = engine.backend;
   return fingerprint;
 }

@@ -11,6 +11,9 @@
 
 namespace isobit {
 
+// Each function option's name and value, as on the command line.
+std::vector<std::pair<std::string, std::string>> function_settings(const FunctionOptions& function);
+
 inline constexpr int kReceiptVersion = 1;
 
 // Names the function from tokens to logits: equal fingerprints promise equal bits.

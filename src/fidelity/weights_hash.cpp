@@ -1,9 +1,6 @@
 #include "fidelity/weights_hash.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
-#include <chrono>
 #include <fstream>
 #include <optional>
 
@@ -52,27 +49,7 @@ std::string hash_weights(const fs::path& path, const std::atomic<bool>& abandone
   return hash.finish();
 }
 
-struct FileState {
-  std::string identity;  // device and inode
-  std::string version;   // size and times
-  bool settled;          // whether another write would show in the times
-};
-
-FileState file_state(const fs::path& path) {
-  using namespace std::chrono;
-  struct stat status {};
-  if (stat(path.c_str(), &status) != 0) fail_errno("cannot open " + path.string());
-  const timespec modified = status.st_mtim;
-  const timespec changed = status.st_ctim;
-  const auto age = system_clock::now().time_since_epoch() - seconds(changed.tv_sec) -
-                   nanoseconds(changed.tv_nsec);
-  // File times advance in ticks, which on some file systems are whole seconds.
-  const auto tick = changed.tv_nsec == 0 ? milliseconds(2000) : milliseconds(20);
-  return {concat(status.st_dev, '-', status.st_ino),
-          concat(status.st_size, ':', modified.tv_sec, ':', modified.tv_nsec, ':', changed.tv_sec,
-                 ':', changed.tv_nsec),
-          age > tick};
-}
+FileState file_state(const fs::path& path) { return MappedFile(path).state(); }
 
 // A split model goes by its first shard, and changes with any.
 FileState model_state(const fs::path& path) {

@@ -10,7 +10,8 @@ Weight Weight::slice(int first_row, int count) const {
           count,
           columns,
           row(first_row),
-          mapping};
+          mapping,
+          file_type};
 }
 
 void Weight::release(int first_row, int count) const {

@@ -2,6 +2,8 @@
 
 // A model as backends see it: a list of coarse ops. Each node yields one f32 row per token.
 
+#include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,6 +15,8 @@
 
 namespace isobit {
 
+class WeightLoader;
+
 // A matrix as it lies in the model's file.
 struct Weight {
   std::string name;
@@ -21,8 +25,11 @@ struct Weight {
   int columns;
   const uint8_t* data;
   const MappedFile* mapping = nullptr;
+  // If set, `data` is of this type, and a backend must requantize it: see weights/requantize.h.
+  std::optional<TensorType> file_type;
 
-  const uint8_t* row(int index) const { return data + index * row_bytes(type, columns); }
+  TensorType stored_type() const { return file_type.value_or(type); }
+  const uint8_t* row(int index) const { return data + index * row_bytes(stored_type(), columns); }
   // Part of a fused matrix.
   Weight slice(int first_row, int count) const;
   // Frees the memory that holds these rows, for a backend that has made its own copy.
@@ -71,6 +78,7 @@ struct Graph {
   std::vector<int> outputs;  // nodes whose rows the caller can read after a run
   bool causal = true;        // if not, a row sees its whole sequence, which must come in one batch
   bool staged = false;       // if so, a run computes only the batch's stage, which is one layer
+  std::shared_ptr<WeightLoader> loader;  // may be null
 };
 
 // Null if there are none.

@@ -14,6 +14,7 @@ class Part {
   explicit Part(const Graph& whole) : whole_(whole) {
     graph.rope_tables = whole.rope_tables;
     graph.causal = whole.causal;
+    graph.loader = whole.loader;
   }
 
   bool has(int node) const { return nodes_.contains(node); }

@@ -7,6 +7,8 @@
 #include "base/fail.h"
 #include "models/model.h"
 #include "runtime/scheduler.h"
+#include "weights/requantize.h"
+#include "weights/weight_loader.h"
 
 namespace isobit {
 namespace {
@@ -44,7 +46,12 @@ Engine::Engine(std::shared_ptr<const gguf::File> file, const EngineOptions& opti
     : file_(std::move(file)) {
   const ScheduleOptions& schedule = options.schedule;
   check(schedule);
+  const Stopwatch clock;
   Model model = load_model(*file_);
+  choose_weight_types(model.graph, options.function, model.vocabulary);
+  const auto loader = std::make_shared<WeightLoader>(options.cache, schedule.threads);
+  model.graph.loader = loader;
+  const double graph_s = clock.seconds();
   const Limits limits = limits_for(model, schedule);
   const ModelTraits traits(model);
   info_ = {.family = model.family,
@@ -62,6 +69,13 @@ Engine::Engine(std::shared_ptr<const gguf::File> file, const EngineOptions& opti
   info_.context = placed.limits.context;
   info_.placement = placed.placement;
   scheduler_ = std::make_unique<Scheduler>(std::move(placed.program), placed.limits, traits);
+
+  std::vector<LoadStep>& profile = info_.load_profile;
+  profile = loader->profile();
+  profile.insert(profile.begin(), {"reading the graph", graph_s});
+  double rest_s = clock.seconds();
+  for (const LoadStep& step : profile) rest_s -= step.seconds;
+  profile.push_back({"setting up the backend", rest_s});
 }
 
 Engine::~Engine() = default;

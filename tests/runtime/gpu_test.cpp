@@ -42,7 +42,14 @@ void expect_cpu_bits(const TestModel& model, FunctionOptions function) {
         << "chunk " << chunk;
   }
 
-  const int layers = model.engine({.backend = "reference"})->info().placement[0].layers;
+  const Placement whole = model.engine({.backend = "reference"})->info().placement[0];
+  if (whole.op_counts.contains("expert_matmul")) {
+    EXPECT_TRUE(model.logits(prompt, kDrawn, {.backend = "cuda", .cpu_moe = true, .context = 1024},
+                             function) == expected)
+        << "experts on the CPU";
+  }
+
+  const int layers = whole.layers;
   const auto split =
       model.engine({.backend = "cuda", .gpu_layers = layers / 2, .context = 1024}, function);
   EXPECT_EQ(split->info().placement.at(1).layers, layers / 2);

@@ -4,6 +4,7 @@
 
 #include "backends/first_difference.h"
 #include "backends/registry.h"
+#include "graph/split.h"
 #include "models/model.h"
 #include "runtime/scheduler.h"
 #include "runtime/test_model.h"
@@ -88,6 +89,37 @@ TEST_F(Placing, ASplitChangesNoBitAndIsReported) {
     while (scheduler.step()) {
     }
     EXPECT_TRUE(bits == TestModel(shape_).logits(prompt, 5));
+  }
+}
+
+// Gemma 4's last layers read earlier ones' keys, which limits where it can be cut.
+TEST_F(Placing, ExpertsOnTheCpuChangeNoBit) {
+  const std::vector<Token> prompt = random_tokens(1, 170);
+  for (const char* family : {"qwen3moe", "gpt-oss", "gemma4", "qwen35moe"}) {
+    const ModelShape shape = {family};
+    const std::vector<uint8_t> bytes = random_model(shape);
+    const gguf::File file(bytes, family);
+    const Model model = load_model(file);
+    const int layers = count_layers(model.graph);
+    for (const int on_device : {layers, layers - 1}) {
+      const auto place_model = [&] {
+        return place(model.graph, {.schedule = {.gpu_layers = on_device, .cpu_moe = true}},
+                     {64, 8, 1, 256}, device_);
+      };
+      if (!can_split_before_layer(model.graph, layers - on_device)) {
+        EXPECT_FAILS(place_model(), "cannot be split before layer");
+        continue;
+      }
+      PlacedProgram placed = place_model();
+      EXPECT_FALSE(placed.placement.back().op_counts.contains("expert_matmul"));
+      EXPECT_GT(placed.placement.back().op_counts["delegate"], 0) << family;
+      Scheduler scheduler(std::move(placed.program), placed.limits, ModelTraits(model));
+      std::vector<uint32_t> bits;
+      scheduler.submit(scheduler.open(), recorded(prompt, 3, bits));
+      while (scheduler.step()) {
+      }
+      EXPECT_TRUE(bits == TestModel(shape).logits(prompt, 3)) << family;
+    }
   }
 }
 

@@ -87,9 +87,10 @@ class CpuProgram final : public Program {
   }
 
   void compute(const op::Embed& op) {
-    for_each_row(row_count(), [&](int index) {
+    // On this thread, since a row that is requantized here may be refused.
+    for (int index = 0; index < row_count(); ++index) {
       weights_.decode_row(op.weight, row(index).index_for(op.by), values_.row(index_, index));
-    });
+    }
   }
 
   Multiplier::Job matmul_job(int weight) const {

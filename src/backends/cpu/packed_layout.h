@@ -128,7 +128,7 @@ struct PackedMatrix {
   int rows;
   int columns;
   size_t panel_bytes;
-  uint8_t* data;
+  const uint8_t* data;
 };
 
 }  // namespace isobit::cpu

@@ -6,6 +6,8 @@
 #include "backends/cpu/packed_rows.h"
 #include "base/arithmetic.h"
 #include "formats/formats.h"
+#include "weights/requantize.h"
+#include "weights/weight_loader.h"
 
 namespace isobit::cpu {
 namespace {
@@ -86,21 +88,19 @@ template <class Format>
   }
 }
 
-void pack(const Weight& weight, const PackedMatrix& matrix, ThreadPool& pool) {
-  // A huge page each, so that threads do not wait for one another's page faults.
-  constexpr size_t kBytesPerItem = size_t{2} << 20;
-  const int panels = divide_up(weight.rows, kPanelRows);
-  const int item_panels = static_cast<int>(divide_up(kBytesPerItem, matrix.panel_bytes));
-  pool.for_each(divide_up(panels, item_panels), [&](int item, int /*thread*/) {
-    const int first = item * item_panels;
-    const int last = std::min(panels, first + item_panels);
+void pack(const Weight& weight, size_t panel_bytes, uint8_t* packed, ThreadPool& pool) {
+  // A huge page each, so that threads do not wait for one another's page faults. Requantizing takes
+  // far longer than those, and needs smaller runs to keep every thread busy.
+  const size_t run_bytes = weight.file_type ? 128 << 10 : 2 << 20;
+  const int run_rows = static_cast<int>(divide_up(run_bytes, panel_bytes)) * kPanelRows;
+  for_each_row_run(weight, run_rows, pool, [&](int first, int count) {
+    std::vector<uint8_t> scratch;
+    const Weight rows = rows_in_type(weight, first, count, scratch);
     visit_format(weight.type, [&]<class Format>(Format) {
-      for (int panel = first; panel < last; ++panel) {
-        pack_panel<Format>(weight, panel, matrix.data + panel * matrix.panel_bytes);
+      for (int panel = 0; panel < divide_up(count, kPanelRows); ++panel) {
+        pack_panel<Format>(rows, panel, packed + (first / kPanelRows + panel) * panel_bytes);
       }
     });
-    weight.release(first * kPanelRows,
-                   std::min(weight.rows, last * kPanelRows) - first * kPanelRows);
   });
 }
 
@@ -121,26 +121,34 @@ PackedWeights::PackedWeights(const Graph& graph, ThreadPool& pool)
       matrices_[index] = {weight.type, weight.rows, weight.columns, panel_bytes, nullptr};
     });
   }
-  size_t total = 0;
-  for (const PackedMatrix& matrix : matrices_) total += packed_size(matrix);
-  memory_ = ReservedMemory(total, "the weights");
-
-  uint8_t* next = memory_.data();
+  WeightLoader::Recipe recipe = {"packing", kPackerVersion};
+  std::vector<size_t> offsets;
   for (size_t index = 0; index < matrices_.size(); ++index) {
-    PackedMatrix& matrix = matrices_[index];
-    if (matrix.rows == 0) continue;
-    matrix.data = next;
-    next += packed_size(matrix);
-    pack(graph.weights[index], matrix, pool);
+    offsets.push_back(recipe.bytes);
+    if (matrices_[index].rows == 0) continue;
+    recipe.weights.push_back(graph.weights[index]);
+    recipe.bytes += packed_size(matrices_[index]);
+    if (graph.weights[index].file_type) recipe.activity = "requantizing and packing";
   }
-  // Reading one item maps the edges of its neighbours, which may have been released already.
-  for (const Weight& weight : graph.weights) weight.release(0, weight.rows);
+  memory_ = WeightLoader::of(graph)->load(recipe, [&](uint8_t* packed) {
+    for (size_t index = 0; index < matrices_.size(); ++index) {
+      if (matrices_[index].rows == 0) continue;
+      pack(graph.weights[index], matrices_[index].panel_bytes, packed + offsets[index], pool);
+    }
+    // Reading one run maps the edges of its neighbours, which may have been released already.
+    for (const Weight& weight : graph.weights) weight.release(0, weight.rows);
+  });
+  for (size_t index = 0; index < matrices_.size(); ++index) {
+    if (matrices_[index].rows > 0) matrices_[index].data = memory_.get() + offsets[index];
+  }
 }
 
 void PackedWeights::decode_row(int weight, int row, std::span<float> out) const {
   const PackedMatrix& matrix = matrices_[weight];
   if (matrix.data == nullptr) {
-    isobit::decode_row(graph_.weights[weight].type, graph_.weights[weight].row(row), out);
+    std::vector<uint8_t> scratch;
+    const Weight source = rows_in_type(graph_.weights[weight], row, 1, scratch);
+    isobit::decode_row(source.type, source.data, out);
     return;
   }
   decode_packed_row(matrix, row, out);

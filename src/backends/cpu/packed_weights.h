@@ -1,11 +1,13 @@
 #pragma once
 
 #include "backends/cpu/packed_layout.h"
-#include "base/reserved_memory.h"
 #include "base/thread_pool.h"
 #include "graph/graph.h"
 
 namespace isobit::cpu {
+
+// Part of the weight cache's key. It must change whenever the packed bytes do.
+inline constexpr const char* kPackerVersion = "cpu panels 1";
 
 // The CPU's copy of every weight that a matmul reads.
 class PackedWeights {
@@ -20,7 +22,7 @@ class PackedWeights {
  private:
   const Graph& graph_;
   std::vector<PackedMatrix> matrices_;
-  ReservedMemory memory_;
+  std::shared_ptr<const uint8_t> memory_;
 };
 
 }  // namespace isobit::cpu

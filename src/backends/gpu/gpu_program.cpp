@@ -1,6 +1,7 @@
 #include "backends/gpu/gpu_program.h"
 
 #include "backends/gpu/launcher.h"
+#include "weights/requantize.h"
 
 namespace isobit::gpu {
 namespace {
@@ -30,6 +31,7 @@ class GpuProgram final : public Program {
               on_device([&] { copy_slot(buffers_.state_slots, from, to); });
             }),
         host_outputs_(graph_.outputs.size()) {
+    const auto requantized = requantize_weights(graph_);
     buffers_.upload(graph_, queue_);
   }
 

@@ -11,6 +11,7 @@
 #include "graph/host_values.h"
 #include "graph/paged_sequences.h"
 #include "numerics/experts.h"
+#include "weights/requantize.h"
 
 namespace isobit::reference {
 namespace {
@@ -19,6 +20,7 @@ class ReferenceProgram final : public Program {
  public:
   ReferenceProgram(Graph graph, const FunctionOptions& function, const Limits& limits)
       : graph_(std::move(graph)),
+        requantized_(requantize_weights(graph_)),
         function_(function),
         values_(graph_, limits),
         sequences_(
@@ -205,6 +207,7 @@ class ReferenceProgram final : public Program {
   }
 
   Graph graph_;
+  std::shared_ptr<const uint8_t> requantized_;
   FunctionOptions function_;
   HostValues values_;
   PerPool<std::map<int, Page>> pages_;

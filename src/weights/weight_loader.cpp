@@ -1,0 +1,74 @@
+#include "weights/weight_loader.h"
+
+#include <algorithm>
+
+#include "base/cpu_count.h"
+#include "base/log.h"
+#include "base/reserved_memory.h"
+#include "base/stopwatch.h"
+#include "weights/cache_folder.h"
+
+namespace isobit {
+namespace {
+
+// Nothing unless every weight lies in a file whose next change would show.
+std::optional<CacheIndex> describe(const WeightLoader::Recipe& recipe) {
+  CacheIndex index = {
+      concat(recipe.version, ", numerics ", kNumericsVersion, ", ", recipe.bytes, " bytes\n")};
+  std::vector<const MappedFile*> files;
+  for (const Weight& weight : recipe.weights) {
+    const MappedFile* file = weight.mapping;
+    if (file == nullptr || !file->state().settled) return std::nullopt;
+    const auto number = std::find(files.begin(), files.end(), file) - files.begin();
+    if (number == std::ssize(files)) {
+      files.push_back(file);
+      index.sources.push_back({file->path(), file->state().text()});
+      index.key += concat("file ", file->state().text(), '\n');
+    }
+    index.key += concat(number, '+', weight.data - file->bytes().data(), ' ', weight.rows, 'x',
+                        weight.columns, ' ', type_info(weight.stored_type()).name, ' ',
+                        type_info(weight.type).name, '\n');
+  }
+  return index;
+}
+
+}  // namespace
+
+WeightLoader::WeightLoader(WeightCacheOptions cache, int threads)
+    : cache_(std::move(cache)), threads_(threads == 0 ? usable_cores() : threads) {}
+
+std::shared_ptr<WeightLoader> WeightLoader::of(const Graph& graph) {
+  return graph.loader ? graph.loader : std::make_shared<WeightLoader>();
+}
+
+std::shared_ptr<const uint8_t> WeightLoader::load(const Recipe& recipe,
+                                                  const std::function<void(uint8_t*)>& make) {
+  if (recipe.bytes == 0) return nullptr;
+  const Stopwatch clock;
+  const CacheFolder folder(cache_);
+  const std::optional<CacheIndex> index = cache_.folder.empty() ? std::nullopt : describe(recipe);
+  if (const auto file = index ? folder.find(index->key) : nullptr) {
+    file->prefer_huge_pages();
+    profile_.push_back({"mapping cached weights", clock.seconds()});
+    return {file, file->bytes().data()};
+  }
+
+  auto memory = std::make_shared<ReservedMemory>(recipe.bytes, "the weights");
+  make(memory->data());
+  profile_.push_back({recipe.activity, clock.seconds()});
+  if (index) {
+    writes_.push_back(std::async(std::launch::async,
+                                 [folder, entry = *index, memory, bytes = recipe.bytes]() mutable {
+                                   try {
+                                     folder.store(entry, {memory->data(), bytes});
+                                   } catch (const std::exception& error) {
+                                     log_line("the packed weights were not cached: ", error.what());
+                                   }
+                                   // The task itself lasts as long as the loader.
+                                   memory.reset();
+                                 }));
+  }
+  return {memory, memory->data()};
+}
+
+}  // namespace isobit

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <functional>
+#include <future>
+#include <memory>
+
+#include "graph/graph.h"
+#include "isobit/engine.h"
+
+namespace isobit {
+
+// Gives a backend the bytes that it makes from a model's weights: from the cache if they are there,
+// and otherwise by making them. Destroying it waits for the cache to be written.
+class WeightLoader {
+ public:
+  explicit WeightLoader(WeightCacheOptions cache = {}, int threads = 0);
+
+  // The graph's, or else one without a cache.
+  static std::shared_ptr<WeightLoader> of(const Graph& graph);
+
+  struct Recipe {
+    std::string activity;  // for the load profile
+    std::string version;   // changes whenever the same weights would give other bytes
+    std::vector<Weight> weights;
+    size_t bytes;
+  };
+  // `make` fills zeroed memory.
+  std::shared_ptr<const uint8_t> load(const Recipe& recipe,
+                                      const std::function<void(uint8_t*)>& make);
+
+  int threads() const { return threads_; }
+  const std::vector<LoadStep>& profile() const { return profile_; }
+
+ private:
+  WeightCacheOptions cache_;
+  int threads_;
+  std::vector<LoadStep> profile_;
+  std::vector<std::future<void>> writes_;
+};
+
+}  // namespace isobit
