@@ -23,30 +23,32 @@ def label(part: str, depth: int) -> str:
     return f"{part} at depth {depth:,}" if depth else part
 
 
-def time_isobit(program: Path, model: Path, repetitions: int) -> Rates:
+def time_isobit(program: Path, model: Path, repetitions: int, brief: bool) -> Rates:
     def bench(prefill: int, depth: int, *more: object) -> list[float]:
         decode = 0 if prefill else DECODE
         sizes = ["-p", prefill, "-n", decode, "-d", depth, "-c", depth + prefill + decode + 1]
         return isobit_bench(program, model, "--backend", "cuda", "-r", repetitions, *sizes, *more)
 
     rates = {}
-    for depth in (0, DEPTH):
+    for depth in [0] if brief else [0, DEPTH]:
         rates[label("prefill", depth)] = bench(PREFILL, depth)
         rates[label("decode", depth)] = bench(0, depth)
+    if brief:
+        return rates
     for streams in STREAMS:
         rates[f"decode, {streams} streams"] = bench(0, STREAM_PROMPT, "--parallel", streams)
     rates["decode, `--act int16`"] = bench(0, 0, "--act", "int16")
     return rates
 
 
-def time_llama_cpp(folder: Path, model: Path, repetitions: int) -> Rates:
+def time_llama_cpp(folder: Path, model: Path, repetitions: int, brief: bool) -> Rates:
     on_gpu: list[object] = ["-ngl", 999, "-fa", "on"]
     rates = {}
-    sizes = ["-p", PREFILL, "-n", DECODE, "-d", f"0,{DEPTH}", "-r", repetitions]
+    sizes = ["-p", PREFILL, "-n", DECODE, "-d", 0 if brief else f"0,{DEPTH}", "-r", repetitions]
     for test in llama_bench(folder / "llama-bench", model, *on_gpu, *sizes):
         part = "prefill" if test["n_prompt"] else "decode"
         rates[label(part, test["n_depth"])] = test["samples_ts"]
-    for streams in STREAMS:
+    for streams in () if brief else STREAMS:
         # The first repetition is the warm-up.
         counts = ",".join([str(streams)] * min(4, repetitions + 1))
         sizes = ["-npp", STREAM_PROMPT, "-ntg", DECODE, "-npl", counts, "-c", 256 * streams]
@@ -64,12 +66,14 @@ def main() -> None:
     parser.add_argument("--isobit", type=Path, default=Path(__file__).parents[1] / "build/isobit")
     parser.add_argument("--llama-cpp", type=Path, help="the bin folder of a CUDA build")
     parser.add_argument("--repetitions", type=int, default=5)
+    parser.add_argument("--brief", action="store_true", help="only prefill and decode, at depth 0")
     args = parser.parse_args()
 
     print("| File | Test | isobit | llama.cpp | Ratio |\n|---|---|---|---|---|")
     for model in args.models:
-        peer = time_llama_cpp(args.llama_cpp, model, args.repetitions) if args.llama_cpp else {}
-        for test, rates in time_isobit(args.isobit, model, args.repetitions).items():
+        how = (model, args.repetitions, args.brief)
+        peer = time_llama_cpp(args.llama_cpp, *how) if args.llama_cpp else {}
+        for test, rates in time_isobit(args.isobit, *how).items():
             ours = statistics.median(rates)
             theirs = statistics.median(peer[test]) if peer else None
             versus = f"{theirs:,.0f} | {ours / theirs:.2f}" if theirs else " | "

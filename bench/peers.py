@@ -17,7 +17,9 @@ def output_of(command: Sequence[object]) -> str:
 
 def isobit_bench(program: Path, model: Path, *options: object) -> list[float]:
     """The options must skip either prefill or decode."""
-    report = json.loads(output_of([program, "bench", model, "--json", *options]))
+    # Writing the cache would compete with what is timed.
+    cache = [] if "--weight-cache" in options else ["--weight-cache", "off"]
+    report = json.loads(output_of([program, "bench", model, "--json", *cache, *options]))
     return [*report["prefill_samples"], *report["decode_samples"]]
 
 

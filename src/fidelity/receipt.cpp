@@ -6,7 +6,6 @@
 #include <iomanip>
 #include "base/fail.h"
 
-#include "base/fail.h"
 #include "generation/speed.h"
 #include "io/json.h"
 #include "io/sha256.h"

@@ -19,7 +19,7 @@ TEST(PackerVersion, ChangesWithThePackedBytes) {
     const cpu::PackedWeights packed(graph, pool);
     sums += concat(checksum(Bytes(packed.matrix(0).data, 2 * packed.matrix(0).panel_bytes)), ' ');
   }
-  EXPECT_EQ(concat(cpu::kPackerVersion, ": ", checksum(sums)), "cpu panels 1: 0");
+  EXPECT_EQ(concat(cpu::kPackerVersion, ": ", checksum(sums)), "cpu panels 1: 8231977469854687217");
 }
 
 }  // namespace

@@ -70,7 +70,7 @@ Bits bits_of_all(const Floats& values) {
 
 // Twelve texts of different lengths and poolings, `schedule.sequences` at a time.
 std::vector<Bits> embed_many(const TestModel& model, const ScheduleOptions& schedule,
-                             FunctionOptions function = {}) {
+                             const FunctionOptions& function = {}) {
   constexpr int kLengths[] = {5, 1, 131, 33, 2, 17, 64, 9, 80, 3, 7, 12};
   const auto engine = model.engine(schedule, function);
   const int poolings = engine->info().classifier_outputs > 0 ? 4 : 3;
@@ -94,7 +94,8 @@ std::vector<Bits> embed_many(const TestModel& model, const ScheduleOptions& sche
 }
 
 // As on the cpu backend one at a time.
-void expect_same_bits(const TestModel& model, const char* backend, FunctionOptions function = {}) {
+void expect_same_bits(const TestModel& model, const char* backend,
+                      const FunctionOptions& function = {}) {
   const std::vector<Bits> expected = embed_many(model, {.context = kPositions}, function);
   ASSERT_TRUE(expected[0] != expected[10]);
   const bool is_slow = std::string_view(backend) == "reference";

@@ -12,7 +12,7 @@ using Bits = std::vector<uint32_t>;
 
 class Family : public ::testing::TestWithParam<const char*> {
  protected:
-  Bits reference(const std::vector<Token>& prompt, FunctionOptions function = {}) const {
+  Bits reference(const std::vector<Token>& prompt, const FunctionOptions& function = {}) const {
     return model_.logits(prompt, kDrawn, {.backend = "reference"}, function);
   }
 

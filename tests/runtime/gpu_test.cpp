@@ -14,8 +14,8 @@ constexpr int kDrawn = 4;
 using Bits = std::vector<uint32_t>;
 
 // `count` sequences of different lengths, `at_once` at a time.
-std::vector<Bits> run_batches(const TestModel& model, const char* backend, FunctionOptions function,
-                              int count, int at_once) {
+std::vector<Bits> run_batches(const TestModel& model, const char* backend,
+                              const FunctionOptions& function, int count, int at_once) {
   const auto engine =
       model.engine({.backend = backend, .context = 256, .sequences = at_once}, function);
   std::vector<Bits> bits(count);
@@ -32,7 +32,7 @@ std::vector<Bits> run_batches(const TestModel& model, const char* backend, Funct
   return bits;
 }
 
-void expect_cpu_bits(const TestModel& model, FunctionOptions function) {
+void expect_cpu_bits(const TestModel& model, const FunctionOptions& function) {
   const std::vector<Token> prompt = random_tokens(1, 530);
   const Bits expected = model.logits(prompt, kDrawn, {}, function);
   ASSERT_FALSE(expected.empty());

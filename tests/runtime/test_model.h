@@ -43,14 +43,14 @@ class TestModel {
   explicit TestModel(const char* path) : file_(std::make_shared<const gguf::File>(path)) {}
 
   std::unique_ptr<Engine> engine(ScheduleOptions schedule = {},
-                                 FunctionOptions function = {}) const {
+                                 const FunctionOptions& function = {}) const {
     if (schedule.backend == "auto") schedule.backend = "cpu";
     return std::make_unique<Engine>(file_, EngineOptions{function, schedule});
   }
 
   std::vector<uint32_t> logits(const std::vector<Token>& prompt, int max_tokens,
                                const ScheduleOptions& schedule = {},
-                               FunctionOptions function = {}) const {
+                               const FunctionOptions& function = {}) const {
     std::vector<uint32_t> bits;
     engine(schedule, function)->open_session().generate(recorded(prompt, max_tokens, bits));
     return bits;
