@@ -37,6 +37,14 @@ std::optional<CacheIndex> describe(const WeightLoader::Recipe& recipe) {
 WeightLoader::WeightLoader(WeightCacheOptions cache, int threads)
     : cache_(std::move(cache)), threads_(threads == 0 ? usable_cores() : threads) {}
 
+WeightLoader::~WeightLoader() {
+  for (const std::future<void>& write : writes_) {
+    if (write.wait_for(std::chrono::seconds(2)) == std::future_status::timeout) {
+      log_line("finishing the weight cache, which makes the next load fast; stopping it is safe");
+    }
+  }
+}
+
 std::shared_ptr<WeightLoader> WeightLoader::of(const Graph& graph) {
   return graph.loader ? graph.loader : std::make_shared<WeightLoader>();
 }

@@ -14,6 +14,9 @@ namespace isobit {
 class WeightLoader {
  public:
   explicit WeightLoader(WeightCacheOptions cache = {}, int threads = 0);
+  WeightLoader(const WeightLoader&) = delete;
+  WeightLoader& operator=(const WeightLoader&) = delete;
+  ~WeightLoader();
 
   // The graph's, or else one without a cache.
   static std::shared_ptr<WeightLoader> of(const Graph& graph);

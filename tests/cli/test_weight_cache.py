@@ -3,7 +3,6 @@
 import json
 import resource
 import shutil
-import signal
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -74,25 +73,40 @@ def test_a_truncated_cache_and_a_replaced_model_recover(load, model, cache):
     assert not data.exists()
 
 
-@pytest.mark.parametrize("killed", [True, False], ids=["killed while writing", "disk full"])
-def test_a_write_that_stops_halfway_recovers(isobit, load, model, cache, killed):
-    def limit_files():
-        # Passing the limit kills the process, or with the signal ignored fails the write.
-        signal.signal(signal.SIGXFSZ, signal.SIG_DFL if killed else signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+def suffixes(cache):
+    return sorted(path.suffix for path in cache.iterdir())
 
-    command = [isobit.path, "run", model, *RUN, "--weight-cache", cache]
-    done = subprocess.run(
-        command, env=isobit.env, input=b"", capture_output=True, preexec_fn=limit_files
-    )
+
+def test_a_killed_writer_recovers(isobit, load, model, cache):
     digest, _ = load(where="off")
-    assert [path.suffix for path in cache.iterdir()] == ([".partial"] if killed else [])
-    if not killed:
-        assert json.loads(done.stdout)["digest"] == digest
-        assert b"were not cached" in done.stderr
-    assert [load(), load()] == [(digest, False), (digest, True)]
-    assert sorted(path.suffix for path in cache.iterdir()) == [".data", ".index"]
+    command = [isobit.path, "run", model, *RUN, "--weight-cache", cache]
+    quiet = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
+    with subprocess.Popen(command, env=isobit.env, **quiet) as writer:
+        while writer.poll() is None and not any(cache.glob("*")):
+            pass
+        writer.kill()
+    assert [load()[0], load()] == [digest, (digest, True)]
+
+    # Where that kill landed is chance, so these are the states that one can leave.
+    for left in (".partial", ".data"):
+        (data,) = cache.glob("*.data")
+        data.with_suffix(".index").unlink()
+        data.rename(data.with_suffix(left)).write_bytes(b"half")
+        assert [load(), load()] == [(digest, False), (digest, True)]
+        assert suffixes(cache) == [".data", ".index"]
+
+
+def test_a_full_disk_leaves_nothing_and_still_answers(isobit, load, model, cache):
+    done = subprocess.run(
+        [isobit.path, "run", model, *RUN, "--weight-cache", cache],
+        env=isobit.env,
+        input=b"",
+        capture_output=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096)),
+    )
+    assert b"were not cached" in done.stderr
+    assert suffixes(cache) == []
+    assert load() == (json.loads(done.stdout)["digest"], False)
 
 
 def test_processes_at_once_agree(load, cache):

@@ -75,6 +75,7 @@ std::vector<Bits> embed_many(const TestModel& model, const ScheduleOptions& sche
   const auto engine = model.engine(schedule, function);
   const int poolings = engine->info().classifier_outputs > 0 ? 4 : 3;
   std::vector<Session> sessions;
+  sessions.reserve(schedule.sequences);
   for (int i = 0; i < schedule.sequences; ++i) sessions.push_back(engine->open_session());
   std::vector<Bits> results;
   for (int text = 0; text < std::ssize(kLengths);) {
