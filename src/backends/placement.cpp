@@ -68,18 +68,19 @@ PlacedProgram place(Graph graph, const EngineOptions& options, Limits limits,
     if (can_split_before_layer(graph, all_layers - layers)) choices.push_back(layers);
   }
   const auto device_part = [&](int layers) {
-    return layers == all_layers ? graph : split_before_layer(graph, all_layers - layers).second;
-  };
-  const auto estimate = [&](int layers, int context) {
-    const Limits tried = {limits.rows, limits.wanted_rows, limits.sequences, context};
-    Graph part = device_part(layers);
+    Graph part =
+        layers == all_layers ? graph : split_before_layer(graph, all_layers - layers).second;
     if (schedule.cpu_moe) part = HostExperts(part).rest();
+    return part;
+  };
+  const auto estimate = [&](const Graph& part, int context) {
+    const Limits tried = {limits.rows, limits.wanted_rows, limits.sequences, context};
     return backend.estimate(part, function, tried).value_or(MemoryEstimate{});
   };
   // Read once, since other programs change it.
-  const uint64_t available = estimate(all_layers, limits.context).available;
-  const auto fits = [&](int layers, int context) {
-    return estimate(layers, context).needed <= available;
+  const uint64_t available = estimate(graph, limits.context).available;
+  const auto fits = [&](const Graph& part, int context) {
+    return estimate(part, context).needed <= available;
   };
 
   const int least_context =
@@ -88,11 +89,12 @@ PlacedProgram place(Graph graph, const EngineOptions& options, Limits limits,
       schedule.gpu_layers > 0
           ? std::min(schedule.gpu_layers, all_layers)
           : choices[largest_that_fits(0, static_cast<int>(choices.size()) - 1, [&](int choice) {
-              return fits(choices[choice], least_context);
+              return fits(device_part(choices[choice]), least_context);
             })];
+  const Graph chosen = device_part(layers);
   limits.context = largest_that_fits(least_context, limits.context,
-                                     [&](int context) { return fits(layers, context); });
-  const uint64_t needed = estimate(layers, limits.context).needed;
+                                     [&](int context) { return fits(chosen, context); });
+  const uint64_t needed = estimate(chosen, limits.context).needed;
   if (needed > available) {
     fail(layers, " of ", all_layers, " layers with a context of ", limits.context, " need ",
          needed >> 20, " MiB on ", backend.name(), " (", backend.device(), "), which has ",
