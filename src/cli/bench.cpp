@@ -3,13 +3,25 @@
 
 #include "base/fail.h"
 #include "base/stopwatch.h"
+#include "cli/command_list.h"
 #include "cli/commands.h"
 #include "cli/model.h"
+#include "cli/shared_options.h"
 #include "cli/terminal.h"
 #include "io/json.h"
 
 namespace isobit::cli {
 namespace {
+
+struct BenchArguments {
+  ModelArguments model;
+  int prefill = 512;
+  int decode = 128;
+  int depth = 0;
+  int parallel = 1;
+  int repetitions = 5;
+  bool json = false;
+};
 
 // Parallel sessions that each hold `depth` random tokens, and go back to them for every round.
 class Workload {
@@ -102,8 +114,6 @@ BenchArguments fit_to_embedding(BenchArguments arguments, const EngineInfo& info
   return arguments;
 }
 
-}  // namespace
-
 void bench_command(const BenchArguments& given) {
   if (given.prefill == 0 && given.decode == 0) fail("-p 0 and -n 0 leave nothing to measure");
   EngineOptions options = given.model.engine;
@@ -149,6 +159,21 @@ void bench_command(const BenchArguments& given) {
       {"decode_samples", decode},
   };
   print(report.dump() + '\n');
+}
+
+}  // namespace
+
+void add_bench(const Command& app) {
+  const Command bench = app.subcommand("bench", "Measure prefill and decode speed");
+  BenchArguments& arguments = bench.runs(bench_command);
+  add_model(bench, arguments.model.name);
+  bench.count("-p,--prefill", "Prompt tokens; 0: skip", arguments.prefill, 0);
+  bench.count("-n,--decode", "Generated tokens; 0: skip", arguments.decode, 0);
+  bench.count("-d,--depth", "Tokens already in the context", arguments.depth, 0);
+  bench.count("--parallel", "Sequences at once; speeds are totals", arguments.parallel, 1);
+  bench.count("-r,--repetitions", "Timed repetitions", arguments.repetitions, 1);
+  bench.flag("--json", "Print the figures as JSON", arguments.json);
+  add_engine_options(bench, arguments.model.engine);
 }
 
 }  // namespace isobit::cli

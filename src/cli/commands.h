@@ -1,6 +1,6 @@
 #pragma once
 
-// Each command's arguments and entry point. A command throws an Error if it cannot run.
+// The arguments that more than one file reads.
 
 #include <optional>
 #include <set>
@@ -38,32 +38,6 @@ struct RunArguments {
   bool verbose = false;
 };
 
-struct BenchArguments {
-  ModelArguments model;
-  int prefill = 512;
-  int decode = 128;
-  int depth = 0;
-  int parallel = 1;
-  int repetitions = 5;
-  bool json = false;
-};
-
-struct LocateArguments {
-  std::string model;
-  std::string backends[2];
-  std::optional<std::string> token_file;
-  int chunk = 64;
-  FunctionOptions function;
-};
-
-void run_command(const RunArguments& arguments);
 void chat_command(const RunArguments& arguments);
-void bench_command(const BenchArguments& arguments);
-void tokenize_command(const std::string& model, const std::string& text_file);
-void template_command(const std::string& model, const std::string& request_file,
-                      const TemplateArguments& arguments);
-void devices_command();
-// Returns whether the backends agree.
-bool locate_command(const LocateArguments& arguments);
 
 }  // namespace isobit::cli

@@ -1,5 +1,3 @@
-#include "cli/embed.h"
-
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,7 +7,9 @@
 
 #include "base/fail.h"
 #include "base/log.h"
+#include "cli/command_list.h"
 #include "cli/model.h"
+#include "cli/shared_options.h"
 #include "cli/terminal.h"
 #include "generation/embedding.h"
 #include "io/json.h"
@@ -19,6 +19,17 @@
 
 namespace isobit::cli {
 namespace {
+
+struct EmbedArguments {
+  ModelArguments model;
+  std::vector<std::string> texts;
+  std::optional<std::string> file;
+  bool truncate = false;
+  int parallel = 16;
+  EmbeddingOptions options;  // of embed
+  std::string query;         // this and `top` are of rerank
+  int top = 0;
+};
 
 constexpr std::array<std::string_view, 4> kPoolingNames = {"mean", "cls", "last", "rank"};
 
@@ -120,8 +131,6 @@ class Job {
   std::vector<Request> requests_;
 };
 
-}  // namespace
-
 Pooling parse_pooling(std::string_view name) {
   const auto* found = std::find(kPoolingNames.begin(), kPoolingNames.end(), name);
   if (found == kPoolingNames.end())
@@ -170,6 +179,41 @@ void rerank_command(const EmbedArguments& arguments) {
     job.print_item(position, order[position], R"("score": )" + shortest(scores[order[position]]));
   }
   print("\n]\n");
+}
+
+void add_texts(const Command& command, const std::string& name, EmbedArguments& arguments) {
+  command.arguments(
+      name, "With none, each line of --file or of piped input is one",
+      [&arguments](const std::string& text) { arguments.texts.push_back(text); },
+      Command::Need::optional);
+  command.option("-f,--file", "FILE", "Read one from each line; -: standard input",
+                 into(arguments.file));
+  command.flag("--truncate", "Cut what does not fit the context", arguments.truncate);
+  command.count("--parallel", "Texts at once", arguments.parallel, 1);
+  add_engine_options(command, arguments.model.engine);
+}
+
+}  // namespace
+
+void add_embed(const Command& app) {
+  const Command embed = app.subcommand("embed", "Print texts' embeddings as JSON");
+  EmbedArguments& arguments = embed.runs(embed_command);
+  add_model(embed, arguments.model.name);
+  embed.option(
+      "--pooling", "NAME", "mean, cls, last or rank [the model's own]",
+      [&arguments](const std::string& name) { arguments.options.pooling = parse_pooling(name); });
+  embed.flag("--no-normalize", "Do not scale each to a length of 1",
+             [&arguments] { arguments.options.normalize = false; });
+  add_texts(embed, "TEXT", arguments);
+}
+
+void add_rerank(const Command& app) {
+  const Command rerank = app.subcommand("rerank", "Sort documents by relevance to a query");
+  EmbedArguments& arguments = rerank.runs(rerank_command);
+  add_model(rerank, arguments.model.name);
+  rerank.argument("QUERY", "What the documents are judged against", into(arguments.query));
+  rerank.count("--top", "Print only the best; 0: all", arguments.top, 0);
+  add_texts(rerank, "DOCUMENT", arguments);
 }
 
 }  // namespace isobit::cli

@@ -3,7 +3,9 @@
 #include "backends/first_difference.h"
 #include "backends/registry.h"
 #include "base/fail.h"
+#include "cli/command_list.h"
 #include "cli/model.h"
+#include "cli/shared_options.h"
 #include "cli/terminal.h"
 #include "cli/token_file.h"
 #include "models/model.h"
@@ -11,6 +13,14 @@
 
 namespace isobit::cli {
 namespace {
+
+struct LocateArguments {
+  std::string model;
+  std::string backends[2];
+  std::optional<std::string> token_file;
+  int chunk = 64;
+  FunctionOptions function;
+};
 
 std::unique_ptr<Backend> backend_named(const std::string& name) {
   const size_t colon = name.find(':');
@@ -33,8 +43,7 @@ std::vector<Token> choose_tokens(const LocateArguments& arguments, const Model& 
   return tokens;
 }
 
-}  // namespace
-
+// Returns whether the backends agree.
 bool locate_command(const LocateArguments& arguments) {
   const auto first = backend_named(arguments.backends[0]);
   const auto second = backend_named(arguments.backends[1]);
@@ -58,6 +67,23 @@ bool locate_command(const LocateArguments& arguments) {
                    : concat(both, " agree on all ", model.graph.nodes.size(), " nodes at ",
                             tokens.size(), " positions\n"));
   return !difference;
+}
+
+}  // namespace
+
+void add_locate(const Command& app) {
+  const Command locate = app.subcommand("locate", "Name the first op at which two backends differ");
+  LocateArguments& arguments = locate.runs(locate_command);
+  add_model(locate, arguments.model);
+  for (const int side : {0, 1}) {
+    locate.argument(side == 0 ? "FIRST" : "SECOND",
+                    "BACKEND or BACKEND:DEVICE, such as cuda:1 or cpu:avx2",
+                    into(arguments.backends[side]));
+  }
+  locate.option("--tokens", "FILE", "A JSON array of ids to run [150 random ones]",
+                into(arguments.token_file));
+  locate.count("--chunk", "Tokens in one step; the last one always runs alone", arguments.chunk, 1);
+  add_function_options(locate, arguments.function);
 }
 
 }  // namespace isobit::cli

@@ -5,9 +5,11 @@
 #include <limits>
 
 #include "base/log.h"
+#include "cli/command_list.h"
 #include "cli/commands.h"
 #include "cli/model.h"
 #include "cli/model_defaults.h"
+#include "cli/shared_options.h"
 #include "cli/terminal.h"
 #include "cli/token_file.h"
 #include "fidelity/logit_dump.h"
@@ -129,8 +131,6 @@ void refuse_conflicts(const RunArguments& arguments) {
   }
 }
 
-}  // namespace
-
 void run_command(const RunArguments& arguments) {
   refuse_conflicts(arguments);
   // Token ids are checked again once the vocabulary is known.
@@ -144,6 +144,43 @@ void run_command(const RunArguments& arguments) {
         "chat");
   }
   chat_command(arguments);
+}
+
+}  // namespace
+
+void add_run(const Command& app) {
+  const Command run = app.subcommand("run", "Answer a prompt, or chat if there is none");
+  const auto held = std::make_shared<RunArguments>();
+  RunArguments& arguments = *held;
+  run.on_run([run, held] {
+    for (const std::string& name : run.given()) held->flags_given.insert(name);
+    run_command(*held);
+    return true;
+  });
+  add_model(run, arguments.model.name);
+  run.argument("PROMPT", "Comes after any --file or piped input", into(arguments.prompt),
+               Command::Need::optional);
+
+  run.group("Prompt");
+  run.option("-f,--file", "FILE", "Read the prompt from FILE; -: standard input",
+             into(arguments.prompt_file));
+  run.option("--tokens", "FILE", "Take the prompt as a JSON array of ids, exactly",
+             into(arguments.token_file));
+  run.flag("--raw", "Continue the text, with no chat template", arguments.raw);
+  run.option("--system", "TEXT", "System message", into(arguments.system));
+  add_template_options(run, arguments.chat_template);
+
+  add_sampling_options(run, arguments.settings);
+  run.option("--force-tokens", "FILE", "Generate exactly the ids in this JSON array",
+             into(arguments.forced_file));
+
+  run.group("Output");
+  run.flag("--json", "Print a receipt instead of the text", arguments.json);
+  run.option("--dump-logits", "DIR", "Write each token's raw f32 logits to DIR/step_N.bin",
+             into(arguments.dump_folder));
+  run.flag("-v,--verbose", "Report which ops run where, token counts and speeds",
+           arguments.verbose);
+  add_engine_options(run, arguments.model.engine);
 }
 
 }  // namespace isobit::cli

@@ -1,8 +1,7 @@
-#include "cli/store_commands.h"
-
 #include <algorithm>
 
 #include "base/log.h"
+#include "cli/command_list.h"
 #include "cli/table.h"
 #include "cli/terminal.h"
 #include "cli/terminal_reporter.h"
@@ -16,6 +15,14 @@
 
 namespace isobit::cli {
 namespace {
+
+struct StoreArguments {
+  std::vector<std::string> models;
+  std::string output;
+  std::string type = "q8_0";
+  bool json = false;
+  bool stored_only = false;
+};
 
 using store::Damaged;
 using store::format_size;
@@ -110,8 +117,6 @@ std::string plain_text(const Json& value) {
   return join(items);
 }
 
-}  // namespace
-
 void pull_command(const StoreArguments& arguments) {
   TerminalReporter reporter;
   for (const std::string& name : arguments.models) {
@@ -163,6 +168,7 @@ void show_command(const StoreArguments& arguments) {
   print_table(rows);
 }
 
+// Returns whether every file is as recorded.
 bool check_command(const StoreArguments& arguments) {
   std::vector<StoredModel> models;
   if (arguments.models.empty()) models = models_and_folders(Damaged::include);
@@ -197,6 +203,46 @@ void remove_command(const StoreArguments& arguments) {
     log_line("removed the store's copy of ", name);
     CacheFolder({default_weight_cache().folder, UINT64_MAX}).sweep();
   }
+}
+
+}  // namespace
+
+void add_store_tools(const Command& app) {
+  using Need = Command::Need;
+  const auto name_into = [](StoreArguments& arguments) {
+    return [&arguments](const std::string& name) { arguments.models.push_back(name); };
+  };
+  const Command pull = app.subcommand("pull", "Download or repair models, and print their paths");
+  pull.arguments("NAME", "A tag that `isobit list` shows, or owner/repo[:QUANT]",
+                 name_into(pull.runs(pull_command)), Need::required);
+
+  const Command list = app.subcommand("list", "List the models here, and the tags to pull");
+  StoreArguments& listing = list.runs(list_command);
+  list.flag("--stored", "Leave out the tags", listing.stored_only);
+  list.flag("--json", "Print JSON", listing.json);
+
+  const Command show = app.subcommand("show", "Describe a model");
+  StoreArguments& shown = show.runs(show_command);
+  show.argument("MODEL", "A stored model, a tag or a GGUF file", name_into(shown));
+  show.flag("--json", "Print JSON", shown.json);
+
+  const Command check = app.subcommand("check", "Hash stored models again, to find damage");
+  check.arguments("NAME", "As `isobit list` shows it [all]", name_into(check.runs(check_command)),
+                  Need::optional);
+
+  const Command remove = app.subcommand("rm", "Delete models from the store");
+  remove.arguments("NAME", "As `isobit list` shows it", name_into(remove.runs(remove_command)),
+                   Need::required);
+
+  const Command convert = app.subcommand("convert", "Write a model as a GGUF file, quantized");
+  StoreArguments& conversion = convert.runs(convert_command);
+  convert.argument("SRC", "GGUF file, safetensors folder, tag or owner/repo[:QUANT]",
+                   name_into(conversion));
+  convert.argument("OUT", "The GGUF file to write", into(conversion.output));
+  convert.option(
+      "--type", "TYPE",
+      with_default("f32, f16, bf16, q8_0, q6_k, q5_k_m, q4_k_m or q4_0", conversion.type),
+      into(conversion.type));
 }
 
 }  // namespace isobit::cli

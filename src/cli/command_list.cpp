@@ -1,0 +1,18 @@
+#include "cli/command_list.h"
+
+namespace isobit::cli {
+
+// In the order of `isobit --help`.
+void add_all_commands(const Command& app) {
+  add_run(app);
+  add_embed(app);
+  add_rerank(app);
+  add_tokenize(app);
+  add_template(app);
+  add_bench(app);
+  add_locate(app);
+  add_store_tools(app);
+  add_devices(app);
+}
+
+}  // namespace isobit::cli
