@@ -64,7 +64,10 @@ struct Result {
   std::vector<uint64_t> row_hashes;  // one for each token
   FinishReason finish_reason = FinishReason::length;
   std::string error;             // the cause, when finish_reason is `error`
-  int reused_tokens = 0;         // prompt tokens whose state the session already held
+  int reused_tokens = 0;         // prompt tokens whose state the engine already held
+  int drafted = 0;               // tokens that speculation guessed
+  int accepted = 0;              // those of them that were right
+  int preemptions = 0;           // times that its state was given up to an older request
   double prefill_s = 0;          // until the first token
   double decode_s = 0;           // from the first token to the last
   std::vector<float> embedding;  // if one was asked for, and finish_reason is `stop`
@@ -123,6 +126,7 @@ struct EngineInfo {
   int vocabulary = 0;
   int context = 0;  // as allocated
   int trained_context = 0;
+  int kv_tokens = 0;  // as allocated
   FunctionOptions function;
   std::vector<Placement> placement;  // in the order in which they run
   bool generates = true;             // an embedding model does not
@@ -130,6 +134,12 @@ struct EngineInfo {
   int embedding_size = 0;
   int classifier_outputs = 0;  // 0 if it has no classifier
   std::vector<LoadStep> load_profile;
+};
+
+// How full an engine is.
+struct EngineUsage {
+  int kv_tokens = 0;  // in whole pages, the prefix cache's included
+  int cached_prompts = 0;
 };
 
 // A model loaded on a backend: token ids in, token ids out. Use it from one thread at a time.
@@ -143,6 +153,7 @@ class Engine {
   ~Engine();
 
   const EngineInfo& info() const { return info_; }
+  EngineUsage usage() const;
   Session open_session();
 
   // Advances the busy sessions by one batch. Returns false if there were none.

@@ -25,6 +25,13 @@ struct FunctionOptions {
   std::string embedding;  // the same for the embedding table and the output, as --embd names it
 };
 
+// Speculation: tokens are guessed, and checked together in one step.
+struct DraftOptions {
+  std::string drafter = "ngram";  // none, ngram, mtp, or the path of a smaller model's GGUF file
+  int most = 7;                   // tokens guessed in one step
+  bool adaptive = true;           // if not, every guess is checked, even where that is slower
+};
+
 // Options that decide how the work is done. None changes a bit of the result.
 struct ScheduleOptions {
   std::string backend = "auto";
@@ -36,6 +43,11 @@ struct ScheduleOptions {
   int chunk = 512;       // most tokens in one step
   int context = 0;    // most tokens in one sequence; 0: the model's limit, or what fits on the GPU
   int sequences = 1;  // most sessions open at once
+  // Tokens of attention state that the sessions and the prefix cache share. When they run out,
+  // the newest request pauses. 0: a context for each session, or what fits in memory.
+  int kv_tokens = 0;
+  int cached_prompts = 0;  // states that the prefix cache keeps after their sessions move on
+  DraftOptions draft;
 };
 
 // Where packed weights are kept between loads.

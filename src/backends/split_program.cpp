@@ -11,8 +11,9 @@ class SplitProgram final : public Program, private SequenceStore {
   SplitProgram(SplitGraph parts, const Backend& first, const Backend& second,
                const FunctionOptions& function, const Limits& limits)
       : crossing_(parts.first.outputs.size()),
-        first_(first.load(std::move(parts.first), function,
-                          {limits.rows, limits.rows, limits.sequences, limits.context})),
+        first_(first.load(
+            std::move(parts.first), function,
+            {limits.rows, limits.rows, limits.sequences, limits.context, limits.kv_tokens})),
         second_(second.load(std::move(parts.second), function, limits)) {}
 
   SequenceStore& sequences() override { return *this; }
@@ -63,6 +64,14 @@ class SplitProgram final : public Program, private SequenceStore {
   int commit(SequenceId sequence, int length) override {
     const int kept = first_->sequences().commit(sequence, length);
     return first_->sequences().commit(sequence, second_->sequences().commit(sequence, kept));
+  }
+  bool can_keep(SequenceId sequence, int length) const override {
+    return first_->sequences().can_keep(sequence, length) &&
+           second_->sequences().can_keep(sequence, length);
+  }
+  int free_pages() const override { return second_->sequences().free_pages(); }
+  int pages_to_add(SequenceId sequence, int rows) const override {
+    return second_->sequences().pages_to_add(sequence, rows);
   }
 
   std::vector<std::vector<float>> crossing_;

@@ -22,6 +22,12 @@ class SequenceStore {
   // Keeps the first `length` tokens and forgets the rest. Returns how many it kept, which is none
   // if the state cannot go back that far.
   virtual int commit(SequenceId sequence, int length) = 0;
+  // Whether commit would keep that many.
+  virtual bool can_keep(SequenceId sequence, int length) const = 0;
+
+  // Memory is counted in pages of kTileKeys tokens.
+  virtual int free_pages() const = 0;
+  virtual int pages_to_add(SequenceId sequence, int rows) const = 0;
 };
 
 inline KvNarrow kv_narrow(const FunctionOptions& function) {

@@ -1,10 +1,14 @@
 #pragma once
 
+#include <algorithm>
+#include <climits>
 #include <span>
 #include <vector>
 
+#include "base/arithmetic.h"
 #include "graph/graph.h"
 #include "isobit/token.h"
+#include "numerics/attention.h"
 #include "numerics/sampling.h"
 
 namespace isobit {
@@ -65,7 +69,14 @@ struct Limits {
   int wanted_rows;
   int sequences;
   int context;
+  int kv_tokens = 0;  // that the sequences share; 0: a context for each
 
+  int pages() const {
+    const int64_t all = int64_t{sequences} * divide_up(context, kTileKeys);
+    const int shared = kv_tokens > 0 ? kv_tokens : INT_MAX - kTileKeys;
+    return static_cast<int>(std::min<int64_t>(all, divide_up(shared, kTileKeys)));
+  }
+  int shared_tokens() const { return pages() * kTileKeys; }
   int count(RowSet set) const { return set == RowSet::all ? rows : wanted_rows; }
 };
 

@@ -30,14 +30,25 @@ PagedSequences::PagedSequences(const Graph& graph, const Limits& limits, CopyPag
 size_t PagedSequences::page_count(const Graph& graph, const Limits& limits, Pool pool) {
   // The keys that are kept need not start at a tile.
   const int windowed = widest_window(graph) + kKeysBehindWindow + limits.rows + kTileKeys;
-  const int keys = pool == Pool::whole ? limits.context : std::min(limits.context, windowed);
-  return static_cast<size_t>(limits.sequences) * divide_up(keys, kTileKeys);
+  const size_t whole = limits.pages();
+  if (pool == Pool::whole) return whole;
+  // A windowed page is only ever taken along with a whole one.
+  return std::min(whole, static_cast<size_t>(limits.sequences) * divide_up(windowed, kTileKeys));
 }
 
 int PagedSequences::pages_in_use() const {
-  size_t count = 0;
-  for (const Pages& pool : pools_) count += pool.references.size() - pool.free.size();
-  return static_cast<int>(count);
+  return pools_[Pool::whole].in_use() + pools_[Pool::windowed].in_use();
+}
+
+int PagedSequences::free_pages() const { return limits_.pages() - pools_[Pool::whole].in_use(); }
+
+int PagedSequences::pages_to_add(SequenceId sequence, int rows) const {
+  const Table& table = tables_[sequence];
+  const std::vector<int>& pages = table.pages[Pool::whole];
+  const bool copies_last =
+      rows > 0 && table.length % kTileKeys != 0 && pools_[Pool::whole].references[pages.back()] > 1;
+  return divide_up(table.length + rows, kTileKeys) - static_cast<int>(pages.size()) +
+         (copies_last ? 1 : 0);
 }
 
 PagedSequences::Table& PagedSequences::open_table(SequenceId sequence) {
@@ -72,7 +83,8 @@ SequenceId PagedSequences::fork(SequenceId source) {
   return copy;
 }
 
-bool PagedSequences::can_go_back(const Table& table, int length) const {
+bool PagedSequences::can_keep(SequenceId sequence, int length) const {
+  const Table& table = tables_[sequence];
   if (!causal_ || (recurrent_ && length < table.length)) return false;
   const std::vector<int>& pages = table.pages[Pool::windowed];
   const size_t needed = first_visible_key(length, window_) / kTileKeys;
@@ -84,7 +96,7 @@ int PagedSequences::commit(SequenceId sequence, int length) {
   if (length < 0 || length > table.length) {
     fail("cannot keep ", length, " tokens of a sequence of ", table.length);
   }
-  table.length = can_go_back(table, length) ? length : 0;
+  table.length = can_keep(sequence, length) ? length : 0;
   for (const Pool pool : kPools) {
     std::vector<int>& pages = table.pages[pool];
     for (; std::ssize(pages) > divide_up(table.length, kTileKeys); pages.pop_back()) {
@@ -131,15 +143,22 @@ void PagedSequences::extend(const Batch& batch) {
       if (pool == Pool::windowed && window_ == 0) continue;
       std::vector<int>& pages = table.pages[pool];
       if (row.position % kTileKeys == 0) {
-        pages.push_back(pools_[pool].take());
+        pages.push_back(take(pool));
       } else if (const int shared = pages.back(); pools_[pool].references[shared] > 1) {
-        pages.back() = pools_[pool].take();
+        pages.back() = take(pool);
         copy_page_(pool, shared, pages.back());
         pools_[pool].drop(shared);
       }
     }
     ++table.length;
   }
+}
+
+int PagedSequences::take(Pool pool) {
+  if (pool == Pool::whole && free_pages() == 0) {
+    fail("all ", limits_.shared_tokens(), " tokens of attention state are in use");
+  }
+  return pools_[pool].take();
 }
 
 int PagedSequences::Pages::take() {

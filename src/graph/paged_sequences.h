@@ -37,13 +37,16 @@ class PagedSequences final : public SequenceStore {
   PagedSequences(const Graph& graph, const Limits& limits, CopyPage copy_page,
                  CopyState copy_state);
 
-  // Enough for every sequence to fill its context. Low pages are used first.
+  // Low pages are used first.
   static size_t page_count(const Graph& graph, const Limits& limits, Pool pool);
 
   SequenceId open() override;
   void close(SequenceId sequence) override;
   SequenceId fork(SequenceId source) override;
   int commit(SequenceId sequence, int length) override;
+  bool can_keep(SequenceId sequence, int length) const override;
+  int free_pages() const override;
+  int pages_to_add(SequenceId sequence, int rows) const override;
 
   // Checks the batch against the limits, and gives each of its rows a place that is its own.
   void extend(const Batch& batch);
@@ -70,13 +73,14 @@ class PagedSequences final : public SequenceStore {
   struct Pages {
     int take();
     void drop(int page);
+    int in_use() const { return static_cast<int>(references.size() - free.size()); }
 
     std::vector<int> references;  // for each page ever used
     std::vector<int> free;
   };
 
   Table& open_table(SequenceId sequence);
-  bool can_go_back(const Table& table, int length) const;
+  int take(Pool pool);
   void check(const Batch& batch);
   void drop_pages_behind_window(Table& table);
 

@@ -67,6 +67,7 @@ Engine::Engine(std::shared_ptr<const gguf::File> file, const EngineOptions& opti
   info_.device = placed.device;
   info_.exact = placed.exact;
   info_.context = placed.limits.context;
+  info_.kv_tokens = placed.limits.shared_tokens();
   info_.placement = placed.placement;
   scheduler_ = std::make_unique<Scheduler>(std::move(placed.program), placed.limits, traits);
 
@@ -79,6 +80,8 @@ Engine::Engine(std::shared_ptr<const gguf::File> file, const EngineOptions& opti
 }
 
 Engine::~Engine() = default;
+
+EngineUsage Engine::usage() const { return scheduler_->usage(); }
 
 Session Engine::open_session() { return {scheduler_.get(), &scheduler_->open()}; }
 

@@ -148,6 +148,10 @@ bool Scheduler::step() {
   return true;
 }
 
+EngineUsage Scheduler::usage() const {
+  return {(limits_.pages() - program_->sequences().free_pages()) * kTileKeys};
+}
+
 void Scheduler::fail_busy_sequences(const std::exception& error) {
   for (Sequence& sequence : sequences_) {
     if (sequence.busy) finish_with_error(sequence, error);

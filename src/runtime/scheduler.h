@@ -64,6 +64,7 @@ class Scheduler {
   void close(Sequence& sequence);
   void submit(Sequence& sequence, Request request);
   bool step();
+  EngineUsage usage() const;
 
  private:
   void require_sound_device() const;
