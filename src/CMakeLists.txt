@@ -22,8 +22,12 @@ else()
   add_library(isobit_gpu INTERFACE)
 endif()
 isobit_layer(backends USES reference cpu gpu)
+isobit_layer(op_suite USES backends)
 isobit_layer(models USES gguf graph)
 isobit_layer(runtime USES backends models)
+
+# The cases only build graphs, and are slow to optimize.
+target_compile_options(isobit_op_suite PRIVATE -O1)
 
 # Only the kernels are compiled for an instruction set; the rest of the program runs anywhere.
 set(avx2_kernels backends/cpu/kernels_avx2.cpp backends/cpu/matmul_avx2.cpp)

@@ -38,6 +38,8 @@ foreach(layer base numerics formats gguf graph weights backends models runtime i
   endforeach()
 endforeach()
 
+target_link_libraries(backends_tests PRIVATE isobit_op_suite)
+
 if(with_cuda)
   # Faults are injected where the product calls the CUDA runtime, so it needs no hooks for them.
   target_sources(runtime_tests PRIVATE runtime/cuda/device_fault_test.cpp)

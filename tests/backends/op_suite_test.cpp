@@ -3,13 +3,15 @@
 #include <algorithm>
 #include <cmath>
 
-#include "backends/op_case.h"
 #include "backends/registry.h"
 #include "base/fail.h"
+#include "op_suite/op_case.h"
 #include "support/testing.h"
 
 namespace isobit::test {
 namespace {
+
+using namespace op_suite;
 
 std::unique_ptr<Backend> reference() { return make_backend({.backend = "reference"}); }
 

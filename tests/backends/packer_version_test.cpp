@@ -1,11 +1,13 @@
 #include "backends/cpu/packed_weights.h"
-#include "backends/op_case.h"
 #include "base/fail.h"
+#include "op_suite/op_case.h"
 #include "support/testing.h"
 #include "weights/cache_index.h"
 
 namespace isobit::test {
 namespace {
+
+using namespace op_suite;
 
 // Caches written by other builds are believed if their version is ours.
 TEST(PackerVersion, ChangesWithThePackedBytes) {

@@ -2,12 +2,14 @@
 
 #include <cmath>
 
-#include "backends/op_case.h"
 #include "backends/reference/reference_backend.h"
+#include "op_suite/op_case.h"
 #include "support/testing.h"
 
 namespace isobit::test {
 namespace {
+
+using namespace op_suite;
 
 double relative_error(const std::vector<double>& exact, const float* actual) {
   double error = 0;

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "support/random_weights.h"
+#include "formats/random_weights.h"
 #include "support/testing.h"
 
 namespace isobit::test {

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "formats/random_weights.h"
 #include "gguf/writer.h"
-#include "support/random_weights.h"
 
 namespace isobit::test {
 

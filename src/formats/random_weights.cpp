@@ -1,4 +1,4 @@
-#include "support/random_weights.h"
+#include "formats/random_weights.h"
 
 #include <algorithm>
 #include <cmath>
@@ -7,7 +7,7 @@
 #include "formats/encode.h"
 #include "formats/formats.h"
 
-namespace isobit::test {
+namespace isobit {
 namespace {
 
 // `offset` is left out where the format has none.
@@ -96,4 +96,4 @@ std::vector<uint8_t> scale_bits(TensorType type, int columns) {
   return mask;
 }
 
-}  // namespace isobit::test
+}  // namespace isobit

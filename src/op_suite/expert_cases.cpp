@@ -2,10 +2,10 @@
 
 #include <cmath>
 
-#include "backends/op_case.h"
 #include "base/fail.h"
+#include "op_suite/op_case.h"
 
-namespace isobit::test {
+namespace isobit::op_suite {
 namespace {
 
 struct ExpertShape {
@@ -107,4 +107,4 @@ void for_each_recurrent_case(const CaseVisitor& visit) {
   }
 }
 
-}  // namespace isobit::test
+}  // namespace isobit::op_suite

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <map>
 
-#include "backends/op_case.h"
 #include "base/fail.h"
+#include "op_suite/op_case.h"
 
-namespace isobit::test {
+namespace isobit::op_suite {
 namespace {
 
 // The last rows get the largest and smallest codes and sub-scales, and bytes at random, which make
@@ -68,7 +68,7 @@ void for_each_matmul_case(const CaseVisitor& visit) {
                                            extreme_weights(c.random, type.type, rows, columns));
         const Value x = c.add_input(columns, awkward_rows(c.random, tokens, columns));
         c.graph = c.builder.finish({c.builder.matmul(weight, x)});
-        visit(c);
+        visit(std::move(c));
       }
     }
   }
@@ -88,7 +88,7 @@ void for_each_tall_matmul_case(const CaseVisitor& visit) {
           c.add_weight(type.type, 5700, 768, extreme_weights(c.random, type.type, 5700, 768));
       c.graph = c.builder.finish(
           {c.builder.matmul(weight, c.add_input(768, awkward_rows(c.random, tokens, 768)))});
-      visit(c);
+      visit(std::move(c));
     }
   }
 }
@@ -104,9 +104,9 @@ void for_each_embed_case(const CaseVisitor& visit) {
       std::vector<Value> outputs = {c.builder.embed(table)};
       if (tied) outputs.push_back(c.builder.matmul(table, outputs[0]));
       c.graph = c.builder.finish(outputs);
-      visit(c);
+      visit(std::move(c));
     }
   }
 }
 
-}  // namespace isobit::test
+}  // namespace isobit::op_suite

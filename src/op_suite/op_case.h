@@ -3,13 +3,14 @@
 // The op suite's harness: a small graph and its steps, run on any backend.
 
 #include <deque>
+#include <functional>
 #include <string>
 
+#include "formats/random_weights.h"
 #include "graph/backend.h"
 #include "graph/builder.h"
-#include "support/random_model.h"
 
-namespace isobit::test {
+namespace isobit::op_suite {
 
 // The next `count` rows of a sequence.
 struct Run {
@@ -50,7 +51,7 @@ std::string first_difference(const std::vector<float>& expected, const std::vect
 // values and, if asked, infinities and NaNs.
 std::vector<float> awkward_rows(Random& random, int rows, int width, bool non_finite = true);
 
-using CaseVisitor = std::function<void(const OpCase&)>;
+using CaseVisitor = std::function<void(OpCase&&)>;
 void for_each_matmul_case(const CaseVisitor& visit);
 void for_each_tall_matmul_case(const CaseVisitor& visit);
 void for_each_embed_case(const CaseVisitor& visit);
@@ -59,4 +60,4 @@ void for_each_expert_case(const CaseVisitor& visit);
 void for_each_recurrent_case(const CaseVisitor& visit);
 void for_each_attention_case(const CaseVisitor& visit);
 
-}  // namespace isobit::test
+}  // namespace isobit::op_suite

@@ -1,4 +1,4 @@
-#include "backends/op_case.h"
+#include "op_suite/op_case.h"
 
 #include <algorithm>
 #include <cmath>
@@ -7,7 +7,7 @@
 #include "backends/first_difference.h"
 #include "base/fail.h"
 
-namespace isobit::test {
+namespace isobit::op_suite {
 namespace {
 
 Limits limits_of(const OpCase& op_case) {
@@ -146,4 +146,4 @@ std::vector<float> awkward_rows(Random& random, int rows, int width, bool non_fi
   return values;
 }
 
-}  // namespace isobit::test
+}  // namespace isobit::op_suite

@@ -1,9 +1,9 @@
 // The op suite's cases. Sizes sit on both sides of every tile, slice and span.
 
-#include "backends/op_case.h"
 #include "base/fail.h"
+#include "op_suite/op_case.h"
 
-namespace isobit::test {
+namespace isobit::op_suite {
 namespace {
 
 constexpr Activation kActivations[] = {Activation::silu,      Activation::sigmoid,
@@ -112,7 +112,7 @@ void for_each_row_op_case(const CaseVisitor& visit) {
       outputs.push_back(g.activate(kind, b, {}, 30));
     }
     c.graph = g.finish(outputs);
-    visit(c);
+    visit(std::move(c));
   }
   for (const auto pairing : {RopePairing::adjacent, RopePairing::halves}) {
     for (const auto& [head_size, pairs] :
@@ -131,7 +131,7 @@ void for_each_row_op_case(const CaseVisitor& visit) {
       const Value normed = g.rms_norm(x, gain, 1e-6f);
       c.graph = g.finish({normed, g.rope(normed, rope, head_size), g.rope(x, rope, head_size),
                           g.rms_norm(x, gain, 1), g.columns(x, 1, head_size - 1, head_size)});
-      visit(c);
+      visit(std::move(c));
     }
   }
   for (const auto by : {op::Embed::By::position, op::Embed::By::segment}) {
@@ -140,7 +140,7 @@ void for_each_row_op_case(const CaseVisitor& visit) {
     const Weight table =
         c.add_weight(TensorType::f32, 20, 40, random_weights(c.random, TensorType::f32, 20, 40));
     c.graph = c.builder.finish({c.builder.embed(table, by)});
-    visit(c);
+    visit(std::move(c));
   }
   for (const auto width : {ActivationWidth::int8, ActivationWidth::int16}) {
     visit(layer_case(TensorType::q8_0, width, RopePairing::halves));
@@ -192,4 +192,4 @@ void for_each_attention_case(const CaseVisitor& visit) {
   }
 }
 
-}  // namespace isobit::test
+}  // namespace isobit::op_suite
