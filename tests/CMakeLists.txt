@@ -11,8 +11,8 @@ target_link_libraries(test_support PUBLIC isobit_gguf GTest::gtest)
 target_compile_definitions(test_support PRIVATE ISOBIT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_compile_options(test_support PRIVATE -O2)
 
-foreach(layer base numerics formats gguf graph weights backends models runtime io text jinja chat generation
-              fidelity store cli)
+foreach(layer base numerics formats gguf graph weights backends models runtime io text jinja grammar
+              chat generation fidelity store cli)
   if(NOT TARGET isobit_${layer})
     continue()
   endif()

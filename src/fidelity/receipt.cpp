@@ -24,6 +24,14 @@ Json float_json(float value) {
   return static_cast<float>(shortest) == value ? shortest : static_cast<double>(value);
 }
 
+Json constraint_json(const Constraint& constraint) {
+  if (constraint.grammar.empty()) return nullptr;
+  return {{"gbnf", constraint.grammar},
+          {"after", constraint.after},
+          {"opener", constraint.opener},
+          {"triggers", constraint.triggers}};
+}
+
 Json sampling_json(const TextRequest& request) {
   const SamplingOptions& sampling = request.options.sampling;
   Json biases = Json::object();
@@ -44,6 +52,8 @@ Json sampling_json(const TextRequest& request) {
       {"max_tokens", request.options.max_tokens},
       {"stop", request.options.stops},
       {"ignore_eos", request.options.ignore_eos},
+      {"grammar", constraint_json(request.options.constraint)},
+      {"starts_text", request.starts_text},
       {"forced", !request.forced.empty()},
   };
 }
@@ -60,9 +70,8 @@ Json timings_json(const TextRequest& request, const TextResult& result, double l
       {"decode_tokens", decode.tokens},
       {"decode_s", decode.seconds},
       {"decode_tps", decode.tokens_per_second()},
-      // The engine does not speculate.
-      {"drafted", 0},
-      {"accepted", 0},
+      {"drafted", result.drafted},
+      {"accepted", result.accepted},
   };
 }
 

@@ -27,7 +27,10 @@ TextGeneration::TextGeneration(Session& session, const Tokenizer& tokenizer,
 bool TextGeneration::accept(const Drawn& drawn) {
   if (callbacks_.on_token) callbacks_.on_token(drawn);
   const bool is_end = std::ranges::count(tokenizer_->end_tokens(), drawn.token) > 0;
-  if (!is_end) send(stream_.push(drawn.token));
+  const size_t offset = text_.size() + stream_.held_bytes();
+  const std::string text = is_end ? "" : stream_.push(drawn.token);
+  send(text);
+  if (callbacks_.on_released) callbacks_.on_released(drawn, {offset, text});
   return !stream_.stopped();
 }
 
@@ -40,7 +43,7 @@ TextResult TextGeneration::finish() {
   const Result& result = session_->result();
   if (result.finish_reason == FinishReason::error) throw Error(result.error);
   send(stream_.finish());
-  return {result, std::move(text_)};
+  return {result, std::move(text_), stream_.stop()};
 }
 
 TextResult TextGeneration::run(Engine& engine) {

@@ -1,10 +1,13 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "grammar/compiler.h"
+#include "grammar/constraint.h"
 #include "isobit/engine.h"
 #include "text/reply_stream.h"
 #include "text/tokenizer.h"
@@ -17,15 +20,24 @@ struct ReplyOptions {
   int max_tokens = -1;  // -1: until an end token or the end of the context
   std::vector<std::string> stops;
   bool ignore_eos = false;  // end tokens are drawn as ever, but do not end the reply
+  Constraint constraint;
 };
 
 struct TextRequest {
   std::vector<Token> prompt;
   ReplyOptions options;
-  // If not empty, exactly these are generated, whatever the limit and the stops say.
+  // If not empty, exactly these are generated, whatever the options say.
   std::vector<Token> forced;
   // Whether the reply is a text of its own, as in a chat, and not the prompt's continuation.
   bool starts_text = false;
+  // The constraint's grammar, from a GrammarCompiler. If null, it is compiled on submission.
+  std::shared_ptr<CompiledGrammar> compiled_grammar;
+};
+
+// What one token did to the reply's text.
+struct Released {
+  size_t offset;          // the byte at which the token's own text begins, or would have
+  std::string_view text;  // what became safe to show: maybe nothing, maybe earlier tokens' text too
 };
 
 // Each may be empty. One that throws ends the request with an error.
@@ -34,12 +46,16 @@ struct TextCallbacks {
   std::function<void(std::string_view)> on_text;
   // Sees a token before its text is sent.
   std::function<void(const Drawn&)> on_token;
+  // Sees every token, a control or end token too, after its text is sent. Text that is still held
+  // back after the last token goes only to on_text.
+  std::function<void(const Drawn&, const Released&)> on_released;
   // Asked before each step.
   std::function<bool()> cancelled;
 };
 
 struct TextResult : Result {
   std::string text;
+  std::string stop;  // the stop string that ended the reply, if one did
 };
 
 // One reply in progress. It advances whenever the session's engine steps, so several can share a

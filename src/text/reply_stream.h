@@ -23,6 +23,10 @@ class ReplyStream {
   std::string finish();
   // Whether a stop string was met. The text ends just before it.
   bool stopped() const { return stops_.stopped(); }
+  // Which one, or nothing.
+  const std::string& stop() const { return stops_.stop(); }
+  // Of whole characters that may yet begin a stop string.
+  size_t held_bytes() const { return stops_.held_bytes(); }
 
  private:
   const Tokenizer* tokenizer_;

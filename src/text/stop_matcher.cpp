@@ -29,7 +29,7 @@ StopMatcher::StopMatcher(std::vector<std::string> stops) {
 }
 
 std::string StopMatcher::push(std::string_view text) {
-  if (stopped_) return {};
+  if (stopped()) return {};
   for (const char byte : text) {
     held_ += byte;
     size_t completed = 0;
@@ -38,7 +38,7 @@ std::string StopMatcher::push(std::string_view text) {
       if (stop.matched == stop.text.size()) completed = std::max(completed, stop.matched);
     }
     if (completed > 0) {
-      stopped_ = true;
+      met_ = held_.substr(held_.size() - completed);
       held_.resize(held_.size() - completed);
       return finish();
     }

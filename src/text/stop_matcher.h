@@ -16,7 +16,9 @@ class StopMatcher {
   std::string push(std::string_view text);
   // The text held back.
   std::string finish();
-  bool stopped() const { return stopped_; }
+  bool stopped() const { return !met_.empty(); }
+  const std::string& stop() const { return met_; }
+  size_t held_bytes() const { return held_.size(); }
 
  private:
   // Knuth-Morris-Pratt, so that a long stop costs no more for each byte than a short one.
@@ -32,7 +34,7 @@ class StopMatcher {
 
   std::vector<Stop> stops_;
   std::string held_;
-  bool stopped_ = false;
+  std::string met_;
 };
 
 }  // namespace isobit

@@ -32,7 +32,7 @@ def test_a_receipt_holds_what_the_sampler_read_and_hashes_it(receipt):
     text = json.dumps(made, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
     assert stated == sha256(text.encode())
     assert min(timings["load_s"], timings["prefill_tps"], timings["decode_tps"]) > 0
-    assert (timings["drafted"], timings["accepted"]) == (0, 0)
+    assert timings["drafted"] >= timings["accepted"] >= 0
 
 
 def test_the_weights_hash_follows_its_definition(receipt, tiny_model):
