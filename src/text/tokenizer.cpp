@@ -97,7 +97,8 @@ struct Tokenizer::Tables {
         added(match_added(vocabulary, *model)),
         left_stripping(vocabulary.read_ids(metadata, kLeftStripKey)),
         right_stripping(read_right_stripping(metadata, vocabulary)),
-        frame(read_frame(metadata, vocabulary, *model)) {
+        frame(read_frame(metadata, vocabulary, *model)),
+        infill(find_infill_tokens(metadata, vocabulary)) {
     piece_offsets.reserve(vocabulary.size() + 1);
     piece_offsets.push_back(0);
     for (Token token = 0; token < vocabulary.size(); ++token) {
@@ -158,6 +159,7 @@ struct Tokenizer::Tables {
   std::set<Token> left_stripping;
   std::set<Token> right_stripping;
   Frame frame;
+  InfillTokens infill;
   std::string pieces;  // of all tokens, end to end
   std::vector<size_t> piece_offsets;
 };
@@ -211,5 +213,6 @@ bool Tokenizer::adds_space_prefix() const { return !tables_->model->prefix("", t
 std::optional<Token> Tokenizer::bos() const { return tables_->vocabulary.bos(); }
 std::optional<Token> Tokenizer::eos() const { return tables_->vocabulary.eos(); }
 const std::vector<Token>& Tokenizer::end_tokens() const { return tables_->vocabulary.end_tokens(); }
+const InfillTokens& Tokenizer::infill() const { return tables_->infill; }
 
 }  // namespace isobit

@@ -9,6 +9,7 @@
 
 #include "isobit/token.h"
 #include "text/frame.h"
+#include "text/infill.h"
 
 namespace isobit {
 
@@ -57,6 +58,7 @@ class Tokenizer {
   std::optional<Token> eos() const;
   // Every token that ends a reply.
   const std::vector<Token>& end_tokens() const;
+  const InfillTokens& infill() const;
 
  private:
   struct Tables;

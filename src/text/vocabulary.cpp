@@ -22,11 +22,12 @@ constexpr std::array<std::string_view, 13> kEndSpellings = {
     "<｜end▁of▁sentence｜>"};
 
 // Without these a reply's reasoning, tool calls and answer would run together, so they are shown
-// as "</think>" is, though files type them as control.
-constexpr std::array<std::string_view, 14> kShownSpellings = {
-    "<|start|>",  "<|channel|>", "<|constrain|>", "<|message|>",  "<|end|>",
-    "<|channel>", "<channel|>",  "<|tool_call>",  "<tool_call|>", "<|\"|>",
-    "[THINK]",    "[/THINK]",    "[TOOL_CALLS]",  "[ARGS]"};
+// even where files type them as control. Reply parsers and grammars then need only the text.
+constexpr std::array<std::string_view, 22> kShownSpellings = {
+    "<|start|>",    "<|channel|>",   "<|constrain|>",  "<|message|>",   "<|end|>",  "<|channel>",
+    "<channel|>",   "<|tool_call>",  "<tool_call|>",   "<|\"|>",        "[THINK]",  "[/THINK]",
+    "[TOOL_CALLS]", "[ARGS]",        "[CALL_ID]",      "<think>",       "</think>", "<tool_call>",
+    "</tool_call>", "<|tool_call|>", "<|/tool_call|>", "<|python_tag|>"};
 
 // Gemma has user-defined tokens for these, which stand for users' own text.
 constexpr std::string_view kGemmaHtmlTags =
