@@ -1,7 +1,8 @@
 # Shared by the scripts here. Source it from the repository's root.
 
 BUILD_PACKAGES=(g++ cmake ninja-build pkg-config ca-certificates nlohmann-json3-dev libcli11-dev
-  libfmt-dev libpcre2-dev libutf8proc-dev libcurl4-openssl-dev libssl-dev libedit-dev)
+  libfmt-dev libpcre2-dev libutf8proc-dev libcurl4-openssl-dev libssl-dev libedit-dev
+  libboost-dev)
 
 # Installs those of the given Debian packages that are missing.
 install_packages() {

@@ -1,8 +1,11 @@
+import contextlib
 import os
 import subprocess
 from pathlib import Path
 
 import pytest
+
+from running_server import Server
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -32,6 +35,13 @@ class Program:
 def isobit(tmp_path_factory):
     path = Path(os.environ.get("ISOBIT_PROGRAM", ROOT / "build" / "isobit"))
     return Program(path, tmp_path_factory.mktemp("home"))
+
+
+@pytest.fixture
+def serve(isobit):
+    """Starts servers that stop after the test. For a wider scope, use `with Server(...)`."""
+    with contextlib.ExitStack() as stack:
+        yield lambda *args, **options: stack.enter_context(Server(isobit, *args, **options))
 
 
 @pytest.fixture(scope="session")

@@ -8,8 +8,6 @@
 #include "generation/speed.h"
 #include "io/json.h"
 #include "io/text_file.h"
-#include "models/model.h"
-#include "store/companions.h"
 #include "store/resolve.h"
 
 namespace isobit::cli {
@@ -45,29 +43,15 @@ void log_changed_settings(const FunctionOptions& function) {
   if (!changed.empty()) log_line("loaded with", changed);
 }
 
+serving::ModelFile open_model(const std::string& model, ModelFile::Parts parts) {
+  TerminalReporter reporter;
+  return {model, store::resolve_model(model, reporter), reporter, parts};
+}
+
 }  // namespace
 
-ModelFile::ModelFile(const std::string& model, Parts parts) : name_(model) {
-  TerminalReporter reporter;
-  const store::ResolvedModel resolved = store::resolve_model(model, reporter);
-  stored_ = resolved.stored;
-  const Stopwatch clock;
-  file_ = std::make_shared<const gguf::File>(resolved.gguf);
-  const bool is_from_catalog = stored_ && stored_->origin == store::Origin::catalog;
-  store::require_agreement(file_->metadata(), resolved.gguf,
-                           is_from_catalog ? store::Companions::known : store::Companions::guessed,
-                           reporter);
-  if (parts == Parts::with_tokenizer) {
-    tokenizer_ = with_context(file_->name(),
-                              [&] { return std::make_unique<const Tokenizer>(file_->metadata()); });
-  }
-  open_s_ = clock.seconds();
-}
-
-void ModelFile::require_generation() const {
-  if (generates_text(*file_)) return;
-  fail(name_, " does not generate text; use `isobit embed` or `isobit rerank`");
-}
+ModelFile::ModelFile(const std::string& model, Parts parts)
+    : serving::ModelFile(open_model(model, parts)) {}
 
 LoadedEngine::LoadedEngine(const ModelFile& model, const EngineOptions& options) {
   const Stopwatch clock;

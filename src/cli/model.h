@@ -9,36 +9,14 @@
 #include "cli/commands.h"
 #include "cli/conversation.h"
 #include "generation/text_generation.h"
-#include "gguf/file.h"
-#include "store/stored_model.h"
+#include "serving/model_file.h"
 
 namespace isobit::cli {
 
-// A MODEL argument's file and tokenizer. No weights are read, and there need be none.
-class ModelFile {
+// A MODEL argument's file, which is pulled or converted first if need be.
+class ModelFile : public serving::ModelFile {
  public:
-  enum class Parts { with_tokenizer, file_only };
-
   explicit ModelFile(const std::string& model, Parts parts = Parts::with_tokenizer);
-
-  // Throws, saying what to use instead, if the model is for embeddings.
-  void require_generation() const;
-
-  // As the user gave it.
-  const std::string& name() const { return name_; }
-  const std::shared_ptr<const gguf::File>& file() const { return file_; }
-  // Nothing if a GGUF file was named.
-  const std::optional<store::StoredModel>& stored() const { return stored_; }
-  const Tokenizer& tokenizer() const { return *tokenizer_; }
-  // How long reading them took, apart from any download or conversion.
-  double open_s() const { return open_s_; }
-
- private:
-  std::string name_;
-  std::optional<store::StoredModel> stored_;
-  std::shared_ptr<const gguf::File> file_;
-  std::unique_ptr<const Tokenizer> tokenizer_;
-  double open_s_;
 };
 
 // An engine that has said on stderr what it runs on and how long it took to load.

@@ -17,7 +17,7 @@ int context_from(const std::string& text, const gguf::Metadata& keys) {
 }
 
 // Returns false if we have no such setting.
-bool apply(const std::string& name, const std::string& value, const ModelFile& model,
+bool apply(const std::string& name, const std::string& value, const serving::ModelFile& model,
            RunArguments& arguments) {
   if (name == "num_ctx") {
     if (arguments.flags_given.contains("ctx")) return true;
@@ -36,7 +36,7 @@ bool apply(const std::string& name, const std::string& value, const ModelFile& m
 
 }  // namespace
 
-RunArguments with_model_defaults(RunArguments arguments, const ModelFile& model) {
+RunArguments with_model_defaults(RunArguments arguments, const serving::ModelFile& model) {
   const std::optional<store::StoredModel>& stored = model.stored();
   if (!stored) return arguments;
   const store::ModelDefaults defaults = store::read_defaults(*stored);

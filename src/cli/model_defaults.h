@@ -6,6 +6,6 @@
 namespace isobit::cli {
 
 // `arguments`, with what Ollama stored for the model wherever no flag was given.
-RunArguments with_model_defaults(RunArguments arguments, const ModelFile& model);
+RunArguments with_model_defaults(RunArguments arguments, const serving::ModelFile& model);
 
 }  // namespace isobit::cli

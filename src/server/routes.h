@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "server/exchange.h"
+#include "server/http_error.h"
+#include "serving/pool.h"
+
+namespace isobit::server {
+
+struct Route {
+  enum class Access { keyed, open };
+
+  std::string_view method;  // a GET route answers HEAD too
+  std::string_view path;    // one that ends in '*' takes any path that starts with the rest
+  Api api;
+  // Runs on the connection's own thread, so it may block.
+  void (*handle)(Exchange& exchange, serving::Pool& pool);
+  Access access = Access::keyed;  // whether it needs the API key, if there is one
+};
+
+using Routes = std::vector<Route>;
+
+// Each is defined beside its handlers.
+void add_status_routes(Routes& routes);
+void add_llama_server_routes(Routes& routes);
+
+inline Routes all_routes() {
+  Routes routes;
+  add_status_routes(routes);
+  add_llama_server_routes(routes);
+  return routes;
+}
+
+}  // namespace isobit::server

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "chat/chat_template.h"
+#include "fidelity/weights_hash.h"
+#include "generation/text_generation.h"
+#include "io/json_fwd.h"
+#include "serving/model_file.h"
+
+namespace isobit::serving {
+
+class Worker;
+struct Counters;
+
+// What a request gets where it does not say otherwise.
+struct RequestDefaults {
+  ReplyOptions reply;
+  std::optional<uint64_t> seed;       // none: a random one for each request
+  std::optional<std::string> system;  // for a chat that has no system message
+  int context = 0;                    // 0: all that the model was loaded with
+};
+
+// How every model is loaded and run.
+struct ModelOptions {
+  EngineOptions engine;                      // its `sequences` is the most jobs that run at once
+  int queue = 256;                           // requests that may wait beyond that many
+  std::optional<std::string> chat_template;  // Jinja source that replaces the model's
+  std::optional<Date> date;
+  std::filesystem::path dump_folder;  // gets a folder of logits for each request; empty: none
+  // Asked once at each load. May be empty.
+  std::function<RequestDefaults(const ModelFile&)> defaults_for;
+};
+
+// A loaded model with the thread that runs it. Any number of threads may use it at once.
+class Model {
+ public:
+  Model(ModelFile file, const ModelOptions& options, Counters& counters);
+  ~Model();
+
+  // As replies should give it, whatever the request called it.
+  const std::string& name() const { return file_.name(); }
+  const ModelFile& file() const { return file_; }
+  const gguf::Metadata& metadata() const { return file_.file()->metadata(); }
+  const Tokenizer& tokenizer() const { return file_.tokenizer(); }
+  const EngineInfo& info() const { return info_; }
+  const RequestDefaults& defaults() const { return defaults_; }
+  const ModelOptions& options() const { return *options_; }
+  double load_s() const { return load_s_; }
+
+  // Throws, saying why, if the model has none that can be run.
+  const ChatTemplate& chat_template() const;
+  // The day that the template is to see, if that is fixed.
+  std::optional<Date> date() const { return options_->date; }
+
+  // These two wait for the weights' hash, which is begun at load.
+  Json fingerprint() const;
+  // "fp_" and 16 hexadecimal digits of the fingerprint's hash.
+  std::string system_fingerprint() const;
+
+  Worker& worker() const { return *worker_; }
+
+ private:
+  ModelFile file_;
+  const ModelOptions* options_;
+  RequestDefaults defaults_;
+  WeightsHash weights_;
+  std::optional<ChatTemplate> chat_template_;
+  std::string why_no_template_;
+  EngineInfo info_;
+  std::unique_ptr<Worker> worker_;
+  double load_s_;
+};
+
+// Keeps a model loaded for as long as a copy of it lives. It must not outlive its pool.
+using Lease = std::shared_ptr<const Model>;
+
+}  // namespace isobit::serving

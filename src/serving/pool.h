@@ -1,0 +1,89 @@
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <list>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "serving/counters.h"
+#include "serving/model.h"
+
+namespace isobit::serving {
+
+// How long a model stays after its last use. Negative: for ever.
+using KeepAlive = std::chrono::duration<double>;
+
+// Seconds, or a duration as Ollama takes it, such as "5m" or "1h30m". Throws if it is neither.
+KeepAlive parse_keep_alive(std::string_view text);
+
+struct PoolOptions {
+  ModelOptions model;
+  KeepAlive keep_alive{300};
+  int most_models = 3;                              // loaded at once
+  std::chrono::duration<double> longest_step{600};  // an engine that takes longer has stalled
+};
+
+struct LoadedModel {
+  ModelFile file;
+  EngineInfo info;
+  Load load;
+  // When it leaves if it is not used again; nothing if it stays.
+  std::optional<std::chrono::system_clock::time_point> expires;
+};
+
+// The models that requests may name, loaded when asked for and unloaded when idle. A name is one of
+// the store's: never a path, and never a reason to download. Any number of threads may use it.
+class Pool {
+ public:
+  explicit Pool(PoolOptions options);
+  ~Pool();
+
+  // Loads a model that stays, and that answers to no name or an unknown one. Call it first.
+  void serve(const ModelFile& file);
+  const std::optional<ModelFile>& served() const { return served_; }
+
+  // Waits for the model to load. A `keep_alive` replaces the model's own. Throws a Failure if there
+  // is no such model, it cannot be loaded, or every place is held by a model in use. An empty name
+  // means the served model, or else the only one loaded.
+  Lease acquire(const std::string& name, std::optional<KeepAlive> keep_alive = {});
+  // The file that acquire() would load. Its tokenizer may be missing.
+  ModelFile open(const std::string& name);
+  // The model leaves as soon as it is not in use, unless it is the served one.
+  void unload(const std::string& name);
+
+  // The served model first, then the store's. A served file has the origin `folder`.
+  std::vector<store::StoredModel> list() const;
+  std::vector<LoadedModel> loaded();
+  // Why a loaded engine cannot work, if one has failed or stalled.
+  std::optional<std::string> fault();
+  const Counters& counters() const { return counters_; }
+  const PoolOptions& options() const { return options_; }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  struct Entry;
+  using Lock = std::unique_lock<std::mutex>;
+
+  store::StoredModel find(const std::string& name);
+  Entry* entry_named(const std::string& name);
+  void make_room(Lock& lock);
+  Lease load(Lock& lock, const store::StoredModel& stored, KeepAlive keep_alive);
+  Lease lease(Entry& entry);
+  void remove(Lock& lock, Entry& entry);
+  void unload_idle_models();
+
+  const PoolOptions options_;
+  Counters counters_;
+  std::optional<ModelFile> served_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::list<Entry> entries_;
+  bool closing_ = false;
+  std::thread unloader_;
+};
+
+}  // namespace isobit::serving
