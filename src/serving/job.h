@@ -32,7 +32,8 @@ inline Job embedding_job(const Request& request) {
 struct Outcome : TextResult {
   std::vector<Logprobs> logprobs;         // if asked for, one for each of `tokens`
   std::vector<Logprobs> prompt_logprobs;  // if asked for, one for each prompt token but the first
-  double queued_s = 0;                    // until it started
+  std::vector<size_t> offsets;  // with `logprobs`: the byte at which each token's text begins
+  double queued_s = 0;          // until it started
 };
 
 // The events of one job come in the order of their kinds.
@@ -49,6 +50,7 @@ struct Event {
   // none. Text that was held back to the end comes with no token. Each text is valid UTF-8.
   std::optional<Token> token;
   std::string text;
+  size_t offset = 0;                 // the byte of the reply at which the token's own text begins
   std::optional<Logprobs> logprobs;  // the token's, if asked for
 };
 

@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "chat/chat_template.h"
+#include "chat/chat_planner.h"
 #include "fidelity/weights_hash.h"
 #include "generation/text_generation.h"
 #include "io/json_fwd.h"
@@ -36,6 +36,9 @@ struct ModelOptions {
   std::function<RequestDefaults(const ModelFile&)> defaults_for;
 };
 
+// With the model's template, or the one that replaces it. Throws if neither can be run.
+ChatPlanner make_planner(const ModelFile& file, const ModelOptions& options);
+
 // A loaded model with the thread that runs it. Any number of threads may use it at once.
 class Model {
  public:
@@ -52,8 +55,8 @@ class Model {
   const ModelOptions& options() const { return *options_; }
   double load_s() const { return load_s_; }
 
-  // Throws, saying why, if the model has none that can be run.
-  const ChatTemplate& chat_template() const;
+  // Throws, saying why, if the model has no chat template that can be run.
+  const ChatPlanner& planner() const;
   // The day that the template is to see, if that is fixed.
   std::optional<Date> date() const { return options_->date; }
 
@@ -62,6 +65,8 @@ class Model {
   // "fp_" and 16 hexadecimal digits of the fingerprint's hash.
   std::string system_fingerprint() const;
 
+  // For Jobs, which compiles each constraint.
+  GrammarCompiler& grammars() const { return grammars_; }
   Worker& worker() const { return *worker_; }
 
  private:
@@ -69,8 +74,9 @@ class Model {
   const ModelOptions* options_;
   RequestDefaults defaults_;
   WeightsHash weights_;
-  std::optional<ChatTemplate> chat_template_;
-  std::string why_no_template_;
+  std::string why_no_planner_;
+  std::optional<ChatPlanner> planner_;
+  mutable GrammarCompiler grammars_;
   EngineInfo info_;
   std::unique_ptr<Worker> worker_;
   double load_s_;

@@ -50,7 +50,7 @@ class Pool {
   // is no such model, it cannot be loaded, or every place is held by a model in use. An empty name
   // means the served model, or else the only one loaded.
   Lease acquire(const std::string& name, std::optional<KeepAlive> keep_alive = {});
-  // The file that acquire() would load. Its tokenizer may be missing.
+  // The file that acquire() would load.
   ModelFile open(const std::string& name);
   // The model leaves as soon as it is not in use, unless it is the served one.
   void unload(const std::string& name);
