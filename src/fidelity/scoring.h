@@ -1,0 +1,35 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "fidelity/base_file.h"
+#include "fidelity/chunks.h"
+#include "fidelity/statistics.h"
+#include "isobit/engine.h"
+
+namespace isobit {
+
+struct ScoringOptions {
+  // Replaces each chunk's first token: Tokenizer::frame().first.
+  std::optional<Token> bos;
+  // At most one of these is the base. The file's chunks must start with those that are scored.
+  Engine* base_engine = nullptr;
+  const BaseReader* base_file = nullptr;
+  // Gets the model's header and rows. The caller commits it.
+  BaseWriter* writer = nullptr;
+  int threads = 1;  // for the statistics, which do not depend on it
+  // After each chunk, with all the scores so far.
+  std::function<void(std::span<const PositionScore>)> on_chunk;
+  // Asked before each of the engine's steps. It may throw to abandon the work.
+  std::function<void()> before_step;
+};
+
+// Chunks::scored() scores for each chunk, computed at prefill speed. Each engine needs a free
+// session and a context of a chunk's length. Throws if the base's vocabulary has another size.
+std::vector<PositionScore> score_chunks(Engine& engine, const Chunks& chunks,
+                                        const ScoringOptions& options);
+
+}  // namespace isobit
