@@ -54,6 +54,7 @@ class ChatPlanner {
   ChatTemplate template_;
   const Tokenizer* tokenizer_;
   std::shared_ptr<const chat::Dialect> dialect_;
+  bool shows_tools_;
 };
 
 }  // namespace isobit

@@ -63,6 +63,7 @@ Date parse_date(std::string_view text) {
 ChatTemplate::ChatTemplate(std::string_view source, std::string bos, std::string eos)
     : plain_(compile(source, "chat template")),
       with_tools_(plain_),
+      sources_(source),
       bos_(std::move(bos)),
       eos_(std::move(eos)) {
   require_utf8(bos_, "the BOS token");
@@ -81,11 +82,13 @@ ChatTemplate ChatTemplate::from_gguf(const gguf::Metadata& metadata, const Token
   ChatTemplate result(source, tokenizer);
   if (metadata.has(kToolTemplateKey)) {
     result.with_tools_ = compile(metadata.text(kToolTemplateKey), kToolTemplateKey);
+    result.sources_ += metadata.text(kToolTemplateKey);
   }
   return result;
 }
 
-std::vector<TextSpan> ChatTemplate::render(const Json& request, std::optional<Date> date) const {
+std::vector<TextSpan> ChatTemplate::render(const Json& request, std::optional<Date> date,
+                                           const std::function<void(jinja::Dict&)>& adapt) const {
   const jinja::Template& chosen = chat::has_tools(request) ? *with_tools_ : *plain_;
   const std::tm now = clock_time(date);
   const auto render_with = [&](chat::NoContent no_content) {
@@ -94,6 +97,7 @@ std::vector<TextSpan> ChatTemplate::render(const Json& request, std::optional<Da
       if (spelling.empty()) continue;
       variables.set(jinja::Value::literal(name), jinja::Value::literal(spelling));
     }
+    if (adapt) adapt(variables);
     try {
       return spans_of(chosen.render(variables, now));
     } catch (const jinja::Refusal&) {

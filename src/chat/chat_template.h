@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -13,8 +14,9 @@
 namespace isobit {
 
 namespace jinja {
+class Dict;
 class Template;
-}
+}  // namespace jinja
 
 using Date = std::chrono::year_month_day;
 
@@ -38,11 +40,17 @@ class ChatTemplate {
   // (true if absent) and `chat_template_kwargs`; other fields are ignored. The request's text comes
   // back in untrusted spans. The template sees midnight of `date`, or else the local time. Throws,
   // naming the field, on a malformed request, and with the template's message if it refuses one.
-  std::vector<TextSpan> render(const Json& request, std::optional<Date> date = {}) const;
+  // `adapt` may change the template's variables first.
+  std::vector<TextSpan> render(const Json& request, std::optional<Date> date = {},
+                               const std::function<void(jinja::Dict&)>& adapt = {}) const;
+
+  // Whether the source, or that of the variant, holds `text`.
+  bool mentions(std::string_view text) const { return sources_.find(text) != std::string::npos; }
 
  private:
   std::shared_ptr<const jinja::Template> plain_;
   std::shared_ptr<const jinja::Template> with_tools_;
+  std::string sources_;
   std::string bos_;
   std::string eos_;
 };

@@ -66,6 +66,7 @@ class ReplyParser {
 
   std::unique_ptr<chat::ReplyReader> reader_;
   std::string unread_;
+  size_t next_try_ = 0;  // the size of `unread_` at which to read it again
   ParsedReply reply_;
 };
 

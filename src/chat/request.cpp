@@ -3,9 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "base/fail.h"
-#include "io/json.h"
-#include "jinja/from_json.h"
+#include "chat/field.h"
 
 namespace isobit::chat {
 namespace {
@@ -25,61 +23,6 @@ constexpr std::array<std::string_view, 5> kReservedVariables = {
 template <class Names>
 bool among(const Names& names, std::string_view name) {
   return std::find(names.begin(), names.end(), name) != names.end();
-}
-
-// A part of the request that knows its own path. An absent one is null.
-class Field {
- public:
-  Field(const Json& json, std::string path) : json_(json), path_(std::move(path)) {}
-
-  const Json& json() const { return json_; }
-  const std::string& path() const { return path_; }
-  bool given() const { return !json_.is_null(); }
-
-  void require(bool holds, std::string_view wanted) const {
-    if (holds) return;
-    const std::string name = path_.empty() ? "the request" : path_;
-    if (!given()) fail(name, " is missing; it must be ", wanted);
-    fail(name, " must be ", wanted, ", got ", json_.type_name());
-  }
-
-  Field operator[](const std::string& key) const {
-    static const Json kAbsent;
-    require(json_.is_object(), "an object");
-    const auto found = json_.find(key);
-    return {found != json_.end() ? *found : kAbsent, path_.empty() ? key : path_ + "." + key};
-  }
-
-  std::vector<Field> elements() const {
-    require(json_.is_array(), "an array");
-    std::vector<Field> fields;
-    for (const Json& item : json_)
-      fields.emplace_back(item, concat(path_, "[", fields.size(), "]"));
-    return fields;
-  }
-
-  const std::string& string() const {
-    require(json_.is_string(), "a string");
-    return json_.get_ref<const std::string&>();
-  }
-
-  Value value() const {
-    return with_context(path_, [&] { return jinja::from_json(json_); });
-  }
-
-  Dict dict() const {
-    require(json_.is_object(), "an object");
-    return value().dict();
-  }
-
- private:
-  const Json& json_;
-  std::string path_;
-};
-
-// Keeps the key's place, and its lack of trust, if the request has it.
-void set(Dict& dict, std::string_view key, Value value) {
-  dict.set(Value::literal(key), std::move(value));
 }
 
 Value read_role(const Field& field, const jinja::Template& reader) {
@@ -156,6 +99,10 @@ Value read_tools(const Field& tools) {
 
 }  // namespace
 
+void set(Dict& dict, std::string_view key, Value value) {
+  dict.set(Value::literal(key), std::move(value));
+}
+
 bool has_tools(const Json& request) {
   const Field tools = Field(request, "")["tools"];
   return !tools.json().empty();
@@ -187,10 +134,7 @@ Dict request_variables(const Json& request, const jinja::Template& reader, NoCon
   if (messages.empty()) fail("messages is empty");
   set(variables, "messages", std::move(messages));
   set(variables, "tools", read_tools(root["tools"]));
-
-  const Field prompt = root["add_generation_prompt"];
-  prompt.require(!prompt.given() || prompt.json().is_boolean(), "true or false");
-  set(variables, "add_generation_prompt", !prompt.given() || prompt.json().get<bool>());
+  set(variables, "add_generation_prompt", root["add_generation_prompt"].flag(true));
   return variables;
 }
 

@@ -5,6 +5,9 @@
 
 namespace isobit::chat {
 
+// Keeps the key's place, and its lack of trust, if the request has it.
+void set(jinja::Dict& dict, std::string_view key, jinja::Value value);
+
 // Whether a request offers at least one tool.
 bool has_tools(const Json& request);
 // Whether the content of any of its messages is null or absent.

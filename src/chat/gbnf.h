@@ -1,0 +1,33 @@
+#pragma once
+
+// Pieces of GBNF that several formats need.
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "grammar/builder.h"
+
+namespace isobit::chat {
+
+// One of `options`, which must not be empty.
+std::string any_of(const std::vector<std::string>& options);
+
+// A rule for any text that does not hold `marker`: ASCII whose first character is in it only once.
+std::string add_text_without(GrammarBuilder& builder, std::string_view marker);
+
+struct MemberRule {
+  std::string rule;
+  bool required;
+};
+
+// An object's members with `separator` between them. If `exact`, each comes at most once, in order.
+// If not, the optional ones may come anywhere, since a model that is kept from writing one where it
+// wants to leaves it out.
+std::string add_members(GrammarBuilder& builder, const std::vector<MemberRule>& members,
+                        const std::string& separator, bool exact);
+
+// A user's grammar whose text must follow the expression `prefix`. Its lines keep their numbers.
+std::string with_prefix(std::string_view prefix, std::string_view grammar);
+
+}  // namespace isobit::chat

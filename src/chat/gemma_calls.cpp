@@ -1,0 +1,165 @@
+// Gemma 4. Its values are like JSON's, with bare keys and a token for a quote. JSON's own strings
+// are read too, so that a grammar can hold a value to any schema.
+
+#include <cctype>
+
+#include "base/fail.h"
+#include "chat/dialect.h"
+#include "chat/gbnf.h"
+#include "chat/history.h"
+
+namespace isobit::chat {
+namespace {
+
+constexpr std::string_view kQuote = R"(<|"|>)";
+constexpr std::string_view kWordEnds = " \t\r\n,:<>[]{}\"";
+constexpr int kMaxDepth = 100;
+
+bool read_string(Scanner& in, std::string& json) {
+  if (in.sees("\"")) {
+    const std::string_view quoted = in.take_json();
+    json += quoted;
+    return !quoted.empty();
+  }
+  const auto text = in.take(kQuote) ? in.take_through(kQuote) : std::nullopt;
+  if (text) json += json_string(*text);
+  return text.has_value();
+}
+
+bool read_key(Scanner& in, std::string& json) {
+  in.skip_space();
+  if (in.sees("\"") || in.sees(kQuote)) {
+    if (!read_string(in, json)) return false;
+  } else {
+    json += json_string(in.take_to_any(":\n<{}"));
+  }
+  json += ':';
+  return in.take_after_space(":");
+}
+
+// What is not JSON in the end is refused by the caller.
+bool read_value(Scanner& in, std::string& json, int depth) {
+  in.skip_space();
+  const bool is_object = in.take("{");
+  if (!is_object && !in.take("[")) {
+    const std::string_view word = in.take_to_any(kWordEnds);
+    json += json_spelling(word);
+    return !word.empty() || read_string(in, json);
+  }
+  const std::string_view closer = is_object ? "}" : "]";
+  json += is_object ? '{' : '[';
+  for (bool first = true; !in.take_after_space(closer); first = false) {
+    if (!first) json += ',';
+    if (depth == kMaxDepth || (!first && !in.take(",")) || (is_object && !read_key(in, json)) ||
+        !read_value(in, json, depth + 1)) {
+      return false;
+    }
+  }
+  json += closer;
+  return true;
+}
+
+bool read(Scanner& in, const Tools& /*tools*/, std::vector<ToolCall>& calls) {
+  if (!in.take_after_space("call:")) return false;
+  ToolCall& call = calls.emplace_back();
+  call.name = in.take_to_any(kNameEnds);
+  return read_value(in, call.arguments, 0) && (in.take_after_space("<tool_call|>") || in.at_end());
+}
+
+std::string quoted(std::string_view text) { return concat(kQuote, text, kQuote); }
+
+std::string lower_case(std::string text) {
+  for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return text;
+}
+
+class ValueGrammar {
+ public:
+  ValueGrammar(GrammarBuilder& builder, const Tool& tool, bool exact)
+      : builder_(builder), tool_(tool), exact_(exact) {}
+
+  std::string add(const Shape& shape) {
+    const bool is_native = shape.plain || !exact_;
+    if (is_native && shape.type.empty()) return any_value();
+    if (is_native && shape.type == "string") return string(shape.choices);
+    if (is_native && !shape.items.empty()) return array(add(shape.items));
+    if (is_native && shape.any_members) return any_object(any_value());
+    if (shape.type == "object" && (shape.plain || (!exact_ && !shape.members.empty()))) {
+      return object(shape.members);
+    }
+    if (!exact_ && (shape.type == "object" || shape.type == "array")) return any_value();
+    if (shape.plain && shape.type == "null") return R"(("null" | "None"))";
+    return tool_.add_json(builder_, shape);
+  }
+
+ private:
+  std::string add(const Shapes& shapes) {
+    std::vector<std::string> options;
+    for (const Shape& shape : shapes) options.push_back(add(shape));
+    return builder_.add("value", any_of(options));
+  }
+
+  std::string string(std::vector<std::string> choices) {
+    for (std::string& choice : choices) choice = gbnf_literal(quoted(choice));
+    if (!choices.empty()) return any_of(choices);
+    const std::string mark = gbnf_literal(kQuote);
+    return builder_.add("string", concat(mark, " ", add_text_without(builder_, kQuote), " ", mark));
+  }
+
+  static std::string array(const std::string& item) {
+    return concat(R"(("[" ()", item, R"( ("," )", item, R"()*)? "]"))");
+  }
+
+  std::string object(const std::vector<Member>& members) {
+    // The template shows the model the keys in this order.
+    std::vector<const Member*> sorted;
+    sorted.reserve(members.size());
+    for (const Member& member : members) sorted.push_back(&member);
+    std::ranges::stable_sort(sorted, {}, [](const Member* one) { return lower_case(one->name); });
+    std::vector<MemberRule> rules;
+    for (const Member* member : sorted) {
+      const std::string& name = member->name;
+      const bool is_bare = !name.empty() && name.find_first_of(kWordEnds) == name.npos;
+      const std::string key = gbnf_literal((is_bare ? name : quoted(name)) + ":");
+      rules.push_back({builder_.add("member", key + " " + add(member->shapes)), member->required});
+    }
+    return concat(R"(("{" )", add_members(builder_, rules, R"(",")", exact_), R"( "}"))");
+  }
+
+  std::string any_object(const std::string& value) {
+    const std::string member = builder_.add(
+        "member", concat(R"(([^ \t\r\n,:<>{}"] [^:\n<{}]* | )", string({}), R"() ":" )", value));
+    return concat(R"(("{" ()", member, R"( ("," )", member, R"()*)? "}"))");
+  }
+
+  std::string any_value() {
+    if (!any_.empty()) return any_;
+    any_ = builder_.declare("any");
+    builder_.define(any_, any_of({string({}), array(any_), any_object(any_),
+                                  R"("true" | "false" | "null" | "None")",
+                                  R"("-"? ("0" | [1-9] [0-9]{0,19}) ("." [0-9]{1,20})?)"
+                                  R"( ([eE] [-+]? [0-9]{1,2})?)"}));
+    return any_;
+  }
+
+  GrammarBuilder& builder_;
+  const Tool& tool_;
+  bool exact_;
+  std::string any_;
+};
+
+std::string call_grammar(GrammarBuilder& builder, const Tool& tool, bool exact) {
+  return concat(gbnf_literal("<|tool_call>call:" + tool.name()), " ",
+                ValueGrammar(builder, tool, exact).add(tool.arguments()), R"( "<tool_call|>")");
+}
+
+}  // namespace
+
+const CallFormat kGemmaCalls = {.signs = {"<|tool_call>", "<tool_call|>"},
+                                .opener = "<|tool_call>",
+                                .read = read,
+                                .call_grammar = call_grammar,
+                                .between = R"("")",
+                                .adapt = number_calls};
+
+}  // namespace isobit::chat

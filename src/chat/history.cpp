@@ -1,0 +1,193 @@
+#include "chat/history.h"
+
+#include <algorithm>
+#include <iomanip>
+#include <map>
+
+#include "base/fail.h"
+#include "chat/request.h"
+#include "jinja/print.h"
+
+namespace isobit::chat {
+namespace {
+
+using jinja::Dict;
+using jinja::Items;
+using jinja::Kind;
+using jinja::Text;
+using jinja::Value;
+
+// None if absent.
+Value get(const Dict& dict, std::string_view key) {
+  const Value* found = dict.find(Value::literal(key));
+  return found != nullptr ? *found : Value();
+}
+
+std::string text_of(const Dict& dict, std::string_view key) {
+  const Value value = get(dict, key);
+  return value.is(Kind::string) ? std::string(value.bytes()) : "";
+}
+
+std::vector<Dict> dicts_of(const Dict& dict, std::string_view key) {
+  std::vector<Dict> dicts;
+  if (const Value list = get(dict, key); list.has_items()) {
+    for (const Value& item : list.items()) dicts.push_back(item.dict());
+  }
+  return dicts;
+}
+
+void set_dicts(Dict& dict, std::string_view key, const std::vector<Dict>& dicts) {
+  set(dict, key, Items(dicts.begin(), dicts.end()));
+}
+
+template <class Change>
+void change_each(Dict& dict, std::string_view key, const Change& change) {
+  std::vector<Dict> dicts = dicts_of(dict, key);
+  for (Dict& one : dicts) change(one);
+  if (!dicts.empty()) set_dicts(dict, key, dicts);
+}
+
+Text json_text(const Value& value) {
+  return jinja::to_json(value, {.item_separator = {", ", false}, .key_separator = {": ", false}});
+}
+
+Text between(std::string_view open, std::string_view text, std::string_view close) {
+  Text whole(open, true);
+  whole.append(text, false);
+  whole.append(close, true);
+  return whole;
+}
+
+}  // namespace
+
+void number_calls(Dict& variables) {
+  struct Unanswered {
+    std::string given;
+    Value id;
+  };
+  std::vector<Unanswered> unanswered;
+  int count = 0;
+  const auto next_id = [&] {
+    return Value(Text(concat(std::setfill('0'), std::setw(9), ++count), false));
+  };
+  change_each(variables, "messages", [&](Dict& message) {
+    if (text_of(message, "role") == "assistant") unanswered.clear();
+    change_each(message, "tool_calls", [&](Dict& call) {
+      unanswered.push_back({text_of(call, "id"), next_id()});
+      set(call, "id", unanswered.back().id);
+    });
+    if (text_of(message, "role") != "tool") return;
+    if (unanswered.empty()) return set(message, "tool_call_id", next_id());
+    auto call = std::ranges::find(unanswered, text_of(message, "tool_call_id"), &Unanswered::given);
+    if (call == unanswered.end()) call = unanswered.begin();
+    set(message, "tool_call_id", call->id);
+    unanswered.erase(call);
+  });
+}
+
+void give_each_call_a_message(Dict& variables) {
+  number_calls(variables);
+  const std::vector<Dict> given = dicts_of(variables, "messages");
+  std::vector<Dict> messages;
+  for (size_t at = 0; at < given.size();) {
+    Dict message = given[at++];
+    const std::vector<Dict> calls = dicts_of(message, "tool_calls");
+    if (calls.empty()) {
+      messages.push_back(std::move(message));
+      continue;
+    }
+    std::multimap<std::string, const Dict*> results;
+    for (; at < given.size() && text_of(given[at], "role") == "tool"; ++at) {
+      results.emplace(text_of(given[at], "tool_call_id"), &given[at]);
+    }
+    for (const Dict& call : calls) {
+      set_dicts(message, "tool_calls", {call});
+      messages.push_back(message);
+      if (const auto result = results.extract(text_of(call, "id"))) {
+        messages.push_back(*result.mapped());
+      }
+      set(message, "content", Text());
+      set(message, "reasoning_content", Text());
+    }
+    for (const auto& surplus : results) messages.push_back(*surplus.second);
+  }
+  set_dicts(variables, "messages", messages);
+}
+
+void rename_reasoning_to_thinking(Dict& variables) {
+  change_each(variables, "messages", [](Dict& message) {
+    std::string reasoning = text_of(message, "reasoning_content");
+    if (reasoning.empty()) return;
+    // Beside a call the template takes either as reasoning, and refuses both.
+    const std::string content = text_of(message, "content");
+    if (get(message, "tool_calls").truthy() && !content.empty()) {
+      reasoning += "\n\n" + content;
+      set(message, "content", Text());
+    }
+    set(message, "thinking", Text(reasoning, false));
+  });
+}
+
+void write_reasoning_as_content(Dict& variables, std::string_view open, std::string_view close) {
+  change_each(variables, "messages", [&](Dict& message) {
+    const std::string reasoning = text_of(message, "reasoning_content");
+    if (reasoning.empty()) return;
+    Text content = between(open, reasoning, close);
+    content.append(text_of(message, "content"), false);
+    set(message, "content", content);
+  });
+}
+
+void write_calls_as_content(Dict& variables, std::string_view open, std::string_view close) {
+  change_each(variables, "messages", [&](Dict& message) {
+    Items calls;
+    for (const Dict& call : dicts_of(message, "tool_calls")) {
+      const Value function = get(call, "function");
+      Dict written;
+      for (const char* key : {"name", "arguments"}) set(written, key, get(function.dict(), key));
+      calls.emplace_back(written);
+    }
+    if (calls.empty()) return;
+    Text content(text_of(message, "content"), false);
+    content.append(between(open, json_text(calls).bytes(), close));
+    set(message, "content", content);
+  });
+}
+
+void move_tools_to_system_message(Dict& variables) {
+  Items functions;
+  for (const Dict& tool : dicts_of(variables, "tools")) functions.push_back(get(tool, "function"));
+  if (functions.empty()) return;
+  std::vector<Dict> messages = dicts_of(variables, "messages");
+  if (text_of(messages.front(), "role") != "system") {
+    Dict& system = *messages.emplace(messages.begin());
+    set(system, "role", Value::literal("system"));
+    set(system, "content", Value::literal("You are a helpful assistant with some tools."));
+  }
+  set(messages.front(), "tools", json_text(functions));
+  set_dicts(variables, "messages", messages);
+}
+
+void complete_tools(Dict& variables) {
+  change_each(variables, "tools", [](Dict& tool) {
+    Dict function = get(tool, "function").dict();
+    if (!get(function, "description").truthy()) set(function, "description", Text());
+    const Value given = get(function, "parameters");
+    Dict parameters = given.is(Kind::dict) ? given.dict() : Dict();
+    if (!get(parameters, "properties").truthy()) set(parameters, "properties", Dict());
+    set(function, "parameters", parameters);
+    set(tool, "function", function);
+  });
+}
+
+Prefill take_prefill(Dict& variables) {
+  std::vector<Dict> messages = dicts_of(variables, "messages");
+  const Dict last = messages.back();
+  if (text_of(last, "role") != "assistant" || get(last, "tool_calls").truthy()) return {};
+  messages.pop_back();
+  if (messages.empty()) fail("messages holds only an assistant's; a prefill must follow another");
+  set_dicts(variables, "messages", messages);
+  return {text_of(last, "reasoning_content"), text_of(last, "content")};
+}
+
+}  // namespace isobit::chat
