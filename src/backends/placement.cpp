@@ -73,14 +73,17 @@ PlacedProgram place(Graph graph, const EngineOptions& options, Limits limits,
     if (schedule.cpu_moe) part = HostExperts(part).rest();
     return part;
   };
-  const auto estimate = [&](const Graph& part, int context) {
-    const Limits tried = {limits.rows, limits.wanted_rows, limits.sequences, context};
+  const auto estimate = [&](const Graph& part, int context, int kv_tokens) {
+    const Limits tried = {limits.rows, limits.wanted_rows, limits.sequences, context, kv_tokens};
     return backend.estimate(part, function, tried).value_or(MemoryEstimate{});
   };
   // Read once, since other programs change it.
-  const uint64_t available = estimate(graph, limits.context).available;
+  const uint64_t available = estimate(graph, limits.context, limits.context).available;
+  const auto least_needed = [&](const Graph& part, int context) {
+    return estimate(part, context, std::max(context, schedule.kv_tokens)).needed;
+  };
   const auto fits = [&](const Graph& part, int context) {
-    return estimate(part, context).needed <= available;
+    return least_needed(part, context) <= available;
   };
 
   const int least_context =
@@ -94,11 +97,20 @@ PlacedProgram place(Graph graph, const EngineOptions& options, Limits limits,
   const Graph chosen = device_part(layers);
   limits.context = largest_that_fits(least_context, limits.context,
                                      [&](int context) { return fits(chosen, context); });
-  const uint64_t needed = estimate(chosen, limits.context).needed;
+  uint64_t needed = least_needed(chosen, limits.context);
   if (needed > available) {
     fail(layers, " of ", all_layers, " layers with a context of ", limits.context, " need ",
          needed >> 20, " MiB on ", backend.name(), " (", backend.device(), "), which has ",
          available >> 20, " MiB free; lower --ctx, --chunk or --gpu-layers, or use --backend cpu");
+  }
+  if (schedule.kv_tokens == 0) {
+    // Further contexts take half of what is left, so that another model can still load.
+    const uint64_t allowed = needed + (available - needed) / 2;
+    const int wanted = Limits{0, 0, schedule.sequences, limits.context}.shared_tokens();
+    limits.kv_tokens = largest_that_fits(limits.context, wanted, [&](int tokens) {
+      return estimate(chosen, limits.context, tokens).needed <= allowed;
+    });
+    needed = estimate(chosen, limits.context, limits.kv_tokens).needed;
   }
 
   const int first_layer = all_layers - layers;

@@ -4,8 +4,8 @@
 
 #include "backends/cpu/cpu_backend.h"
 #include "backends/reference/reference_backend.h"
-#include "base/cpu_count.h"
 #include "base/log.h"
+#include "base/machine.h"
 
 #ifdef ISOBIT_WITH_CUDA
 #include "backends/gpu/cuda_backend.h"

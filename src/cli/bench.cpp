@@ -19,6 +19,7 @@ struct BenchArguments {
   int decode = 128;
   int depth = 0;
   int parallel = 1;
+  int verified = 0;
   int repetitions = 5;
   bool json = false;
 };
@@ -49,6 +50,17 @@ class Workload {
     return rates;
   }
 
+  // Likewise for steps that each check `count` given tokens, as speculation does, until `total`.
+  std::vector<double> measure_verifying(int count, int total, int repetitions) {
+    const int steps = std::max(total / count, 1);
+    time_verifying(count, 1);
+    std::vector<double> rates(repetitions);
+    for (double& rate : rates) {
+      rate = static_cast<double>(sessions_.size()) * count * steps / time_verifying(count, steps);
+    }
+    return rates;
+  }
+
  private:
   std::vector<Token> random_tokens(int count) {
     std::vector<Token> tokens(count);
@@ -56,14 +68,33 @@ class Workload {
     return tokens;
   }
 
-  double time_round(int read, int drawn) {
-    ++round_;
+  double time_verifying(int count, int steps) {
+    read_prefixes();
+    std::vector<std::vector<Token>> texts = prefixes_;
+    for (std::vector<Token>& text : texts) text.push_back(random_tokens(1).front());
+    double seconds = 0;
+    for (int step = 0; step < steps; ++step) {
+      const std::vector<Token> checked = random_tokens(count);
+      for (size_t index = 0; index < sessions_.size(); ++index) {
+        sessions_[index].submit({.prompt = texts[index], .forced = checked});
+        texts[index].insert(texts[index].end(), checked.begin(), checked.end());
+      }
+      seconds += time_steps();
+    }
+    return seconds;
+  }
+
+  void read_prefixes() {
     // A recurrent model cannot go back, so it reads its prefix again, untimed.
     for (size_t index = 0; depth_ > 0 && index < sessions_.size(); ++index) {
       sessions_[index].submit({.prompt = prefixes_[index], .max_tokens = 1});
     }
-    while (engine_->step()) {
-    }
+    time_steps();
+  }
+
+  double time_round(int read, int drawn) {
+    ++round_;
+    read_prefixes();
     for (size_t index = 0; index < sessions_.size(); ++index) {
       std::vector<Token> prompt = random_tokens(read);
       // Never the first token of the last round, so nothing past the prefix can be reused.
@@ -74,6 +105,10 @@ class Workload {
       if (!engine_->info().generates) request.embedding.emplace();
       sessions_[index].submit(std::move(request));
     }
+    return time_steps();
+  }
+
+  double time_steps() {
     const Stopwatch clock;
     while (engine_->step()) {
     }
@@ -121,8 +156,8 @@ void bench_command(const BenchArguments& given) {
   LoadedEngine loaded(ModelFile(given.model.name, ModelFile::Parts::file_only), options);
   const EngineInfo& info = loaded.info();
   const BenchArguments arguments = info.generates ? given : fit_to_embedding(given, info);
-  const int64_t needed =
-      int64_t{1} + arguments.depth + std::max(arguments.prefill, arguments.decode);
+  const int64_t needed = int64_t{1} + arguments.depth +
+                         std::max({arguments.prefill, arguments.decode, arguments.verified});
   if (info.generates && needed > info.context) {
     fail("this benchmark needs a context of ", needed, " tokens, but it is ", info.context);
   }
@@ -134,7 +169,13 @@ void bench_command(const BenchArguments& given) {
     prefill = workload.measure(arguments.prefill, 1, arguments.repetitions);
   if (!arguments.json) print_part("prefill", arguments.prefill, prefill);
   if (arguments.decode > 0) decode = workload.measure(1, arguments.decode, arguments.repetitions);
-  if (!arguments.json) return print_part("decode", arguments.decode, decode);
+  if (!arguments.json) print_part("decode", arguments.decode, decode);
+  std::vector<double> verify;
+  if (arguments.verified > 0 && info.generates) {
+    verify =
+        workload.measure_verifying(arguments.verified, arguments.decode, arguments.repetitions);
+  }
+  if (!arguments.json) return print_part("verify", arguments.verified, verify);
 
   Json placement = Json::object();
   for (const Placement& part : info.placement) {
@@ -146,6 +187,7 @@ void bench_command(const BenchArguments& given) {
   const Json report = {
       {"prefill_tps", prefill.empty() ? Json() : Json(median(prefill))},
       {"decode_tps", decode.empty() ? Json() : Json(median(decode))},
+      {"verify_tps", verify.empty() ? Json() : Json(median(verify))},
       {"load_s", loaded.load_s()},
       {"load_profile", profile},
       {"prefill_tokens", arguments.prefill},
@@ -171,8 +213,11 @@ void add_bench(const Command& app) {
   bench.count("-n,--decode", "Generated tokens; 0: skip", arguments.decode, 0);
   bench.count("-d,--depth", "Tokens already in the context", arguments.depth, 0);
   bench.count("--parallel", "Sequences at once; speeds are totals", arguments.parallel, 1);
+  bench.count("--verify", "Also time steps that check N tokens, as speculation does",
+              arguments.verified, 0);
   bench.count("-r,--repetitions", "Timed repetitions", arguments.repetitions, 1);
   bench.flag("--json", "Print the figures as JSON", arguments.json);
+  arguments.model.engine.schedule.draft.drafter = "none";
   add_engine_options(bench, arguments.model.engine);
 }
 

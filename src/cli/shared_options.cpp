@@ -2,6 +2,7 @@
 
 #include "base/fail.h"
 #include "cli/commands.h"
+#include "cli/model.h"
 #include "cli/weight_cache.h"
 #include "formats/encode.h"
 
@@ -68,6 +69,19 @@ void add_engine_options(const Command& command, EngineOptions& options) {
   command.count("--chunk", "Most prompt tokens in one step", schedule.chunk, 1);
   command.count("-c,--ctx", "Context size; 0: the model's own, or what fits on the GPU",
                 schedule.context, 0);
+  command.count("--kv-tokens", "Attention state that all requests share; 0: what fits",
+                schedule.kv_tokens, 0);
+  DraftOptions& draft = schedule.draft;
+  command.option(
+      "--draft", "none|ngram|mtp|MODEL", with_default("What guesses tokens ahead", draft.drafter),
+      [&draft](const std::string& name) {
+        const bool is_model = name != "none" && name != "ngram" && name != "mtp";
+        draft.drafter =
+            is_model ? ModelFile(name, ModelFile::Parts::file_only).file()->name() : name;
+      });
+  command.count("--draft-max", "Most tokens guessed in one step", draft.most, 1);
+  command.flag("--draft-always", "Check every guess, even where that is slower",
+               [&draft] { draft.adaptive = false; });
   WeightCacheOptions& cache = options.cache = default_weight_cache();
   command.option("--weight-cache", "DIR|off",
                  "Where packed weights are kept between loads [weight-cache in isobit's home]",

@@ -15,5 +15,6 @@ Model build_phi3(ModelFile& file);
 Model build_qwen2(ModelFile& file);
 Model build_qwen3(ModelFile& file);
 Model build_qwen35(ModelFile& file);
+DraftHead build_qwen35_head(ModelFile& file);
 
 }  // namespace isobit

@@ -53,6 +53,30 @@ bool generates_text(const gguf::File& file) {
   });
 }
 
+int vocabulary_of(const gguf::File& file) {
+  return with_context(file.name(), [&] { return ModelFile(file).vocabulary(); });
+}
+
+bool holds_only_draft_head(const gguf::File& file) {
+  return with_context(file.name(), [&] {
+    const ModelFile model_file(file);
+    return model_file.has_key("nextn_predict_layers") &&
+           !model_file.has_tensor("blk.0.attn_norm.weight");
+  });
+}
+
+DraftHead load_draft_head(const gguf::File& file) {
+  const StandardFloatMode float_mode;
+  return with_context(file.name(), [&] {
+    ModelFile model_file(file);
+    if (find_family(model_file.family()) != build_qwen35) {
+      fail("a ", model_file.family(),
+           " model has no MTP head; use --draft ngram or a smaller model");
+    }
+    return build_qwen35_head(model_file);
+  });
+}
+
 Model load_model(const gguf::File& file) {
   const StandardFloatMode float_mode;
   return with_context(file.name(), [&] {

@@ -38,6 +38,13 @@ struct Model {
   int most_segments = 1;           // the texts of a prompt that it tells apart
 };
 
+// The block that a model has for the token after the next. Its graph's input is a token's embedding
+// and then the hidden state at the position before that token.
+struct DraftHead {
+  Model model;
+  Weight embeddings;
+};
+
 // The values of general.architecture that load_model takes.
 std::vector<std::string_view> family_names();
 
@@ -47,5 +54,10 @@ bool generates_text(const gguf::File& file);
 // Resolves and checks every tensor and key, or throws naming the file and the one at fault. The
 // model points into the file.
 Model load_model(const gguf::File& file);
+
+int vocabulary_of(const gguf::File& file);
+bool holds_only_draft_head(const gguf::File& file);
+// Throws if the file has none.
+DraftHead load_draft_head(const gguf::File& file);
 
 }  // namespace isobit

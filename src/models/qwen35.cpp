@@ -1,3 +1,4 @@
+#include "base/fail.h"
 #include "models/decoder.h"
 #include "models/families.h"
 #include "numerics/recurrence.h"
@@ -65,26 +66,69 @@ Value feed_forward(Decoder& decoder, const ModelFile& file, Value x) {
   return decoder.graph().add(fed, decoder.graph().activate(Activation::sigmoid, gate, shared));
 }
 
+// Text has one position, so the sections of the rotary table all turn alike.
+Attention describe_attention(Decoder& decoder, ModelFile& file) {
+  const int size = decoder.shape().head_size;
+  const int rope = decoder.graph().add_rope_table(Rope(file, size).table(RopePairing::halves));
+  return {.head_size = size, .rope = rope, .normed = true};
+}
+
+// `attention` is null in a recurrent layer.
+Value add_layer(Decoder& decoder, const ModelFile& file, Value x, const Attention* attention) {
+  GraphBuilder& graph = decoder.graph();
+  const Value normed = decoder.norm(x, "attn_norm");
+  x = graph.add(x, attention == nullptr ? gated_delta_net(decoder, file, normed)
+                                        : gated_attention(decoder, normed, *attention));
+  return graph.add(x, feed_forward(decoder, file, decoder.norm(x, "post_attention_norm")));
+}
+
 }  // namespace
 
-// Also qwen35moe. Text has one position, so the sections of the rotary table all turn alike.
+// Also qwen35moe.
 Model build_qwen35(ModelFile& file) {
+  Decoder decoder(file);
+  file.refuse_false("ssm.v_head_reordered");
+  const Attention attention = describe_attention(decoder, file);
+  Value x = decoder.embed();
+  for (int layer = 0; layer < decoder.shape().layers; ++layer) {
+    decoder.begin_layer(layer);
+    x = add_layer(decoder, file, x, is_recurrent(file, layer) ? nullptr : &attention);
+  }
+  return decoder.finish(x);
+}
+
+DraftHead build_qwen35_head(ModelFile& file) {
   Decoder decoder(file);
   const DecoderShape& shape = decoder.shape();
   GraphBuilder& graph = decoder.graph();
-  file.refuse_false("ssm.v_head_reordered");
-  const int rope = graph.add_rope_table(Rope(file, shape.head_size).table(RopePairing::halves));
-  const Attention attention = {.head_size = shape.head_size, .rope = rope, .normed = true};
-
-  Value x = decoder.embed();
-  for (int layer = 0; layer < shape.layers; ++layer) {
-    decoder.begin_layer(layer);
-    const Value normed = decoder.norm(x, "attn_norm");
-    x = graph.add(x, is_recurrent(file, layer) ? gated_delta_net(decoder, file, normed)
-                                               : gated_attention(decoder, normed, attention));
-    x = graph.add(x, feed_forward(decoder, file, decoder.norm(x, "post_attention_norm")));
+  decoder.begin_layer(shape.layers);
+  graph.set_layer(0);
+  if (!decoder.has("nextn.eh_proj.weight")) {
+    fail("the file holds no MTP head; name a file that does with --draft, or use --draft ngram");
   }
-  return decoder.finish(x);
+  // The head may have its own copy of what it otherwise shares with the model.
+  const auto own_or = [&](std::string_view own, const std::string& shared) {
+    return decoder.has(own) ? decoder.full_name(own) : shared;
+  };
+  const auto table = [&](const std::string& name) {
+    return file.matrix(name, shape.vocabulary, shape.width);
+  };
+
+  std::vector<float> gains = decoder.vector("nextn.enorm.weight", shape.width);
+  for (const float gain : decoder.vector("nextn.hnorm.weight", shape.width)) gains.push_back(gain);
+  Value x =
+      graph.rms_norm(graph.input(2 * shape.width), std::vector(shape.width, 1.0f), shape.epsilon);
+  x = decoder.project(graph.scale(x, gains), "nextn.eh_proj", shape.width);
+  const Attention attention = describe_attention(decoder, file);
+  x = add_layer(decoder, file, x, &attention);
+
+  const std::string norm = own_or("nextn.shared_head_norm.weight", "output_norm.weight");
+  const Value hidden = graph.rms_norm(x, file.vector(norm, shape.width), shape.epsilon);
+  const std::string output =
+      file.has_tensor("output.weight") ? "output.weight" : "token_embd.weight";
+  const Value logits = graph.matmul(table(own_or("nextn.shared_head_head.weight", output)), hidden);
+  return {{file.family(), graph.finish({logits, hidden}), shape.vocabulary, shape.context},
+          table(own_or("nextn.embed_tokens.weight", "token_embd.weight"))};
 }
 
 }  // namespace isobit

@@ -3,12 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "backends/placement.h"
 #include "base/fail.h"
-#include "models/model.h"
-#include "runtime/scheduler.h"
-#include "weights/requantize.h"
-#include "weights/weight_loader.h"
+#include "runtime/drafters.h"
+#include "runtime/loading.h"
 
 namespace isobit {
 namespace {
@@ -16,8 +13,6 @@ namespace {
 constexpr int kMaxThreads = 1024;
 constexpr int kMaxChunk = 1 << 16;
 constexpr int kMaxSequences = 4096;
-// Rows of logits are large, so forced tokens are scored this many at a time.
-constexpr int kWantedRows = 64;
 
 void check(const ScheduleOptions& schedule) {
   require_within("threads", schedule.threads, 0, kMaxThreads);
@@ -25,16 +20,20 @@ void check(const ScheduleOptions& schedule) {
   require_within("chunk", schedule.chunk, 1, kMaxChunk);
   require_within("context", schedule.context, 0, kMaxContext);
   require_within("sequences", schedule.sequences, 1, kMaxSequences);
+  require_within("KV tokens", schedule.kv_tokens, 0, kMostKvTokens);
+  require_within("cached prompts", schedule.cached_prompts, 0, kMaxSequences);
+  require_within("draft length", schedule.draft.most, 1, kMostGuesses);
 }
 
-Limits limits_for(const Model& model, const ScheduleOptions& schedule) {
-  const int context = model.context(schedule.context);
-  // An encoder takes each text whole.
-  const int rows = model.graph.causal ? schedule.chunk : std::max(schedule.chunk, context);
-  const int wanted_rows = model.outputs.logits == kNoOutput
-                              ? rows
-                              : std::min(rows, std::max(kWantedRows, schedule.sequences));
-  return {rows, wanted_rows, schedule.sequences, context};
+std::unique_ptr<Speculator> make_speculator(std::unique_ptr<Drafter> drafter,
+                                            const DraftOptions& options, const LoadedModel& model) {
+  if (!drafter) return nullptr;
+  // Where the measurements start from.
+  const bool all_on_device = std::ranges::all_of(
+      model.placed.placement, [](const Placement& part) { return part.device_bytes > 0; });
+  return std::make_unique<Speculator>(
+      std::move(drafter), options,
+      Speculator::Costs{all_on_device ? 0.03 : 0.2, model.traits.recurrent});
 }
 
 }  // namespace
@@ -48,12 +47,8 @@ Engine::Engine(std::shared_ptr<const gguf::File> file, const EngineOptions& opti
   check(schedule);
   const Stopwatch clock;
   Model model = load_model(*file_);
-  choose_weight_types(model.graph, options.function, model.vocabulary);
-  const auto loader = std::make_shared<WeightLoader>(options.cache, schedule.threads);
-  model.graph.loader = loader;
   const double graph_s = clock.seconds();
-  const Limits limits = limits_for(model, schedule);
-  const ModelTraits traits(model);
+  std::unique_ptr<Drafter> drafter = make_drafter(file_, model, options);
   info_ = {.family = model.family,
            .vocabulary = model.vocabulary,
            .trained_context = model.trained_context,
@@ -62,17 +57,20 @@ Engine::Engine(std::shared_ptr<const gguf::File> file, const EngineOptions& opti
            .pooling = model.pooling,
            .embedding_size = model.width_of(model.outputs.hidden),
            .classifier_outputs = model.width_of(model.outputs.scores)};
-  PlacedProgram placed = place(std::move(model.graph), options, limits);
+  LoadedModel loaded = load_program(std::move(model), options);
+  PlacedProgram& placed = loaded.placed;
   info_.backend = placed.backend;
   info_.device = placed.device;
   info_.exact = placed.exact;
   info_.context = placed.limits.context;
   info_.kv_tokens = placed.limits.shared_tokens();
   info_.placement = placed.placement;
-  scheduler_ = std::make_unique<Scheduler>(std::move(placed.program), placed.limits, traits);
+  scheduler_ = std::make_unique<Scheduler>(
+      std::move(placed.program), placed.limits, loaded.traits, loaded.reserved,
+      make_speculator(std::move(drafter), schedule.draft, loaded));
 
   std::vector<LoadStep>& profile = info_.load_profile;
-  profile = loader->profile();
+  profile = loaded.profile;
   profile.insert(profile.begin(), {"reading the graph", graph_s});
   double rest_s = clock.seconds();
   for (const LoadStep& step : profile) rest_s -= step.seconds;

@@ -3,61 +3,42 @@
 #include <list>
 #include <optional>
 
-#include "base/stopwatch.h"
 #include "graph/backend.h"
-#include "isobit/engine.h"
 #include "models/model.h"
-#include "runtime/pooler.h"
+#include "runtime/prefix_cache.h"
 #include "runtime/sampler.h"
+#include "runtime/speculator.h"
 
 namespace isobit {
 
 // What scheduling needs to know of a model.
 struct ModelTraits {
-  explicit ModelTraits(const Model& model)
-      : vocabulary(model.vocabulary),
-        long_rope_from(model.long_rope_from),
-        causal(model.graph.causal),
-        last_segment(model.most_segments - 1),
-        outputs(model.outputs),
-        pooling(model.pooling) {}
+  explicit ModelTraits(const Model& model);
 
   int vocabulary;
   int long_rope_from;
   bool causal;
+  bool recurrent;  // its state cannot go back at all
+  bool forgets;    // its state cannot always go back
   int last_segment;
   Outputs outputs;
   Pooling pooling;
 };
 
-struct Sequence {
-  SequenceId id;
-  std::vector<Token> tokens;  // those computed, then those waiting to be
-  int computed = 0;
-  bool long_rope = false;  // how the computed rows were rotated
-  int in_batch = 0;
-
-  bool busy = false;
-  Request request;
-  Result result;
-  Stopwatch since_submit;
-  std::vector<Adjustment> adjustments;  // of the next draw
-  std::optional<Pooler> pooler;         // if the request is for an embedding
-
-  // The position whose logits give the next token, or whose row is pooled next.
-  int next_wanted() const {
-    if (pooler) return pooler->next();
-    return static_cast<int>(request.prompt.size() + result.tokens.size()) - 1;
-  }
-  bool wants(int position) const {
-    return position >= next_wanted() && (!pooler || position < pooler->end());
-  }
+// What the program's sequences are for. Those left over are the sessions'.
+struct Reserved {
+  int cached_prompts = 0;
+  int undo_states = 0;  // so many recurrent sequences can guess at once
+  // A checkpoint is this far before a prompt's end, where chat templates differ from turn to turn.
+  int checkpoint_gap = 16;
 };
 
-// Turns the busy sequences into batches, and their outputs into tokens and embeddings.
+// Turns the busy sequences into batches, and their outputs into tokens and embeddings. Requests
+// get memory in the order in which they came.
 class Scheduler {
  public:
-  Scheduler(std::unique_ptr<Program> program, const Limits& limits, const ModelTraits& model);
+  Scheduler(std::unique_ptr<Program> program, const Limits& limits, const ModelTraits& model,
+            const Reserved& reserved = {}, std::unique_ptr<Speculator> speculator = nullptr);
 
   Sequence& open();
   Sequence& fork(const Sequence& source);
@@ -67,28 +48,63 @@ class Scheduler {
   EngineUsage usage() const;
 
  private:
+  using Place = std::list<Sequence>::iterator;
+
+  SequenceStore& store() const { return program_->sequences(); }
+
+  // scheduler.cpp: sessions and requests.
   void require_sound_device() const;
+  int free_slot() const;
   void check(const Request& request) const;
   void start_embedding(Sequence& sequence, Request request);
   void start(Sequence& sequence, Request request, int reusable);
   void keep(Sequence& sequence, int length);
+  void run_step();
+  void finish(Sequence& sequence, FinishReason reason);
+  void finish_with_error(Sequence& sequence, const std::exception& error);
+
+  // admission.cpp: which requests have memory, and what they start from.
+  void admit_waiting();
+  void choose_rotation(Sequence& sequence);
+  bool waits_for_another(Sequence& sequence);
+  void adopt_longest_prefix(Sequence& sequence);
+  bool reclaim_unused_pages(const Sequence& spared);
+  bool preempt_newer_than(Place older);
+
+  // batching.cpp: the rows of a step.
+  void plan_batch();
+  int first_wanted(const Sequence& sequence) const;
+  void plan_rows(Place place);
+  int most_guesses(const Sequence& sequence) const;
+  void plan_guesses();
   void add_rows(Sequence& sequence);
-  void add_wanted_row(Sequence& sequence);
+
+  // outputs.cpp: what a step gave.
   void take_output(Sequence& sequence, int wanted_row);
   std::optional<FinishReason> pool(Sequence& sequence, Pooler& pooler, int wanted_row);
   std::optional<FinishReason> draw(Sequence& sequence, int wanted_row);
-  static void finish(Sequence& sequence, FinishReason reason);
-  void finish_with_error(Sequence& sequence, const std::exception& error);
-  void fail_busy_sequences(const std::exception& error);
+  void end_guessing(Sequence& sequence);
 
   std::unique_ptr<Program> program_;
   Limits limits_;
   ModelTraits model_;
+  Reserved reserved_;
+  std::unique_ptr<Speculator> speculator_;  // may be null
   Sampler sampler_;
-  std::list<Sequence> sequences_;
-  Batch batch_;
-  std::vector<Sequence*> wanted_by_;  // for each wanted row of the batch
+  PrefixCache cache_;
+  std::list<Sequence> sequences_;  // by the time of their latest requests
   std::optional<std::string> device_failure_;
+
+  // Of the step in progress.
+  struct Planned {
+    int rows = 0;
+    int wanted_rows = 0;
+    int pages = 0;
+  } planned_;
+  Batch batch_;
+  std::vector<DraftJob> jobs_;
+  std::vector<Sequence*> wanted_by_;                  // for each wanted row
+  std::vector<std::vector<Adjustment>> adjustments_;  // likewise
 };
 
 }  // namespace isobit

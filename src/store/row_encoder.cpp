@@ -2,7 +2,7 @@
 #include <exception>
 
 #include "base/arithmetic.h"
-#include "base/cpu_count.h"
+#include "base/machine.h"
 #include "base/thread_pool.h"
 #include "store/encoders.h"
 

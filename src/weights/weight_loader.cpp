@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "base/cpu_count.h"
 #include "base/log.h"
+#include "base/machine.h"
 #include "base/reserved_memory.h"
 #include "base/stopwatch.h"
 #include "weights/cache_folder.h"

@@ -2,8 +2,8 @@
 
 #include <numeric>
 
-#include "base/cpu_count.h"
 #include "base/fail.h"
+#include "base/machine.h"
 #include "base/output_file.h"
 #include "base/reserved_memory.h"
 #include "base/thread_pool.h"
@@ -40,6 +40,15 @@ TEST(CpuCount, TakesTheTightestCgroupQuota) {
   EXPECT_EQ(cgroup_cpu_limit(root.path()), std::nullopt);
   root.write("sys/fs/cgroup/cpu/box/cpu.cfs_quota_us", "50000\n");
   EXPECT_EQ(cgroup_cpu_limit(root.path()), 1);
+}
+
+TEST(UsableMemory, IsWithinTheCgroupsLimit) {
+  const TempDir root;
+  root.write("proc/self/cgroup", "0::/jobs\n");
+  root.write("sys/fs/cgroup/jobs/memory.max", "max\n");
+  EXPECT_GT(usable_memory(root.path()), 1 << 20);
+  root.write("sys/fs/cgroup/memory.max", "4096\n");
+  EXPECT_EQ(usable_memory(root.path()), 4096);
 }
 
 TEST(CpuCount, HonoursAffinity) {

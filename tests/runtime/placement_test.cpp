@@ -13,7 +13,7 @@
 namespace isobit::test {
 namespace {
 
-// A layer takes 10,000 bytes of its memory, and one more for each token of context.
+// A layer takes 10,000 bytes of its memory, and one more for each token of attention state.
 class StandIn final : public Backend {
  public:
   std::string name() const override { return "stand-in"; }
@@ -21,7 +21,9 @@ class StandIn final : public Backend {
   bool exact() const override { return true; }
   std::optional<MemoryEstimate> estimate(const Graph& graph, const FunctionOptions& /*function*/,
                                          const Limits& limits) const override {
-    return MemoryEstimate{graph.caches.size() * (10000 + limits.context), available};
+    return MemoryEstimate{
+        graph.caches.size() * (10000 + (limits.kv_tokens > 0 ? limits.kv_tokens : limits.context)),
+        available};
   }
   std::unique_ptr<Program> load(Graph graph, const FunctionOptions& function,
                                 const Limits& limits) const override {
@@ -70,6 +72,15 @@ TEST_F(Placing, ShrinksTheContextAndThenTheLayers) {
   EXPECT_FAILS(fitted(45000, {.gpu_layers = 99}), "4 of 4 layers with a context of 4096 need");
   EXPECT_FAILS(fitted(100), "1 of 4 layers");
   EXPECT_EQ(place_on_device({.gpu_layers = 0}).backend, "cpu");
+}
+
+TEST_F(Placing, FurtherSessionsTakeHalfOfTheMemoryLeft) {
+  device_.available = 4 * (10000 + 3072);
+  const auto kv_tokens = [&](int sequences) {
+    return place_on_device({.context = 1024, .sequences = sequences}).limits.kv_tokens;
+  };
+  EXPECT_EQ(kv_tokens(1), 1024);
+  EXPECT_EQ(kv_tokens(8), 2048);
 }
 
 TEST_F(Placing, ASplitChangesNoBitAndIsReported) {

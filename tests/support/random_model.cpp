@@ -25,6 +25,7 @@ class RandomModel {
       prefix_ = concat("blk.", layer, ".");
       add_layer(layer);
     }
+    if (shape.draft_head) add_draft_head();
   }
 
   gguf::Writer writer;
@@ -165,6 +166,16 @@ class RandomModel {
       matrix("ffn_gate_inp_shexp", 1, width);
       add_mlp("_shexp");
     }
+  }
+
+  void add_draft_head() {
+    set("block_count", layers_ + 1);
+    set("nextn_predict_layers", 1);
+    prefix_ = concat("blk.", layers_, ".");
+    add_layer(1);
+    matrix("nextn.eh_proj", shape_.width, 2 * shape_.width);
+    for (const char* name : {"nextn.enorm", "nextn.hnorm", "nextn.shared_head_norm"})
+      norm(name, shape_.width);
   }
 
   void add_attention() {

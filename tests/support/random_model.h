@@ -36,6 +36,7 @@ struct ModelShape {
   int window = 150;
   int experts = 8;
   int chosen_experts = 3;
+  bool draft_head = false;
 };
 
 // A model with seeded random weights and no tokenizer.

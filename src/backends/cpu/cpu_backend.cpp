@@ -1,8 +1,8 @@
 #include "backends/cpu/cpu_backend.h"
 
 #include "backends/cpu/cpu_program.h"
-#include "base/cpu_count.h"
 #include "base/fail.h"
+#include "base/machine.h"
 
 namespace isobit {
 namespace {

@@ -27,7 +27,8 @@ size_t rows_at(const Bucket& bucket, RowSet set) {
 }
 
 size_t most_tiles(const Limits& limits) {
-  return static_cast<size_t>(limits.sequences) * divide_up(limits.context, kTileKeys);
+  return static_cast<size_t>(std::min(limits.sequences, limits.rows)) *
+         divide_up(limits.context, kTileKeys);
 }
 
 int rounded_rows(int count, int limit) {
@@ -65,7 +66,7 @@ StepWriter::StepWriter(const Graph& graph, const Limits& limits)
       recurrent_(!graph.states.empty()),
       words_(allocate_pinned<int>(most_words(limits))) {}
 
-size_t StepWriter::most_items(const Limits& limits) { return kShortRun * most_tiles(limits); }
+size_t StepWriter::most_items(const Limits& limits) { return size_t{kShortRun} * limits.pages(); }
 
 size_t StepWriter::most_words(const Limits& limits) {
   const size_t rows = limits.rows + limits.wanted_rows;

@@ -1,6 +1,7 @@
-#include "base/cpu_count.h"
+#include "base/machine.h"
 
 #include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <fstream>
@@ -40,10 +41,12 @@ int cores_in_affinity_mask() {
   return static_cast<int>(cores.size());
 }
 
-}  // namespace
-
-std::optional<int> cgroup_cpu_limit(const std::filesystem::path& root) {
-  std::optional<int> tightest;
+// The least value that `read` finds in this process's cgroup or those above it.
+template <class Number>
+std::optional<Number> tightest_limit(const std::filesystem::path& root,
+                                     const std::string& controller,
+                                     std::optional<Number> (*read)(const std::filesystem::path&)) {
+  std::optional<Number> tightest;
   std::ifstream memberships(root / "proc/self/cgroup");
   std::string id;
   std::string controllers;
@@ -51,16 +54,35 @@ std::optional<int> cgroup_cpu_limit(const std::filesystem::path& root) {
   while (std::getline(memberships, id, ':') && std::getline(memberships, controllers, ':') &&
          std::getline(memberships, path)) {
     const bool version_2 = controllers.empty();
-    if (!version_2 && ("," + controllers + ",").find(",cpu,") == std::string::npos) continue;
-    const std::filesystem::path mount = root / (version_2 ? "sys/fs/cgroup" : "sys/fs/cgroup/cpu");
+    if (!version_2 &&
+        concat(',', controllers, ',').find(concat(',', controller, ',')) == std::string::npos)
+      continue;
+    const std::filesystem::path mount = root / "sys/fs/cgroup" / (version_2 ? "" : controller);
     for (auto group = std::filesystem::path(path).relative_path();; group = group.parent_path()) {
-      if (const auto quota = quota_of(mount / group)) {
-        tightest = std::min(*quota, tightest.value_or(*quota));
-      }
+      if (const auto limit = read(mount / group))
+        tightest = std::min(*limit, tightest.value_or(*limit));
       if (group.empty()) break;
     }
   }
   return tightest;
+}
+
+std::optional<uint64_t> memory_limit_of(const std::filesystem::path& group) {
+  uint64_t bytes = 0;
+  if (std::ifstream(group / "memory.max") >> bytes) return bytes;
+  if (std::ifstream(group / "memory.limit_in_bytes") >> bytes) return bytes;
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<int> cgroup_cpu_limit(const std::filesystem::path& root) {
+  return tightest_limit(root, "cpu", quota_of);
+}
+
+uint64_t usable_memory(const std::filesystem::path& root) {
+  const uint64_t physical = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
+  return std::min(physical, tightest_limit(root, "memory", memory_limit_of).value_or(physical));
 }
 
 int usable_cores() {

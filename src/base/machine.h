@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <optional>
 
@@ -12,5 +13,8 @@ std::optional<int> cgroup_cpu_limit(const std::filesystem::path& root = "/");
 // The physical cores in this process's affinity mask, within the cgroup's quota. A second thread on
 // a core only competes for its vector units.
 int usable_cores();
+
+// The bytes of physical memory, within the cgroup's limit.
+uint64_t usable_memory(const std::filesystem::path& root = "/");
 
 }  // namespace isobit

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "backends/placement.h"
+#include "runtime/scheduler.h"
+
+namespace isobit {
+
+inline constexpr int kMostKvTokens = 1 << 30;
+
+// A model on a backend, ready for a scheduler.
+struct LoadedModel {
+  PlacedProgram placed;
+  ModelTraits traits;
+  Reserved reserved;
+  std::vector<LoadStep> profile;
+};
+
+// Sizes the model's buffers and sequences for the options, and places it.
+LoadedModel load_program(Model model, const EngineOptions& options);
+
+}  // namespace isobit
