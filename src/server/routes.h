@@ -25,11 +25,27 @@ using Routes = std::vector<Route>;
 // Each is defined beside its handlers.
 void add_status_routes(Routes& routes);
 void add_llama_server_routes(Routes& routes);
+void add_openai_chat_routes(Routes& routes);
+void add_openai_completion_routes(Routes& routes);
+void add_openai_response_routes(Routes& routes);
+void add_anthropic_routes(Routes& routes);
+void add_ollama_chat_routes(Routes& routes);
+void add_embedding_routes(Routes& routes);
+void add_model_routes(Routes& routes);
+void add_store_routes(Routes& routes);
 
 inline Routes all_routes() {
   Routes routes;
   add_status_routes(routes);
   add_llama_server_routes(routes);
+  add_openai_chat_routes(routes);
+  add_openai_completion_routes(routes);
+  add_openai_response_routes(routes);
+  add_anthropic_routes(routes);
+  add_ollama_chat_routes(routes);
+  add_embedding_routes(routes);
+  add_model_routes(routes);
+  add_store_routes(routes);
   return routes;
 }
 

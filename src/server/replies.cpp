@@ -1,0 +1,138 @@
+#include "server/replies.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "io/json.h"
+#include "io/sha256.h"
+#include "server/reply_fields.h"
+#include "server/reply_json.h"
+
+namespace isobit::server {
+namespace {
+
+std::vector<serving::Job> with_choices(const std::vector<serving::Job>& prompts, int choices) {
+  if (prompts.size() * choices > serving::kMaxJobs) {
+    fail("the request asks for ", prompts.size() * choices, " replies, and the limit is ",
+         serving::kMaxJobs);
+  }
+  std::vector<serving::Job> jobs;
+  for (const serving::Job& prompt : prompts) {
+    for (int choice = 0; choice < choices; ++choice) {
+      jobs.push_back(prompt);
+      jobs.back().request.options.sampling.choice = choice;
+    }
+  }
+  return jobs;
+}
+
+bool has_system_message(const Json& request) {
+  return std::ranges::any_of(Fields(request).objects("messages"), [](const Fields& message) {
+    const std::optional<std::string> role = message.text("role");
+    return role == "system" || role == "developer";
+  });
+}
+
+}  // namespace
+
+Replies::Replies(Exchange& exchange, const serving::Lease& model,
+                 const std::vector<serving::Job>& prompts, int choices,
+                 const std::function<ReplyParser()>& new_parser)
+    : exchange_(&exchange),
+      model_(model),
+      choices_(choices),
+      wants_receipt_(Fields(exchange.body()).flag("receipt").value_or(false)),
+      jobs_(model, with_choices(prompts, choices), exchange.gone()),
+      hash_(Sha256()
+                .add(json_text(exchange.body()))
+                .add(std::to_string(job().request.options.sampling.seed))
+                .finish()),
+      started_(size()),
+      unfinished_(size()) {
+  while (parsers_.size() < size()) parsers_.push_back(new_parser ? new_parser() : ReplyParser());
+}
+
+std::optional<Step> Replies::next() {
+  std::optional<serving::Event> event = jobs_.next();
+  if (!event) return std::nullopt;
+  Step step;
+  step.choice = event->job;
+  step.first = !started_[step.choice];
+  step.last = event->kind == serving::Event::Kind::done;
+  step.logprobs = std::move(event->logprobs);
+  started_[step.choice] = true;
+  ReplyParser& parser = parsers_[step.choice];
+  if (step.last) {
+    step.deltas = parser.finish();
+    if (--unfinished_ == 0) note_usage(*exchange_, jobs_);
+  } else if (!event->text.empty()) {
+    step.deltas = parser.push(event->text);
+  }
+  return step;
+}
+
+void Replies::wait() {
+  while (next()) {
+  }
+}
+
+Ending Replies::ending(size_t choice) const {
+  if (outcome(choice).finish_reason == FinishReason::length) return Ending::length;
+  if (!reply(choice).calls.empty()) return Ending::calls;
+  return outcome(choice).stop.empty() ? Ending::end_token : Ending::stop_string;
+}
+
+Usage Replies::usage() const {
+  Usage usage;
+  for (size_t choice = 0; choice < size(); ++choice) {
+    if (choice % choices_ == 0) {
+      usage.prompt += job(choice).request.prompt.size();
+      usage.cached += outcome(choice).reused_tokens;
+    }
+    const size_t generated = outcome(choice).tokens.size();
+    const TextSpan reasoning = {reply(choice).reasoning, false};
+    usage.generated += generated;
+    usage.reasoning += std::min(generated, model_->tokenizer().encode({&reasoning, 1}).size());
+  }
+  return usage;
+}
+
+std::string Replies::id(std::string_view prefix) const {
+  return concat(prefix, hash_.substr(0, 32));
+}
+
+std::string Replies::call_id(size_t choice, int call) const {
+  return make_call_id(concat(hash_, ' ', choice, ' ', call));
+}
+
+void Replies::add_record(Json& response) const {
+  response["timings"] = timings_json(job().request, outcome());
+  if (!wants_receipt_) return;
+  Json receipts = Json::array();
+  for (size_t choice = 0; choice < size(); ++choice) receipts.push_back(jobs_.receipt(choice));
+  response["receipt"] = std::move(size() == 1 ? receipts[0] : receipts);
+}
+
+std::string make_call_id(std::string_view unique_text) {
+  return Sha256().add(unique_text).finish().substr(0, 9);
+}
+
+ChatPlan plan_chat(const serving::Model& model, Json request) {
+  model.file().require_generation();
+  const std::optional<std::string>& system = model.defaults().system;
+  if (Json& messages = request["messages"];
+      system && !messages.empty() && !has_system_message(request)) {
+    messages.insert(messages.begin(), message_json("system", *system));
+  }
+  return model.planner().plan(request, model.date());
+}
+
+Replies start_chat(Exchange& exchange, const serving::Lease& model, serving::Job job, ChatPlan plan,
+                   int choices) {
+  job.request.prompt = std::move(plan.tokens);
+  job.request.options.constraint = std::move(plan.constraint);
+  job.request.starts_text = plan.starts_text;
+  return {exchange, model, std::vector<serving::Job>(1, job), choices, plan.new_parser};
+}
+
+}  // namespace isobit::server
