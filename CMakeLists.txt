@@ -28,6 +28,7 @@ endif()
 include(cmake/cuda.cmake)
 include(cmake/refuse_unsafe_math.cmake)
 include(cmake/layer.cmake)
+include(cmake/chat_page.cmake)
 add_subdirectory(src)
 
 if(ISOBIT_TESTS)

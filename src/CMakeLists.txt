@@ -70,6 +70,7 @@ isobit_layer(fidelity USES generation)
 isobit_layer(store USES text runtime LINKS CURL::libcurl fmt::fmt)
 isobit_layer(serving USES chat fidelity store)
 isobit_layer(server USES serving LINKS Boost::headers)
+embed_chat_page()
 isobit_layer(cli USES server LINKS CLI11::CLI11 PkgConfig::LIBEDIT)
 
 add_executable(isobit cli/main.cpp)
