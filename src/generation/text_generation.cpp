@@ -3,7 +3,21 @@
 #include <algorithm>
 #include <utility>
 
+#include "grammar/grammar_mask.h"
+
 namespace isobit {
+namespace {
+
+std::unique_ptr<TokenMask> make_mask(const TextRequest& request, const Tokenizer& tokenizer) {
+  const Constraint& constraint = request.options.constraint;
+  if (constraint.grammar.empty() || !request.forced.empty()) return nullptr;
+  return std::make_unique<GrammarMask>(request.compiled_grammar
+                                           ? request.compiled_grammar
+                                           : GrammarCompiler(tokenizer).compile(constraint.grammar),
+                                       constraint, request.starts_text);
+}
+
+}  // namespace
 
 TextGeneration::TextGeneration(Session& session, const Tokenizer& tokenizer,
                                const TextRequest& request, TextCallbacks callbacks)
@@ -12,13 +26,15 @@ TextGeneration::TextGeneration(Session& session, const Tokenizer& tokenizer,
       callbacks_(std::move(callbacks)),
       stream_(tokenizer,
               request.forced.empty() ? request.options.stops : std::vector<std::string>(),
-              request.starts_text) {
+              request.starts_text),
+      mask_(make_mask(request, tokenizer)) {
   session.submit({
       .prompt = request.prompt,
       .max_tokens = request.forced.empty() ? request.options.max_tokens : -1,
       .sampling = request.options.sampling,
       .end_tokens = request.options.ignore_eos ? std::vector<Token>() : tokenizer.end_tokens(),
       .forced = request.forced,
+      .mask = mask_.get(),
       .on_token = [this](const Drawn& drawn) { return accept(drawn); },
       .cancelled = callbacks_.cancelled,
   });

@@ -82,6 +82,7 @@ class TextGeneration {
   const Tokenizer* tokenizer_;
   TextCallbacks callbacks_;
   ReplyStream stream_;
+  std::unique_ptr<TokenMask> mask_;
   std::string text_;
 };
 

@@ -6,10 +6,21 @@
 
 namespace isobit {
 
-inline constexpr size_t kMaxGrammarBytes = size_t{1} << 20;
+inline constexpr size_t kMaxGrammarBytes = size_t{4} << 20;
 inline constexpr size_t kMaxGrammarNodes = size_t{1} << 21;
 inline constexpr int kMaxGrammarDepth = 100;  // of parentheses
 inline constexpr int kMaxRepetitions = 1'000'000'000;
+inline constexpr size_t kMaxWorkPerToken = size_t{1} << 21;
+inline constexpr size_t kMaxCacheBytes = size_t{32} << 20;  // of one grammar's states and masks
+inline constexpr size_t kCachedGrammars = 8;
 inline constexpr size_t kMaxMarkerBytes = 256;
+inline constexpr size_t kMaxTriggers = 1024;
+
+inline constexpr size_t kMaxWorkPerSchema = size_t{1} << 22;
+inline constexpr int kMaxSchemaDepth = 200;  // of references and combinations for one value
+inline constexpr size_t kMaxPatternBytes = 4096;
+inline constexpr size_t kMaxLookaheads = 8;
+inline constexpr size_t kMaxDfaStates = 20'000;
+inline constexpr size_t kMaxDfaEdges = 400'000;
 
 }  // namespace isobit
