@@ -4,7 +4,6 @@
 #include <set>
 
 #include "base/fail.h"
-#include "grammar/limits.h"
 
 namespace isobit {
 namespace {
@@ -15,7 +14,7 @@ constexpr size_t kMapEntryBytes = 96;
 
 }  // namespace
 
-Automaton::Automaton(const Rules& rules) : rules_(&rules) {
+Automaton::Automaton(const Rules& rules, int horizon) : rules_(&rules), horizon_(horizon) {
   std::array<bool, 257> begins_class{};
   for (const Rules::Node& node : rules.nodes) {
     if (node.kind == Kind::byte) begins_class[node.low] = begins_class[node.high + 1] = true;
@@ -65,6 +64,22 @@ Automaton::State Automaton::either(State one, State other) {
   Items both = *states_[one];
   both.insert(both.end(), states_[other]->begin(), states_[other]->end());
   return close(std::move(both));
+}
+
+Automaton::State Automaton::alike(State state) {
+  return close(with_far_counts_reset(*states_[state]));
+}
+
+Automaton::Items Automaton::with_far_counts_reset(Items items) const {
+  for (Item& item : items) {
+    const Rules::Node& node = rules_->nodes[item.node];
+    const bool has_enough = item.count >= node.least;
+    if ((has_enough ? node.most : node.least) - item.count > horizon_) {
+      item.count = has_enough ? node.least : 0;
+    }
+    item.callers = alike_caller_sets_[item.callers];
+  }
+  return items;
 }
 
 Automaton::State Automaton::adopt(const Automaton& other, State state) {
@@ -167,11 +182,15 @@ void Automaton::call(const Item& item, Calls& calls, Items& pending) {
 int Automaton::intern_callers(Items callers) {
   tidy(callers);
   const auto [entry, is_new] = caller_set_ids_.emplace(std::move(callers), caller_sets_.size());
+  const int id = entry->second;
   if (is_new) {
     caller_sets_.push_back(&entry->first);
     memory_ += entry->first.capacity() * sizeof(Item) + kMapEntryBytes;
+    alike_caller_sets_.push_back(id);
+    const int alike_id = intern_callers(with_far_counts_reset(entry->first));
+    alike_caller_sets_[id] = alike_id;
   }
-  return entry->second;
+  return id;
 }
 
 void Automaton::tidy(Items& items) {
@@ -181,10 +200,10 @@ void Automaton::tidy(Items& items) {
 }
 
 void Automaton::charge(size_t steps) {
-  work_ += steps;
-  if (work_ > kMaxWorkPerToken) {
-    fail("the grammar is too ambiguous: one token took over ", kMaxWorkPerToken, " steps");
-  }
+  if (allowance_ == nullptr) return;
+  if (steps > *allowance_)
+    fail("the grammar is too ambiguous: it matches this text in too many ways");
+  *allowance_ -= steps;
 }
 
 }  // namespace isobit

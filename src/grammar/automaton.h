@@ -21,8 +21,8 @@ class Automaton {
   using State = int;
   static constexpr State kDead = 0;
 
-  // `rules` must outlive it.
-  explicit Automaton(const Rules& rules);
+  // `rules` must outlive it. `horizon` is for alike().
+  Automaton(const Rules& rules, int horizon);
 
   State enter(int node);
   State after(State state, uint8_t byte) {
@@ -33,6 +33,9 @@ class Automaton {
   // By the grammar's token forms alone.
   State after_token(State state, Token token, bool has_text);
   State either(State one, State other);
+  // A state that takes the same texts of up to `horizon` bytes. It is one and the same for all
+  // counts of a repetition that are further than that from its limits.
+  State alike(State state);
   // The state that equals one of another automaton for the same rules.
   State adopt(const Automaton& other, State state);
 
@@ -42,8 +45,8 @@ class Automaton {
   // Bytes between which no rule tells a difference have the same class.
   int byte_class(uint8_t byte) const { return byte_classes_[byte]; }
   size_t memory() const { return memory_; }
-  // Making states throws once it has taken kMaxWorkPerToken steps since this was called.
-  void allow_work() { work_ = 0; }
+  // Making states takes its steps out of `*allowance` from now on, and throws if it runs out.
+  void charge_to(size_t* allowance) { allowance_ = allowance; }
 
  private:
   static constexpr State kUnknown = -1;
@@ -65,19 +68,22 @@ class Automaton {
   Items reach(Items pending);
   void call(const Item& item, Calls& calls, Items& pending);
   int intern_callers(Items callers);
+  Items with_far_counts_reset(Items items) const;
   void tidy(Items& items);
   void charge(size_t steps);
 
   const Rules* rules_;
+  int horizon_;
   std::array<uint8_t, 256> byte_classes_{};
   size_t classes_ = 0;
   std::map<Items, int> caller_set_ids_;
   std::vector<const Items*> caller_sets_;
+  std::vector<int> alike_caller_sets_;
   std::map<Items, State> closures_;
   std::vector<const Items*> states_;
   std::vector<State> transitions_;
   size_t memory_ = 0;
-  size_t work_ = 0;
+  size_t* allowance_ = nullptr;
 };
 
 }  // namespace isobit

@@ -10,7 +10,9 @@ inline constexpr size_t kMaxGrammarBytes = size_t{4} << 20;
 inline constexpr size_t kMaxGrammarNodes = size_t{1} << 21;
 inline constexpr int kMaxGrammarDepth = 100;  // of parentheses
 inline constexpr int kMaxRepetitions = 1'000'000'000;
-inline constexpr size_t kMaxWorkPerToken = size_t{1} << 21;
+// Steps of making states. A reply earns some with each token, and may save up to the maximum.
+inline constexpr size_t kWorkPerToken = size_t{1} << 16;
+inline constexpr size_t kMaxSavedWork = size_t{1} << 22;
 inline constexpr size_t kMaxCacheBytes = size_t{32} << 20;  // of one grammar's states and masks
 inline constexpr size_t kCachedGrammars = 8;
 inline constexpr size_t kMaxMarkerBytes = 256;

@@ -30,7 +30,8 @@ const std::vector<std::pair<std::string, std::string>>& plain_blocks() {
 
 }  // namespace
 
-Matcher::Matcher(const Rules& rules, const TokenTrie& trie) : Automaton(rules), trie_(&trie) {}
+Matcher::Matcher(const Rules& rules, const TokenTrie& trie)
+    : Automaton(rules, trie.depth() + 1), trie_(&trie) {}
 
 Matcher::State Matcher::advance(State state, Token token, std::string_view text) {
   if (trie_->is_end(token)) {
@@ -44,6 +45,10 @@ Matcher::State Matcher::advance(State state, Token token, std::string_view text)
 const TokenSet& Matcher::allowed(State state, bool drops_space) {
   const TokenSet*& known = masks_[{state, drops_space}];
   if (known != nullptr) return *known;
+  if (const State other = alike(state); other != state) {
+    known = &allowed(other, drops_space);
+    return *known;
+  }
   TokenSet tokens = walk_trie(state, drops_space);
   std::set<Token> excepted;
   for (const Rules::Node& form : token_forms(state)) {
@@ -131,7 +136,8 @@ std::unique_lock<std::mutex> CompiledGrammar::visit(GrammarPlace& place) {
   if (!matcher_ || matcher_->memory() > cache_bytes_) {
     matcher_ = std::make_shared<Matcher>(rules_, *trie_);
   }
-  matcher_->allow_work();
+  place.allowance = std::min(place.allowance + kWorkPerToken, kMaxSavedWork);
+  matcher_->charge_to(&place.allowance);
   if (place.matcher && place.matcher != matcher_) {
     place.state = matcher_->adopt(*place.matcher, place.state);
   }

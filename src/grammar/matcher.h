@@ -43,6 +43,7 @@ class Matcher : public Automaton {
 struct GrammarPlace {
   std::shared_ptr<Matcher> matcher;
   Automaton::State state = Automaton::kDead;
+  size_t allowance = kMaxSavedWork;
 };
 
 // What the replies that use one grammar share.

@@ -102,7 +102,7 @@ void settle(Rules& rules, const std::map<int, std::string>& names) {
   const std::vector<int> order = rank(nodes, names);
   const std::vector<bool> ending = find_ending(nodes, true);
   if (!ending[rules.start]) {
-    fail(names.at(nodes[rules.start].target), " matches no text that comes to an end");
+    fail("the grammar matches no text: all that it asks for is impossible or endless");
   }
   cut_dead_ends(nodes, ending);
   skip_passes(nodes, order);

@@ -29,6 +29,7 @@ TextDfa TextDfa::of_length(int least, int most) const {
     std::set<int> next;
     for (const int id : reached) {
       for (const Edge& edge : states[id].edges) next.insert(edge.to);
+      total += states[id].edges.size() / 32;
     }
     reached = std::move(next);
     total += std::max<size_t>(reached.size(), 1);
