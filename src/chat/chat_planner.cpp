@@ -145,8 +145,7 @@ Prefill render(const ChatTemplate& source, const Dialect& dialect, const Field& 
   try {
     prompt = source.render(kept, date, adapt);
   } catch (const Error&) {
-    // A tool needs only a name, but some templates take more for granted.
-    if (!with_tools) throw;
+    // Some templates take for granted that there are tools, and that each has more than a name.
     prompt = source.render(kept, date, [&](jinja::Dict& variables) {
       complete_tools(variables);
       adapt(variables);

@@ -169,6 +169,7 @@ void move_tools_to_system_message(Dict& variables) {
 }
 
 void complete_tools(Dict& variables) {
+  if (!get(variables, "tools").truthy()) set(variables, "tools", Items());
   change_each(variables, "tools", [](Dict& tool) {
     Dict function = get(tool, "function").dict();
     if (!get(function, "description").truthy()) set(function, "description", Text());

@@ -23,7 +23,7 @@ void write_reasoning_as_content(jinja::Dict& variables, std::string_view open,
                                 std::string_view close);
 void write_calls_as_content(jinja::Dict& variables, std::string_view open, std::string_view close);
 void move_tools_to_system_message(jinja::Dict& variables);
-// Gives each tool a description and parameters, empty if it has none.
+// Makes `tools` a list, and gives each a description and parameters, empty where there are none.
 void complete_tools(jinja::Dict& variables);
 
 struct Prefill {

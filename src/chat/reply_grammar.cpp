@@ -4,31 +4,40 @@
 #include "chat/gbnf.h"
 #include "chat/harmony.h"
 #include "grammar/json_schema.h"
+#include "grammar/limits.h"
 
 namespace isobit::chat {
 namespace {
 
-std::string add_call(GrammarBuilder& builder, const CallFormat& format, const Tool& tool,
-                     bool required) {
-  if (required) {
-    return with_context(concat("the parameters of the tool ", quote(tool.name())),
-                        [&] { return format.call_grammar(builder, tool, true); });
-  }
-  // Agents offer dozens of other people's tools, and one odd schema must not fail every request.
-  // A refused one leaves rules half made, so it is tried apart first.
+// Whether a tool's grammar can be made and fits in `room`, which it then takes. A refused schema
+// leaves rules half made, so it is tried apart.
+bool fits(const CallFormat& format, const Tool& tool, size_t& room) {
   try {
     GrammarBuilder trial;
-    format.call_grammar(trial, tool, tool.strict());
+    const std::string call = format.call_grammar(trial, tool, tool.strict());
+    const size_t size = trial.finish(call).size();
+    if (size > room) return false;
+    room -= size;
+    return true;
   } catch (const Error&) {
-    return format.call_grammar(builder, tool.unchecked(), false);
+    return false;
   }
-  return format.call_grammar(builder, tool, tool.strict());
 }
 
 std::string add_calls(GrammarBuilder& builder, const ReplyRules& rules, bool required) {
   const CallFormat& format = *rules.calls;
+  size_t room = kMaxGrammarBytes / 2;
   std::vector<std::string> options;
-  for (const Tool& tool : rules.tools) options.push_back(add_call(builder, format, tool, required));
+  for (const Tool& tool : rules.tools) {
+    if (required) {
+      with_context(concat("the parameters of the tool ", quote(tool.name())),
+                   [&] { options.push_back(format.call_grammar(builder, tool, true)); });
+    } else {
+      // Agents offer dozens of other people's tools, and an odd one must not fail every request.
+      const Tool usable = fits(format, tool, room) ? tool : tool.unchecked();
+      options.push_back(format.call_grammar(builder, usable, usable.strict()));
+    }
+  }
   const std::string call = builder.add("call", any_of(options));
   const std::string more = rules.several_calls ? concat("(", format.between, " ", call, ")*") : "";
   return builder.add("calls", concat(format.before, " ", call, " ", more, " ", format.after));

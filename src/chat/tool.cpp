@@ -12,9 +12,9 @@ namespace {
 
 using Keywords = std::initializer_list<std::string_view>;
 
-constexpr std::array<std::string_view, 12> kAnnotations = {
-    "title",   "description", "default", "examples",    "deprecated", "format",
-    "$schema", "$comment",    "$defs",   "definitions", "readOnly",   "writeOnly"};
+constexpr std::array<std::string_view, 11> kAnnotations = {
+    "title",    "description", "default",     "examples", "deprecated", "$schema",
+    "$comment", "$defs",       "definitions", "readOnly", "writeOnly"};
 const Keywords kObjectKeywords = {"type", "properties", "required", "additionalProperties"};
 
 // References can form cycles. What lies past these bounds is left to be written as JSON.

@@ -159,6 +159,22 @@ Strings end_spellings(const Loaded& tokenizer) {
   return ends;
 }
 
+TEST(SpecialTokens, InfillTokensAreFoundByKeyAndThenBySpelling) {
+  Draft draft = byte_level("qwen2", {"a b"});
+  EXPECT_FALSE(Loaded(draft)->infill().usable());
+  draft.add({"<|fim_prefix|>", "<|fim_suffix|>", "<|fim_middle|>", "<|file_sep|>", "<m>"},
+            kControl);
+  gguf::Writer keys = draft.keys();
+  keys.set_u32("tokenizer.ggml.fim_mid_token_id", draft.id("<m>"));
+  keys.set_u32("tokenizer.ggml.fim_pre_token_id", UINT32_MAX);
+  const InfillTokens found = Loaded(keys)->infill();
+  EXPECT_EQ(found.prefix, draft.id("<|fim_prefix|>"));
+  EXPECT_EQ(found.suffix, draft.id("<|fim_suffix|>"));
+  EXPECT_EQ(found.middle, draft.id("<m>"));
+  EXPECT_EQ(found.file_separator, draft.id("<|file_sep|>"));
+  EXPECT_EQ(found.repository, std::nullopt);
+}
+
 TEST(Families, GptOssGoesOnPastTheEndOfAMessageAndShowsItsChannels) {
   Draft draft = byte_level("gpt-4o", {}).add({"<|end|>", "<|channel|>", "<|call|>"}, kControl);
   EXPECT_EQ(end_spellings(Loaded(draft)), (Strings{"<|end|>", "<|call|>"}));
