@@ -8,6 +8,7 @@
 #include "cli/line_editor.h"
 #include "cli/model.h"
 #include "cli/model_defaults.h"
+#include "cli/reply_printer.h"
 #include "cli/terminal.h"
 #include "io/text_file.h"
 #include "runtime/sampler.h"
@@ -112,22 +113,25 @@ class ChatLoop {
     require_utf8(text, "the message");
     Conversation next = chat_.conversation;
     next.messages.push_back({"user", text});
-    const TextRequest request{.prompt = prompter_.tokens(next),
-                              .options = chat_.settings.for_next_reply(),
-                              .starts_text = true};
+    const ChatPlan plan = prompter_.plan(next);
+    const TextRequest request{
+        .prompt = plan.tokens, .options = chat_.settings.for_next_reply(), .starts_text = true};
     const int context = loaded_.info().context;
     if (std::ssize(request.prompt) >= context) {
       fail("the context is full: this message would bring the chat to ", request.prompt.size(),
            " tokens of ", context, ", so it was not sent. ", advice_on_room());
     }
 
+    ReplyPrinter printer(plan.new_parser());
     const TextResult result =
         TextGeneration(session_, model_.tokenizer(), request,
-                       {.on_text = print_reply, .cancelled = InterruptCatcher::caught})
+                       {.on_text = [&](std::string_view chunk) { printer.push(chunk); },
+                        .cancelled = InterruptCatcher::caught})
             .run(loaded_.engine());
+    const ParsedReply& reply = printer.finish();
     const bool stopped = result.finish_reason == FinishReason::cancelled;
     if (!stopped || !result.text.empty()) {
-      next.messages.push_back({"assistant", result.text});
+      next.messages.push_back({"assistant", reply.content, reply.reasoning});
       chat_.conversation = std::move(next);
     }
     print("\n\n");

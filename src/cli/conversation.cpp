@@ -11,6 +11,7 @@ namespace fs = std::filesystem;
 
 constexpr const char* kVersionKey = "isobit_chat_version";
 constexpr int kVersion = 1;
+constexpr const char* kReasoningKey = "reasoning_content";
 
 Json settings_json(const Settings& settings) {
   Json object = Json::object();
@@ -57,6 +58,9 @@ Conversation parse_conversation(const Json& messages) {
   for (size_t index = 0; index < messages.size(); ++index) {
     with_context(concat("messages[", index, "]"), [&] {
       Message message{text_field(messages[index], "role"), text_field(messages[index], "content")};
+      if (messages[index].contains(kReasoningKey)) {
+        message.reasoning = text_field(messages[index], kReasoningKey);
+      }
       if (index == 0 && message.role == "system") {
         conversation.system = message.content;
       } else if (message.role == "user" || message.role == "assistant") {
@@ -90,7 +94,10 @@ Json messages_json(const Conversation& conversation) {
     messages.push_back({{"role", role}, {"content", content}});
   };
   if (conversation.system) add("system", *conversation.system);
-  for (const Message& message : conversation.messages) add(message.role, message.content);
+  for (const Message& message : conversation.messages) {
+    add(message.role, message.content);
+    if (!message.reasoning.empty()) messages.back()[kReasoningKey] = message.reasoning;
+  }
   return messages;
 }
 

@@ -13,6 +13,7 @@ namespace isobit::cli {
 struct Message {
   std::string role;
   std::string content;
+  std::string reasoning;
 };
 
 struct Conversation {

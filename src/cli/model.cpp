@@ -24,14 +24,6 @@ ChatTemplate choose_template(const ModelFile& model, const std::optional<std::st
   return with_context(*file, [&] { return ChatTemplate(source, model.tokenizer()); });
 }
 
-// gpt-oss replies in channels, and its template refuses any but the last one's text.
-std::string final_channel(const std::string& reply) {
-  constexpr std::string_view kFinal = "<|channel|>final<|message|>";
-  if (!reply.starts_with("<|channel|>")) return reply;
-  const size_t start = reply.rfind(kFinal);
-  return start == std::string::npos ? "" : reply.substr(start + kFinal.size());
-}
-
 void log_changed_settings(const FunctionOptions& function) {
   const auto settings = function_settings(function);
   const auto defaults = function_settings({});
@@ -84,20 +76,23 @@ void LoadedEngine::report_details() const {
 }
 
 Prompter::Prompter(const ModelFile& model, const TemplateArguments& arguments)
-    : tokenizer_(&model.tokenizer()),
-      template_(choose_template(model, arguments.file)),
+    : template_(choose_template(model, arguments.file)),
+      planner_(template_, model.tokenizer()),
       date_(arguments.date) {}
 
 std::vector<TextSpan> Prompter::render(const Json& request) const {
   return template_.render(request, date_);
 }
 
+ChatPlan Prompter::plan(const Conversation& conversation, const std::string& grammar) const {
+  return planner_.plan({{"messages", messages_json(conversation)},
+                        {"add_generation_prompt", true},
+                        {"grammar", grammar}},
+                       date_);
+}
+
 std::vector<Token> Prompter::tokens(const Conversation& conversation) const {
-  Conversation answers = conversation;
-  for (Message& message : answers.messages) {
-    if (message.role == "assistant") message.content = final_channel(message.content);
-  }
-  return prompt_tokens(render({{"messages", messages_json(answers)}}), *tokenizer_);
+  return plan(conversation).tokens;
 }
 
 bool ran_out_of_context(const TextRequest& request, const Result& result) {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "chat/chat_template.h"
+#include "chat/chat_planner.h"
 #include "cli/commands.h"
 #include "cli/conversation.h"
 #include "generation/text_generation.h"
@@ -43,11 +43,13 @@ class Prompter {
   Prompter(const ModelFile& model, const TemplateArguments& arguments);
 
   std::vector<TextSpan> render(const Json& request) const;
+  // `grammar`, if not empty, binds the answer and not the reasoning.
+  ChatPlan plan(const Conversation& conversation, const std::string& grammar = {}) const;
   std::vector<Token> tokens(const Conversation& conversation) const;
 
  private:
-  const Tokenizer* tokenizer_;
   ChatTemplate template_;
+  ChatPlanner planner_;
   std::optional<Date> date_;
 };
 

@@ -186,16 +186,19 @@ def test_a_failed_load_or_save_loses_nothing(start, tmp_path):
     assert chat.saved() == before
 
 
-def test_only_the_last_channel_of_a_reply_goes_into_the_next_prompt(start, tmp_path):
-    chat = start()
-    chat.say("hi")
-    saved = chat.saved()
-    used = re.search(r"\d+ of \d+ tokens", chat.say("/status"))[0]
-    thought = "<|channel|>analysis<|message|>hm<|end|><|start|>assistant"
-    saved["messages"][1]["content"] = f"{thought}<|channel|>final<|message|>aaa"
-    (tmp_path / "channels").write_text(json.dumps(saved))
-    assert "loaded 2" in chat.say("/load channels")
-    assert used in chat.say("/status")
+def test_reasoning_is_kept_apart_from_the_answer(start, file):
+    # The prompt leaves the reasoning open, so every letter of the reply is reasoning.
+    source = (
+        "{% for m in messages %}{{ m.content }}|{% endfor %}"
+        "{% if add_generation_prompt %}<think>{% endif %}"
+    )
+    chat = start("--chat-template", file(source))
+    assert "\x1b[2ma\x1b[0m" in chat.say("hi")
+    reply = {"role": "assistant", "content": "", "reasoning_content": "aaa"}
+    assert chat.saved()["messages"][1] == reply
+    assert "loaded 2" in chat.say("/load state.json")
+    assert chat.saved()["messages"][1] == reply
+    assert f"{len('_hi||<think>')} of" in chat.say("/status")
 
 
 def test_a_full_context_is_explained_and_loses_nothing(start):
