@@ -50,7 +50,7 @@ if(ISOBIT_CORE_ONLY)
 endif()
 
 find_package(nlohmann_json 3.10 REQUIRED)
-find_package(Boost 1.74 CONFIG REQUIRED)
+find_package(Boost 1.81 CONFIG REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(CURL REQUIRED)

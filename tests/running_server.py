@@ -3,8 +3,10 @@
 import http.client
 import json
 import re
+import socket
 import subprocess
 import threading
+import time
 from typing import NamedTuple
 
 
@@ -66,6 +68,27 @@ class Server:
 
     def connect(self):
         return http.client.HTTPConnection(self.host, self.port, timeout=300)
+
+    def socket(self):
+        return socket.create_connection((self.host, self.port), timeout=300)
+
+    def raw(self, sent):
+        """All that the server answers to these bytes, until it closes the connection."""
+        with self.socket() as client, client.makefile("rb") as received:
+            client.sendall(sent)
+            return received.read()
+
+    def begin(self, path, body):
+        """Posts a request, and returns its connection without reading from it."""
+        connection = self.connect()
+        connection.request("POST", path, json.dumps(body))
+        return connection
+
+    def wait_until(self, condition):
+        deadline = time.monotonic() + 60
+        while not condition():
+            assert time.monotonic() < deadline, "".join(self.log[-20:])
+            time.sleep(0.01)
 
     def request(self, method, path, body=None, *, headers=None, status=200):
         """Sends bytes as they are and anything else as JSON. A `status` of None accepts any."""

@@ -5,6 +5,7 @@ namespace isobit::cli {
 // In the order of `isobit --help`.
 void add_all_commands(const Command& app) {
   add_run(app);
+  add_serve(app);
   add_embed(app);
   add_rerank(app);
   add_tokenize(app);

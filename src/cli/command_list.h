@@ -7,6 +7,7 @@ namespace isobit::cli {
 // Each declares its commands on `app`, and is defined beside them. A command
 // throws an Error if it cannot run.
 void add_run(const Command& app);
+void add_serve(const Command& app);
 void add_embed(const Command& app);
 void add_rerank(const Command& app);
 void add_tokenize(const Command& app);

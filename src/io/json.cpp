@@ -1,35 +1,14 @@
 #include "io/json.h"
 
 #include "base/fail.h"
+#include "io/json_shape.h"
 #include "io/text_file.h"
 
 namespace isobit {
-namespace {
-
-// Copying and printing a document recurse, so its depth is limited before it is built.
-void require_shallow(std::string_view text, std::string_view what) {
-  int64_t depth = 0;
-  bool in_string = false;
-  for (size_t at = 0; at < text.size(); ++at) {
-    const char c = text[at];
-    if (in_string) {
-      at += c == '\\' ? 1 : 0;
-      in_string = c != '"';
-    } else if (c == '"') {
-      in_string = true;
-    } else if (c == ']' || c == '}') {
-      --depth;
-    } else if ((c == '[' || c == '{') && ++depth > kMaxJsonDepth) {
-      fail(what, " nests deeper than ", kMaxJsonDepth, " levels");
-    }
-  }
-}
-
-}  // namespace
 
 template <class Document>
 Document parse_json(std::string_view text, std::string_view what) {
-  require_shallow(text, what);
+  require_json_within(text, what, kMaxJsonDepth, SIZE_MAX);
   try {
     return Document::parse(text);
   } catch (const nlohmann::json::exception& error) {

@@ -20,7 +20,8 @@ inline constexpr std::string_view kJsonLines = "application/x-ndjson";
 
 struct RequestHead {
   std::string method;
-  std::string path;                            // percent-decoded, without the query
+  std::string path;  // percent-decoded, without the query
+  std::map<std::string, std::string> query;
   std::map<std::string, std::string> headers;  // by their names in lower case
 };
 
@@ -47,6 +48,8 @@ class Exchange {
   const std::string& path() const { return head_.path; }
   // Null if it is absent. `name` is in lower case.
   const std::string* header(const std::string& name) const;
+  // Empty if it is absent.
+  std::string query(const std::string& name) const;
   // Throws unless the body is a JSON object, whatever its Content-Type.
   const Json& body();
   // Raised when the client leaves. Give it to serving::Jobs.

@@ -37,6 +37,7 @@ HttpError as_http_error(const std::exception& error);
 enum class Api { openai, anthropic, ollama, llama_server };
 
 Json error_body(Api api, const HttpError& error);
+std::string error_text(Api api, const HttpError& error);
 // What ends a stream that has already begun.
 std::string error_in_stream(Api api, const HttpError& error);
 

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "fidelity/logit_dump.h"
 #include "serving/cancellation.h"
 #include "serving/job.h"
 #include "serving/model.h"
@@ -14,6 +15,8 @@ class Channel;
 
 inline constexpr int kMaxJobs = 2048;  // in one request
 inline constexpr int kMaxTopLogprobs = 100;
+inline constexpr size_t kMaxStops = 256;
+inline constexpr size_t kMaxStopBytes = 4096;
 
 // One request's jobs, which run on the model's thread and are read on the caller's. Destroying it
 // cancels what is unfinished.
@@ -27,7 +30,7 @@ class Jobs {
   ~Jobs();
 
   size_t size() const { return outcomes_.size(); }
-  // With `max_tokens` cut to what the job's own context leaves.
+  // With the context that it got, and `max_tokens` cut to what a smaller one leaves.
   const Job& job(size_t index) const;
 
   // Waits for the next event of any job. Nothing once all are done. Throws a Failure if a job
@@ -40,14 +43,18 @@ class Jobs {
   const Outcome& outcome(size_t index) const { return outcomes_[index]; }
   // Of a job that is done. It waits for the weights' hash.
   Json receipt(size_t index) const;
+  const Model& model() const { return *model_; }
+  // Where its logits go, if they are dumped.
+  const std::filesystem::path& dump_folder() const { return dump_folder_; }
 
  private:
-  std::optional<Event> read(bool wants_outputs);
+  std::vector<LogitDump> make_dumps();
 
   Lease model_;
   std::shared_ptr<Channel> channel_;
   std::vector<Outcome> outcomes_;
   size_t unfinished_;
+  std::filesystem::path dump_folder_;
 };
 
 }  // namespace isobit::serving

@@ -50,8 +50,10 @@ class Model {
   const ModelFile& file() const { return file_; }
   const gguf::Metadata& metadata() const { return file_.file()->metadata(); }
   const Tokenizer& tokenizer() const { return file_.tokenizer(); }
-  const EngineInfo& info() const { return info_; }
+  const EngineInfo& info() const;
   const RequestDefaults& defaults() const { return defaults_; }
+  // What a job that asks for `wanted` gets: see Job::context.
+  int context_for(int wanted) const;
   const ModelOptions& options() const { return *options_; }
   double load_s() const { return load_s_; }
 
@@ -77,7 +79,6 @@ class Model {
   std::string why_no_planner_;
   std::optional<ChatPlanner> planner_;
   mutable GrammarCompiler grammars_;
-  EngineInfo info_;
   std::unique_ptr<Worker> worker_;
   double load_s_;
 };

@@ -23,8 +23,9 @@ KeepAlive parse_keep_alive(std::string_view text);
 struct PoolOptions {
   ModelOptions model;
   KeepAlive keep_alive{300};
-  int most_models = 3;                              // loaded at once
-  std::chrono::duration<double> longest_step{600};  // an engine that takes longer has stalled
+  int most_models = 3;                              // loaded at once, beside the served one
+  std::chrono::milliseconds wait_for_room{30'000};  // when all of them are in use
+  std::chrono::duration<double> longest_step{300};  // an engine that takes longer has stalled
 };
 
 struct LoadedModel {
@@ -47,8 +48,7 @@ class Pool {
   const std::optional<ModelFile>& served() const { return served_; }
 
   // Waits for the model to load. A `keep_alive` replaces the model's own. Throws a Failure if there
-  // is no such model, it cannot be loaded, or every place is held by a model in use. An empty name
-  // means the served model, or else the only one loaded.
+  // is no such model, it cannot be loaded, or every place stays held by a model in use.
   Lease acquire(const std::string& name, std::optional<KeepAlive> keep_alive = {});
   // The file that acquire() would load.
   ModelFile open(const std::string& name);
@@ -56,7 +56,7 @@ class Pool {
   void unload(const std::string& name);
 
   // The served model first, then the store's. A served file has the origin `folder`.
-  std::vector<store::StoredModel> list() const;
+  std::vector<store::StoredModel> list();
   std::vector<LoadedModel> loaded();
   // Why a loaded engine cannot work, if one has failed or stalled.
   std::optional<std::string> fault();
@@ -70,7 +70,7 @@ class Pool {
 
   store::StoredModel find(const std::string& name);
   Entry* entry_named(const std::string& name);
-  void make_room(Lock& lock);
+  Entry* longest_idle();
   Lease load(Lock& lock, const store::StoredModel& stored, KeepAlive keep_alive);
   Lease lease(Entry& entry);
   void remove(Lock& lock, Entry& entry);
@@ -79,9 +79,10 @@ class Pool {
   const PoolOptions options_;
   Counters counters_;
   std::optional<ModelFile> served_;
+  std::mutex loading_;
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::list<Entry> entries_;
+  std::list<Entry> entries_;  // the served model first
   bool closing_ = false;
   std::thread unloader_;
 };

@@ -1,0 +1,199 @@
+#include <algorithm>
+#include <csignal>
+#include <cstdlib>
+#include <limits>
+
+#include "base/log.h"
+#include "cli/command_list.h"
+#include "cli/commands.h"
+#include "cli/model_defaults.h"
+#include "cli/number.h"
+#include "cli/shared_options.h"
+#include "cli/terminal_reporter.h"
+#include "fidelity/logit_dump.h"
+#include "io/text_file.h"
+#include "runtime/sampler.h"
+#include "server/server.h"
+
+namespace isobit::cli {
+namespace {
+
+constexpr int kDefaultParallel = 64;
+constexpr int kDefaultCachedPrompts = 32;
+
+struct ServeArguments {
+  RunArguments run;  // its model's name may be empty, and its settings are the requests' defaults
+  std::string host = "127.0.0.1";
+  int port = 11434;
+  server::Guards guards;
+  server::ServerLimits limits;
+  serving::PoolOptions pool;
+};
+
+// While it lives, SIGINT and SIGTERM raise its flag.
+class StopSignals {
+ public:
+  StopSignals() {
+    current = &flag_;
+    for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, [](int) { current->raise(); });
+  }
+  ~StopSignals() {
+    for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, SIG_IGN);
+  }
+
+  const server::PollableFlag& flag() const { return flag_; }
+
+ private:
+  static inline const server::PollableFlag* current = nullptr;
+  server::PollableFlag flag_;
+};
+
+serving::PoolOptions pool_options(const ServeArguments& arguments) {
+  const RunArguments& run = arguments.run;
+  serving::PoolOptions options = arguments.pool;
+  serving::ModelOptions& model = options.model;
+  model.engine = run.model.engine;
+  model.date = run.chat_template.date;
+  if (const std::optional<std::string>& file = run.chat_template.file) {
+    const std::string& source = model.chat_template.emplace(read_text_file(*file));
+    if (source.empty()) fail(*file, ": the chat template is empty");
+    with_context(*file, [&] { const ChatTemplate refuses_bad_source(source, "", ""); });
+  }
+  if (run.dump_folder) {
+    const LogitDump refuses_bad_folder(*run.dump_folder);
+    model.dump_folder = *run.dump_folder;
+  }
+  model.defaults_for = [&run](const serving::ModelFile& file) {
+    const RunArguments own = with_model_defaults(run, file);
+    return serving::RequestDefaults{own.settings.reply, own.settings.seed, own.system,
+                                    own.model.engine.schedule.context};
+  };
+  return options;
+}
+
+// Replies show a file's or a folder's own name, and not where it lies.
+serving::ModelFile open_served(const std::string& model) {
+  TerminalReporter reporter;
+  const store::ResolvedModel resolved = store::resolve_model(model, reporter);
+  std::string name = resolved.gguf.filename();
+  if (const std::optional<store::StoredModel>& stored = resolved.stored) {
+    const bool is_folder = stored->origin == store::Origin::folder;
+    name = is_folder ? std::filesystem::path(stored->name).filename().string() : stored->name;
+  }
+  return {name, resolved, reporter};
+}
+
+void serve(const ServeArguments& arguments) {
+  // Token ids are checked again once the vocabulary is known.
+  validate(arguments.run.settings.reply.sampling, std::numeric_limits<Token>::max());
+  if (arguments.run.system) require_utf8(*arguments.run.system, "--system");
+  server::Guards guards = arguments.guards;
+  guards.hosts.push_back(arguments.host);
+  const char* key = std::getenv("ISOBIT_API_KEY");
+  if (key != nullptr && guards.api_key.empty()) guards.api_key = key;
+
+  serving::Pool pool(pool_options(arguments));
+  // Before the model, which may take minutes to get.
+  server::Listeners listeners = server::listen_on(arguments.host, arguments.port);
+  if (!listeners.are_loopback && guards.api_key.empty()) {
+    log_line("other machines can reach this address, and there is no --api-key");
+  }
+  if (!arguments.run.model.name.empty()) pool.serve(open_served(arguments.run.model.name));
+
+  server::Router router(server::all_routes(), guards, pool);
+  const StopSignals signals;
+  server::Server server(std::move(listeners), router, arguments.limits);
+  if (server.run(signals.flag())) return;
+  log_line("leaving behind requests that would not stop");
+  std::_Exit(0);
+}
+
+void add_seconds(const Command& command, const std::string& name, std::string_view help,
+                 std::chrono::duration<double>& target, double least) {
+  command.option(name, "SECONDS", with_default(help, concat(target.count())),
+                 [&target, least](const std::string& value) {
+                   target = std::chrono::duration<double>(parse_number<double>(value));
+                   require_within("seconds", target.count(), least, 1e6);
+                 });
+}
+
+void add_network_options(const Command& command, ServeArguments& arguments) {
+  command.group("Network");
+  command.option("--host", "HOST", with_default("Address to listen on", arguments.host),
+                 [&arguments](const std::string& value) {
+                   arguments.host = value;
+                   std::erase_if(arguments.host, [](char c) { return c == '[' || c == ']'; });
+                 });
+  command.option("--port", "N", with_default("0: any free one", concat(arguments.port)),
+                 [&port = arguments.port](const std::string& value) {
+                   require_within("the port", port = parse_number<int>(value), 0, 65535);
+                 });
+  server::Guards& guards = arguments.guards;
+  command.option("--api-key", "KEY", "Refuse requests without it [$ISOBIT_API_KEY]",
+                 [&guards](const std::string& value) {
+                   if (value.empty()) fail("the key is empty");
+                   guards.api_key = value;
+                 });
+  command.option("--allow-host", "PATTERN", "Another name that this server goes by; repeatable",
+                 [&guards](const std::string& value) { guards.hosts.push_back(value); });
+  command.option("--allow-origin", "PATTERN", "A web origin whose pages may ask; repeatable",
+                 [&guards](const std::string& value) {
+                   guards.origins.push_back(value.substr(0, value.find_last_not_of('/') + 1));
+                 });
+}
+
+void add_limit_options(const Command& command, ServeArguments& arguments) {
+  command.group("Limits");
+  serving::PoolOptions& pool = arguments.pool;
+  ScheduleOptions& schedule = arguments.run.model.engine.schedule;
+  command.count("--parallel", "Replies that a model works on at once",
+                schedule.sequences = kDefaultParallel, 1);
+  command.count("--queue", "Requests that may wait beyond those", pool.model.queue, 0);
+  command.count("--cached-prompts", "States that the prefix cache keeps",
+                schedule.cached_prompts = kDefaultCachedPrompts, 0);
+  command.count("--max-models", "Models loaded on demand at once", pool.most_models, 1);
+  command.option(
+      "--keep-alive", "TIME", "How long an idle model stays; -1: for ever [5m]",
+      [&pool](const std::string& value) { pool.keep_alive = serving::parse_keep_alive(value); });
+  server::ServerLimits& limits = arguments.limits;
+  command.count("--max-connections", "Connections open at once", limits.connections, 1);
+  command.option("--max-body", "MIB",
+                 with_default("Size of a request", concat(limits.client.body_bytes >> 20)),
+                 [&limits](const std::string& value) {
+                   int mebibytes = 0;
+                   count_into(mebibytes, 1)(value);
+                   limits.client.body_bytes = static_cast<uint64_t>(mebibytes) << 20;
+                 });
+  add_seconds(command, "--client-timeout", "Patience with a slow client", limits.client.patience,
+              0.01);
+  add_seconds(command, "--stall-timeout", "A step that takes longer fails /health",
+              pool.longest_step, 0);
+  add_seconds(command, "--drain-timeout", "Time to finish requests after SIGTERM", limits.drain, 0);
+}
+
+}  // namespace
+
+void add_serve(const Command& app) {
+  const Command command = app.subcommand("serve", "Answer the OpenAI, Anthropic and Ollama APIs");
+  const auto held = std::make_shared<ServeArguments>();
+  RunArguments& run = held->run;
+  command.on_run([command, held] {
+    for (const std::string& name : command.given()) held->run.flags_given.insert(name);
+    serve(*held);
+    return true;
+  });
+  command.argument("MODEL", "Loaded at once, kept, and used when a request names no other",
+                   into(run.model.name), Command::Need::optional);
+  add_network_options(command, *held);
+  add_limit_options(command, *held);
+
+  command.group("Requests");
+  command.option("--system", "TEXT", "System message for chats that have none", into(run.system));
+  add_template_options(command, run.chat_template);
+  command.option("--dump-logits", "DIR", "Write raw f32 logits to DIR/request_K/step_N.bin",
+                 into(run.dump_folder));
+  add_sampling_options(command, run.settings);
+  add_engine_options(command, run.model.engine);
+}
+
+}  // namespace isobit::cli

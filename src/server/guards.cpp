@@ -1,0 +1,95 @@
+#include "server/guards.h"
+
+#include <arpa/inet.h>
+#include <fnmatch.h>
+#include <openssl/crypto.h>
+#include <strings.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/fail.h"
+#include "io/sha256.h"
+#include "server/http_error.h"
+
+namespace isobit::server {
+namespace {
+
+constexpr std::array kLoopbackNames = {"localhost", "*.localhost", "127.0.0.1", "::1"};
+// Those of desktop programs, which no web page can have.
+constexpr std::array kProgramOrigins = {"app://*", "tauri://*", "vscode-webview://*",
+                                        "vscode-file://*"};
+
+template <class Patterns>
+bool is_listed(const std::string& text, const Patterns& patterns) {
+  return std::ranges::any_of(patterns, [&](const std::string& pattern) {
+    return pattern == text || fnmatch(pattern.c_str(), text.c_str(), FNM_CASEFOLD) == 0;
+  });
+}
+
+// Without the port, or the brackets of an IPv6 address.
+std::string host_in(const std::string& authority) {
+  if (authority.starts_with('[')) return authority.substr(1, authority.find(']') - 1);
+  return authority.substr(0, authority.find(':'));
+}
+
+bool is_address(const std::string& host) {
+  in6_addr ignored{};
+  return inet_pton(AF_INET, host.c_str(), &ignored) == 1 ||
+         inet_pton(AF_INET6, host.c_str(), &ignored) == 1;
+}
+
+bool is_own_or_loopback(const std::string& origin, const std::string* own_authority) {
+  if (!origin.starts_with("http://") && !origin.starts_with("https://")) return false;
+  const std::string authority = origin.substr(origin.find("://") + 3);
+  return (own_authority != nullptr && authority == *own_authority) ||
+         is_listed(host_in(authority), kLoopbackNames);
+}
+
+// By their hashes, so that the time taken shows neither the key's length nor a common prefix.
+bool is_same_secret(std::string_view given, std::string_view key) {
+  const std::string ours = Sha256().add(key).finish();
+  return CRYPTO_memcmp(Sha256().add(given).finish().data(), ours.data(), ours.size()) == 0;
+}
+
+}  // namespace
+
+void Guards::check_host(const Exchange& exchange) const {
+  const std::string* authority = exchange.header("host");
+  if (authority == nullptr) return;  // so not a browser
+  const std::string host = host_in(*authority);
+  if (is_address(host) || is_listed(host, kLoopbackNames) || is_listed(host, hosts) ||
+      is_listed(*authority, hosts)) {
+    return;
+  }
+  throw HttpError(403, concat("the host ", quote(host), " is not allowed; see --allow-host"));
+}
+
+void Guards::check_origin(Exchange& exchange) const {
+  exchange.add_header("Vary", "Origin");
+  const std::string* origin = exchange.header("origin");
+  if (origin == nullptr) return;
+  if (!is_own_or_loopback(*origin, exchange.header("host")) &&
+      !is_listed(*origin, kProgramOrigins) && !is_listed(*origin, origins)) {
+    throw HttpError(403,
+                    concat("the origin ", quote(*origin), " is not allowed; see --allow-origin"));
+  }
+  exchange.add_header("Access-Control-Allow-Origin", *origin);
+  exchange.add_header("Access-Control-Expose-Headers", "*");
+}
+
+void Guards::check_key(const Exchange& exchange) const {
+  if (api_key.empty()) return;
+  constexpr std::string_view kScheme = "Bearer ";
+  const std::string* bearer = exchange.header("authorization");
+  if (bearer != nullptr && strncasecmp(bearer->c_str(), kScheme.data(), kScheme.size()) == 0 &&
+      is_same_secret(bearer->substr(kScheme.size()), api_key)) {
+    return;
+  }
+  const std::string* plain = exchange.header("x-api-key");
+  if (plain != nullptr && is_same_secret(*plain, api_key)) return;
+  throw HttpError(401, "the API key is missing or wrong; send `Authorization: Bearer KEY`",
+                  "invalid_api_key");
+}
+
+}  // namespace isobit::server

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "server/exchange.h"
+
+namespace isobit::server {
+
+// Who may ask. Each check throws an HttpError. The lists hold shell patterns.
+struct Guards {
+  std::string api_key;  // empty: none is needed
+  std::vector<std::string> hosts;
+  std::vector<std::string> origins;
+
+  // A web page can point a name of its own at this machine, so other names must be listed.
+  void check_host(const Exchange& exchange) const;
+  // Adds the headers that let an allowed page read the response.
+  void check_origin(Exchange& exchange) const;
+  void check_key(const Exchange& exchange) const;
+};
+
+}  // namespace isobit::server

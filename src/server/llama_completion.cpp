@@ -1,0 +1,207 @@
+// llama-server's /completion and /infill.
+
+#include "server/llama_completion.h"
+
+#include <array>
+
+#include "base/fail.h"
+#include "io/json.h"
+#include "server/llama_prompts.h"
+#include "server/raw_prompt.h"
+#include "server/reply_fields.h"
+#include "server/reply_json.h"
+
+namespace isobit::server {
+namespace {
+
+using serving::Event;
+
+constexpr int kMaxChoices = 128;
+
+constexpr auto kUnsupported = std::to_array<Unsupported>({
+    {"samplers", R"([["top_k", "top_p", "min_p", "temperature"],
+        ["penalties", "top_k", "top_p", "min_p", "temperature"],
+        ["dry", "top_k", "typ_p", "top_p", "min_p", "xtc", "temperature"],
+        ["penalties", "dry", "top_n_sigma", "top_k", "typ_p", "top_p", "min_p", "xtc",
+         "temperature"]])"},
+    {"n_indent", "[0]"},
+    {"t_max_predict_ms", "[0, -1]"},
+    {"post_sampling_probs", "[false]"},
+    {"image_data", "[[]]"},
+    {"grammar_lazy", "[false]"},
+});
+
+Json probabilities_json(const Tokenizer& tokenizer, const Logprobs& logprobs) {
+  Json entry = logprobs_json(tokenizer, logprobs);
+  entry["id"] = logprobs.chosen.token;
+  for (size_t rank = 0; rank < logprobs.top.size(); ++rank) {
+    entry["top_logprobs"][rank]["id"] = logprobs.top[rank].token;
+  }
+  return entry;
+}
+
+// A name may be a path, such as "timings/prompt_n".
+Json only_fields(const Json& whole, const std::vector<std::string>& names) {
+  Json kept = Json::object();
+  for (const std::string& name : names) {
+    // No name of ours has one, and a JSON pointer would take it for an escape.
+    if (name.find('~') != std::string::npos) continue;
+    const Json::json_pointer pointer('/' + name);
+    if (whole.contains(pointer)) kept[name] = whole.at(pointer);
+  }
+  return kept;
+}
+
+class Completion {
+ public:
+  Completion(Exchange& exchange, const serving::Lease& model, std::vector<serving::Job> jobs)
+      : exchange_(&exchange),
+        streams_(Fields(exchange.body()).flag("stream").value_or(false)),
+        wants_tokens_(Fields(exchange.body()).flag("return_tokens").value_or(false)),
+        wants_receipt_(Fields(exchange.body()).flag("receipt").value_or(false)),
+        only_(Fields(exchange.body()).texts("response_fields").value_or(Names())),
+        jobs_(model, std::move(jobs), exchange.gone()) {}
+
+  void answer() {
+    streams_ ? stream() : respond();
+    note_usage(*exchange_, jobs_);
+  }
+
+ private:
+  using Names = std::vector<std::string>;
+
+  void respond() {
+    jobs_.wait();
+    Json all = Json::array();
+    for (size_t index = 0; index < jobs_.size(); ++index) all.push_back(ending(index));
+    exchange_->respond(all.size() == 1 ? all.front() : all);
+  }
+
+  void stream() {
+    exchange_->start_stream(kEventStream);
+    std::vector<int> counts(jobs_.size());
+    while (const std::optional<Event> event = jobs_.next()) {
+      if (event->token) ++counts[event->job];
+      const bool is_done = event->kind == Event::Kind::done;
+      exchange_->send(event_text(is_done ? ending(event->job) : chunk(*event, counts[event->job])));
+    }
+  }
+
+  Json chunk(const Event& event, int count) const {
+    Json chunk;
+    chunk["index"] = event.job;
+    chunk["content"] = event.text;
+    chunk["tokens"] = event.token ? Json::array({*event.token}) : Json::array();
+    chunk["stop"] = false;
+    chunk["id_slot"] = -1;
+    chunk["tokens_predicted"] = count;
+    chunk["tokens_evaluated"] = jobs_.job(event.job).request.prompt.size();
+    if (event.logprobs) {
+      chunk["completion_probabilities"].push_back(
+          probabilities_json(jobs_.model().tokenizer(), *event.logprobs));
+    }
+    return chunk;
+  }
+
+  Json ending(size_t index) const {
+    const serving::Job& job = jobs_.job(index);
+    const TextRequest& request = job.request;
+    const serving::Outcome& outcome = jobs_.outcome(index);
+    const Tokenizer& tokenizer = jobs_.model().tokenizer();
+    const bool hit_limit = outcome.finish_reason == FinishReason::length;
+    const size_t length = request.prompt.size() + outcome.tokens.size();
+    Json reply;
+    reply["index"] = index;
+    reply["content"] = streams_ ? "" : outcome.text;
+    reply["tokens"] = wants_tokens_ && !streams_ ? Json(outcome.tokens) : Json::array();
+    reply["id_slot"] = -1;
+    reply["stop"] = true;
+    reply["model"] = jobs_.model().name();
+    reply["tokens_predicted"] = outcome.tokens.size();
+    reply["tokens_evaluated"] = request.prompt.size();
+    reply["generation_settings"] = settings_json(request.options);
+    reply["generation_settings"]["n_probs"] = job.logprobs.value_or(0);
+    reply["generation_settings"]["stream"] = streams_;
+    reply["prompt"] = spelled_out(request.prompt, tokenizer);
+    reply["has_new_line"] = outcome.text.find('\n') != std::string::npos;
+    reply["truncated"] = hit_limit && length == static_cast<size_t>(job.context);
+    reply["stop_type"] = hit_limit ? "limit" : outcome.stop.empty() ? "eos" : "word";
+    reply["stopping_word"] = outcome.stop;
+    reply["tokens_cached"] = length - (outcome.tokens.empty() ? 0 : 1);
+    reply["timings"] = timings_json(request, outcome);
+    if (job.logprobs && !streams_) {
+      Json& list = reply["completion_probabilities"] = Json::array();
+      for (const Logprobs& one : outcome.logprobs)
+        list.push_back(probabilities_json(tokenizer, one));
+    }
+    if (wants_receipt_) reply["receipt"] = jobs_.receipt(index);
+    return only_.empty() ? reply : only_fields(reply, only_);
+  }
+
+  Exchange* exchange_;
+  bool streams_;
+  bool wants_tokens_;
+  bool wants_receipt_;
+  Names only_;
+  serving::Jobs jobs_;
+};
+
+void complete(Exchange& exchange, const serving::Lease& model,
+              const std::vector<std::vector<Token>>& prompts) {
+  const Fields body(exchange.body());
+  body.refuse(kUnsupported);
+  serving::Job job = read_job(body, *model);
+  if (Constraint constraint = raw_constraint(body); !constraint.grammar.empty()) {
+    job.request.options.constraint = std::move(constraint);
+  }
+  const int top = body.integer("n_probs", 0, serving::kMaxTopLogprobs).value_or(0);
+  if (top > 0) job.logprobs = top;
+  const int choices =
+      body.integer(body.find("n_cmpl") != nullptr ? "n_cmpl" : "n", 1, kMaxChoices).value_or(1);
+  if (prompts.size() * choices > serving::kMaxJobs) {
+    body.reject("prompt", concat("a request may ask for at most ", serving::kMaxJobs, " replies"));
+  }
+  std::vector<serving::Job> jobs;
+  for (const std::vector<Token>& prompt : prompts) {
+    job.request.prompt = prompt;
+    for (int choice = 0; choice < choices; ++choice) {
+      job.request.options.sampling.choice = choice;
+      jobs.push_back(job);
+    }
+  }
+  Completion(exchange, model, std::move(jobs)).answer();
+}
+
+}  // namespace
+
+void answer_completion(Exchange& exchange, serving::Pool& pool) {
+  const serving::Lease model = lease_model(exchange, pool);
+  complete(exchange, model, completion_prompts(Fields(exchange.body()), model->tokenizer()));
+}
+
+void answer_infill(Exchange& exchange, serving::Pool& pool) {
+  const serving::Lease model = lease_model(exchange, pool);
+  complete(exchange, model, {infill_prompt(Fields(exchange.body()), model->tokenizer())});
+}
+
+Json settings_json(const ReplyOptions& options) {
+  const SamplingOptions& sampling = options.sampling;
+  Json settings;
+  settings["seed"] = sampling.seed;
+  settings["temperature"] = sampling.temperature;
+  settings["top_k"] = sampling.top_k;
+  settings["top_p"] = sampling.top_p;
+  settings["min_p"] = sampling.min_p;
+  settings["repeat_last_n"] = sampling.repeat_last_n;
+  settings["repeat_penalty"] = sampling.repeat_penalty;
+  settings["presence_penalty"] = sampling.presence_penalty;
+  settings["frequency_penalty"] = sampling.frequency_penalty;
+  settings["stop"] = options.stops;
+  settings["max_tokens"] = options.max_tokens;
+  settings["n_predict"] = options.max_tokens;
+  settings["ignore_eos"] = options.ignore_eos;
+  settings["grammar"] = options.constraint.grammar;
+  return settings;
+}
+
+}  // namespace isobit::server

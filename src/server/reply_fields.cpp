@@ -1,0 +1,158 @@
+#include "server/reply_fields.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <random>
+
+#include "base/fail.h"
+#include "io/json.h"
+
+namespace isobit::server {
+namespace {
+
+template <class Number>
+struct SamplingField {
+  std::string_view name;
+  Number SamplingOptions::*member;
+};
+
+constexpr std::array<SamplingField<float>, 7> kRealFields = {{
+    {"temperature", &SamplingOptions::temperature},
+    {"top_p", &SamplingOptions::top_p},
+    {"min_p", &SamplingOptions::min_p},
+    {"repetition_penalty", &SamplingOptions::repeat_penalty},
+    {"repeat_penalty", &SamplingOptions::repeat_penalty},
+    {"frequency_penalty", &SamplingOptions::frequency_penalty},
+    {"presence_penalty", &SamplingOptions::presence_penalty},
+}};
+
+// A later one wins.
+constexpr std::array kLimitNames = {"max_tokens", "max_completion_tokens", "max_output_tokens",
+                                    "n_predict", "num_predict"};
+
+constexpr auto kOtherSamplers = std::to_array<Unsupported>({
+    {"typical_p", "[1]"},
+    {"tfs_z", "[1]"},
+    {"top_a", "[0]"},
+    {"top_n_sigma", "[-1, 0]"},
+    {"mirostat", "[0]"},
+    {"dynatemp_range", "[0]"},
+    {"dry_multiplier", "[0]"},
+    {"xtc_probability", "[0]"},
+    {"adaptive_target", "[-1]"},
+    {"min_keep", "[0, 1]"},
+    {"min_tokens", "[0]"},
+    {"use_beam_search", "[false]"},
+    {"stop_token_ids", "[[]]"},
+    {"lora", "[[]]"},
+});
+
+void read_seed(const Fields& fields, const serving::RequestDefaults& defaults,
+               SamplingOptions& sampling) {
+  std::optional<uint64_t> seed = defaults.seed;
+  if (const Json* given = fields.find("seed"); given != nullptr && given->is_number_unsigned()) {
+    seed = given->get<uint64_t>();
+  } else if (given != nullptr && *given == -1) {
+    seed.reset();
+  } else if (given != nullptr) {
+    seed = given->is_number_integer() ? given->get<int64_t>() : fields.integer("seed").value_or(0);
+  }
+  // 32 bits, so that it survives readers that hold a JSON number in a double.
+  sampling.seed = seed ? *seed : sampling.temperature == 0 ? 0 : std::random_device()();
+}
+
+// An id, or a text for each of its tokens. In an object, an id is written as a text.
+std::vector<Token> biased_tokens(const Fields& fields, const Json& which, bool is_key,
+                                 const Tokenizer& tokenizer) {
+  if (!which.is_string()) return fields.tokens_in(Json::array({which}), "logit_bias");
+  const auto& text = which.get_ref<const std::string&>();
+  Token id = 0;
+  const auto parsed = std::from_chars(text.data(), text.data() + text.size(), id);
+  if (is_key && parsed.ec == std::errc() && parsed.ptr == text.data() + text.size()) return {id};
+  return tokenizer.encode(text);
+}
+
+void read_biases(const Fields& fields, const Tokenizer& tokenizer, SamplingOptions& sampling) {
+  const Json* biases = fields.find("logit_bias");
+  if (biases == nullptr) return;
+  constexpr std::string_view kExpected = "expected {\"ID\": BIAS} or [[ID, BIAS]]";
+  const auto add = [&](const Json& which, const Json& bias) {
+    if (!bias.is_number() && bias != false) fields.reject("logit_bias", kExpected);
+    for (const Token token : biased_tokens(fields, which, biases->is_object(), tokenizer)) {
+      sampling.logit_bias[token] = bias.is_number() ? bias.get<float>() : -INFINITY;
+    }
+  };
+  for (auto item = biases->begin(); item != biases->end(); ++item) {
+    if (biases->is_object()) {
+      add(item.key(), *item);
+    } else if (item->is_array() && item->size() == 2) {
+      add(item->front(), item->back());
+    } else {
+      fields.reject("logit_bias", kExpected);
+    }
+  }
+}
+
+}  // namespace
+
+serving::Lease lease_model(Exchange& exchange, serving::Pool& pool) {
+  const Fields body(exchange.body());
+  serving::Lease model = pool.acquire(body.text("model").value_or(""), read_keep_alive(body));
+  exchange.note(model->name());
+  return model;
+}
+
+std::optional<serving::KeepAlive> read_keep_alive(const Fields& body) {
+  const Json* value = body.find("keep_alive");
+  if (value == nullptr) return std::nullopt;
+  if (value->is_number()) return serving::KeepAlive(value->get<double>());
+  const std::string text = body.required_text("keep_alive");
+  return with_context("keep_alive", [&] { return serving::parse_keep_alive(text); });
+}
+
+serving::Job read_job(const Fields& fields, const serving::Model& model) {
+  fields.refuse(kOtherSamplers);
+  serving::Job job;
+  job.context = fields.integer("num_ctx", -1).value_or(0);
+  ReplyOptions& options = job.request.options = model.defaults().reply;
+  SamplingOptions& sampling = options.sampling;
+  for (const auto& field : kRealFields) {
+    if (const auto value = fields.number(field.name)) sampling.*field.member = *value;
+  }
+  sampling.top_k = std::max(fields.integer("top_k", -1).value_or(sampling.top_k), 0);
+  sampling.repeat_last_n = fields.integer("repeat_last_n", -1).value_or(sampling.repeat_last_n);
+  read_seed(fields, model.defaults(), sampling);
+  read_biases(fields, model.tokenizer(), sampling);
+
+  for (const char* name : kLimitNames) {
+    // Ollama's -2 fills the context, as -1 does here.
+    if (fields.number(name).value_or(0) > INT_MAX) {
+      options.max_tokens = -1;
+    } else if (const auto limit = fields.integer(name, -2)) {
+      options.max_tokens = std::max(*limit, -1);
+    }
+  }
+  for (const char* name : {"stop", "stop_sequences"}) {
+    if (auto stops = fields.texts(name)) options.stops = std::move(*stops);
+  }
+  std::erase(options.stops, "");
+  options.ignore_eos = fields.flag("ignore_eos").value_or(options.ignore_eos);
+  return job;
+}
+
+void note_usage(Exchange& exchange, const serving::Jobs& jobs) {
+  size_t prompt = 0;
+  size_t reused = 0;
+  size_t generated = 0;
+  for (size_t index = 0; index < jobs.size(); ++index) {
+    prompt += jobs.job(index).request.prompt.size();
+    reused += jobs.outcome(index).reused_tokens;
+    generated += jobs.outcome(index).tokens.size();
+  }
+  exchange.note(concat(prompt, " prompt tokens (", reused, " reused), ", generated, " generated"));
+  if (!jobs.dump_folder().empty()) exchange.note("logits in " + jobs.dump_folder().string());
+}
+
+}  // namespace isobit::server

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <atomic>
+#include <optional>
+
+#include "server/guards.h"
+#include "server/routes.h"
+
+namespace isobit::server {
+
+// Takes each request past the guards to its handler, and writes its line in the log.
+class Router {
+ public:
+  Router(Routes routes, Guards guards, serving::Pool& pool);
+
+  // Sends the `refusal` instead, if there is one. It throws no error.
+  void answer(Exchange& exchange, const std::optional<HttpError>& refusal) const;
+  // From now on, a request that is cancelled is told that the server is stopping.
+  void give_up() { given_up_ = true; }
+
+ private:
+  // One with the request's method if there is one, or else any with its path.
+  const Route* route_for(const Exchange& exchange) const;
+  std::string methods_at(const std::string& path) const;
+  void dispatch(Exchange& exchange, const Route* route) const;
+
+  Routes routes_;
+  Guards guards_;
+  serving::Pool* pool_;
+  std::atomic<bool> given_up_ = false;
+};
+
+}  // namespace isobit::server

@@ -1,0 +1,32 @@
+#include "serving/channel.h"
+
+namespace isobit::serving {
+
+void Channel::post(std::vector<Message>& messages) {
+  if (messages.empty()) return;
+  {
+    const std::lock_guard lock(mutex_);
+    for (Message& message : messages) messages_.push_back(std::move(message));
+  }
+  messages.clear();
+  posted_.notify_one();
+}
+
+void Channel::post(const Failure& failure) {
+  {
+    const std::lock_guard lock(mutex_);
+    if (!failure_) failure_.emplace(failure.kind(), failure.what());
+  }
+  posted_.notify_one();
+}
+
+Message Channel::take() {
+  std::unique_lock lock(mutex_);
+  posted_.wait(lock, [this] { return !messages_.empty() || failure_; });
+  if (failure_ && messages_.empty()) throw Failure(failure_->first, failure_->second);
+  Message message = std::move(messages_.front());
+  messages_.pop_front();
+  return message;
+}
+
+}  // namespace isobit::serving

@@ -1,0 +1,71 @@
+#include "serving/model.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/log.h"
+#include "fidelity/receipt.h"
+#include "io/json.h"
+#include "io/sha256.h"
+#include "serving/jobs.h"
+#include "serving/worker.h"
+
+namespace isobit::serving {
+
+ChatPlanner make_planner(const ModelFile& file, const ModelOptions& options) {
+  const Tokenizer& tokenizer = file.tokenizer();
+  if (options.chat_template) return {ChatTemplate(*options.chat_template, tokenizer), tokenizer};
+  return {ChatTemplate::from_gguf(file.file()->metadata(), tokenizer), tokenizer};
+}
+
+Model::Model(ModelFile file, const ModelOptions& options, Counters& counters)
+    : file_(std::move(file)),
+      options_(&options),
+      defaults_(options.defaults_for ? options.defaults_for(file_) : RequestDefaults()),
+      weights_(file_.file()->name(), weights_hash_folder()),
+      grammars_(file_.tokenizer()) {
+  const Stopwatch clock;
+  try {
+    planner_.emplace(make_planner(file_, options));
+  } catch (const Error& error) {
+    // Raw prompts and embeddings need none.
+    why_no_planner_ = error.what();
+  }
+  worker_ = std::make_unique<Worker>(file_, options, counters);
+  load_s_ = file_.open_s() + clock.seconds();
+  ++counters.loads;
+  log_line("loaded ", name(), " in ", static_cast<int>(load_s_ * 1000), " ms on ", info().backend,
+           " (", info().device, "), context ", info().context);
+}
+
+Model::~Model() = default;
+
+const EngineInfo& Model::info() const { return worker_->info(); }
+
+int Model::context_for(int wanted) const {
+  const int limit = wanted > 0 ? wanted : defaults_.context;
+  return limit > 0 ? std::min(limit, info().context) : info().context;
+}
+
+const ChatPlanner& Model::planner() const {
+  if (!planner_) fail(name(), ": ", why_no_planner_);
+  return *planner_;
+}
+
+Json Model::fingerprint() const {
+  try {
+    return make_fingerprint(weights_.get(), info());
+  } catch (const Error& error) {
+    throw Failure(Failure::Kind::internal, error.what());
+  }
+}
+
+std::string Model::system_fingerprint() const {
+  return "fp_" + Sha256().add(fingerprint().dump()).finish().substr(0, 16);
+}
+
+Json Jobs::receipt(size_t index) const {
+  return make_receipt(model_->fingerprint(), job(index).request, outcome(index), model_->load_s());
+}
+
+}  // namespace isobit::serving

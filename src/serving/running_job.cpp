@@ -1,0 +1,148 @@
+#include "serving/running_job.h"
+
+#include <utility>
+
+namespace isobit::serving {
+namespace {
+
+uint64_t microseconds(double seconds) { return static_cast<uint64_t>(seconds * 1e6); }
+
+}  // namespace
+
+RunningJob::RunningJob(std::shared_ptr<Channel> channel, const Tokenizer& tokenizer)
+    : channel_(std::move(channel)),
+      index_(channel_->started++),
+      job_(&channel_->jobs[index_]),
+      tokenizer_(&tokenizer) {
+  outcome_.queued_s = channel_->age.seconds();
+}
+
+bool RunningJob::advance(Engine& engine) {
+  try {
+    // A request for no tokens is done as soon as it is submitted.
+    while (!session_ || !session_->busy()) {
+      if (!next_stage(engine)) return false;
+    }
+    return true;
+  } catch (const DeviceError&) {
+    throw;
+  } catch (const std::exception& error) {
+    failure_.emplace(Failure::Kind::internal, error.what());
+    return false;
+  }
+}
+
+bool RunningJob::next_stage(Engine& engine) {
+  if (!session_) {
+    Session& session = session_.emplace(engine.open_session());
+    job_->prompt_logprobs ? score_prompt(session) : work(session);
+    return true;
+  }
+  const Result& result = session_->result();
+  if (result.finish_reason == FinishReason::error) throw Error(result.error);
+  if (result.finish_reason == FinishReason::cancelled) {
+    if (!scoring_) static_cast<Result&>(outcome_) = result;
+    failure_.emplace(Failure::Kind::cancelled, "the request was cancelled");
+    return false;
+  }
+  if (!scoring_) {
+    finish(*session_);
+    return false;
+  }
+  scoring_s_ = result.prefill_s + result.decode_s;
+  unsent_.push_back({{Event::Kind::prompt_scored, index_}, std::make_unique<Outcome>(outcome_)});
+  work(*session_);
+  return true;
+}
+
+void RunningJob::score_prompt(Session& session) {
+  scoring_ = true;
+  const std::vector<Token>& prompt = job_->request.prompt;
+  Request request;
+  request.prompt = {prompt.front()};
+  request.forced.assign(prompt.begin() + 1, prompt.end());
+  request.max_tokens = static_cast<int>(request.forced.size());
+  request.cancelled = [this] { return channel_->cancelled(); };
+  request.on_token = [this](const Drawn& drawn) {
+    outcome_.prompt_logprobs.push_back(
+        logprobs_of(drawn.logits(), drawn.token, job_->logprobs.value_or(0)));
+    return true;
+  };
+  session.submit(std::move(request));
+}
+
+void RunningJob::work(Session& session) {
+  scoring_ = false;
+  const auto cancelled = [this] { return channel_->cancelled(); };
+  if (job_->embedding) {
+    session.submit(
+        {.prompt = job_->request.prompt, .cancelled = cancelled, .embedding = job_->embedding});
+    return;
+  }
+  TextCallbacks callbacks;
+  callbacks.on_released = std::bind_front(&RunningJob::take_token, this);
+  callbacks.cancelled = cancelled;
+  generation_.emplace(session, *tokenizer_, job_->request, std::move(callbacks));
+}
+
+void RunningJob::take_token(const Drawn& drawn, const Released& released) {
+  if (!channel_->dumps.empty()) channel_->dumps[index_].write(drawn.index, drawn.logits());
+  if (job_->logprobs) {
+    outcome_.logprobs.push_back(logprobs_of(drawn.logits(), drawn.token, *job_->logprobs));
+    outcome_.offsets.push_back(released.offset);
+  }
+  released_bytes_ += released.text.size();
+  if (!channel_->wants_outputs) return;
+  Event event = {Event::Kind::output, index_, drawn.token, std::string(released.text),
+                 released.offset};
+  if (job_->logprobs) event.logprobs = outcome_.logprobs.back();
+  unsent_.push_back({std::move(event)});
+}
+
+void RunningJob::finish(const Session& session) {
+  if (generation_) {
+    static_cast<TextResult&>(outcome_) = generation_->finish();
+  } else {
+    static_cast<Result&>(outcome_) = session.result();
+  }
+  if (job_->prompt_logprobs) {
+    // What the reply found cached, the scoring had just computed.
+    outcome_.reused_tokens = 0;
+    outcome_.prefill_s += scoring_s_;
+  }
+  if (released_bytes_ < outcome_.text.size()) {
+    Event rest = {.job = index_, .text = outcome_.text.substr(released_bytes_)};
+    unsent_.push_back({std::move(rest)});
+  }
+  unsent_.push_back({{Event::Kind::done, index_}, std::make_unique<Outcome>(outcome_)});
+}
+
+void RunningJob::count(Counters& counters) const {
+  if (!failure_) {
+    ++counters.jobs_finished;
+  } else {
+    ++(failure_->kind() == Failure::Kind::cancelled ? counters.jobs_cancelled
+                                                    : counters.jobs_failed);
+  }
+  counters.preemptions += outcome_.preemptions;
+  if (outcome_.prefill_s == 0) return;
+  const size_t prompt = job_->request.prompt.size();
+  counters.prompt_tokens += prompt - outcome_.reused_tokens;
+  counters.reused_tokens += outcome_.reused_tokens;
+  counters.prompt_microseconds += microseconds(outcome_.prefill_s);
+  counters.generated_tokens += outcome_.tokens.size();
+  counters.decode_microseconds += microseconds(outcome_.decode_s);
+  counters.drafted_tokens += outcome_.drafted;
+  counters.accepted_tokens += outcome_.accepted;
+  const uint64_t length = prompt + outcome_.tokens.size();
+  uint64_t longest = counters.longest_sequence;
+  while (longest < length && !counters.longest_sequence.compare_exchange_weak(longest, length)) {
+  }
+}
+
+void RunningJob::report() {
+  channel_->post(unsent_);
+  if (failure_) channel_->post(*failure_);
+}
+
+}  // namespace isobit::serving
