@@ -30,41 +30,9 @@ class Reply(NamedTuple):
         return [json.loads(line) for line in self.text.split("\n") if line]
 
 
-class Server:
-    """On a free port of the loopback address, with one compute thread. Use it in a `with`."""
-
-    def __init__(self, isobit, *args, env=None):
-        self.process = subprocess.Popen(
-            [isobit.path, "serve", "--port", "0", "--threads", "1", *map(str, args)],
-            stdin=subprocess.DEVNULL,
-            stderr=subprocess.PIPE,
-            env={**isobit.env, **(env or {})},
-            text=True,
-        )
-        self.log = []
-        for line in self.process.stderr:
-            self.log.append(line)
-            if found := re.search(r"listening on (http://\[?(.+?)\]?:(\d+))", line):
-                self.url, self.host, self.port = found[1], found[2], int(found[3])
-                break
-        else:
-            self.process.wait()
-            raise AssertionError("".join(self.log))
-        self.reader = threading.Thread(target=self.log.extend, args=[self.process.stderr])
-        self.reader.start()
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        self.process.terminate()
-        try:
-            status = self.process.wait(60)
-        finally:
-            self.process.kill()
-            self.reader.join()
-            self.process.stderr.close()
-        assert status == 0, "".join(self.log[-20:])
+class Client:
+    def __init__(self, host, port):
+        self.host, self.port = host, port
 
     def connect(self):
         return http.client.HTTPConnection(self.host, self.port, timeout=300)
@@ -87,7 +55,7 @@ class Server:
     def wait_until(self, condition):
         deadline = time.monotonic() + 60
         while not condition():
-            assert time.monotonic() < deadline, "".join(self.log[-20:])
+            assert time.monotonic() < deadline
             time.sleep(0.01)
 
     def request(self, method, path, body=None, *, headers=None, status=200):
@@ -114,3 +82,41 @@ class Server:
         """Each value by its name, without the prefix."""
         lines = [line.split() for line in self.get("/metrics").text.splitlines() if line[0] != "#"]
         return {name.split(":")[1]: float(value) for name, value in lines}
+
+
+class Server(Client):
+    """On a free port of the loopback address, with one compute thread. Use it in a `with`."""
+
+    def __init__(self, isobit, *args, env=None):
+        self.process = subprocess.Popen(
+            [isobit.path, "serve", "--port", "0", "--threads", "1", *map(str, args)],
+            stdin=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            env={**isobit.env, **(env or {})},
+            text=True,
+        )
+        self.log = []
+        for line in self.process.stderr:
+            self.log.append(line)
+            if found := re.search(r"listening on (http://\[?(.+?)\]?:(\d+))", line):
+                self.url = found[1]
+                super().__init__(found[2], int(found[3]))
+                break
+        else:
+            self.process.wait()
+            raise AssertionError("".join(self.log))
+        self.reader = threading.Thread(target=self.log.extend, args=[self.process.stderr])
+        self.reader.start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.terminate()
+        try:
+            status = self.process.wait(60)
+        finally:
+            self.process.kill()
+            self.reader.join()
+            self.process.stderr.close()
+        assert status == 0, "".join(self.log[-20:])
