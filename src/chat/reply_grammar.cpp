@@ -4,10 +4,12 @@
 #include "chat/gbnf.h"
 #include "chat/harmony.h"
 #include "grammar/json_schema.h"
-#include "grammar/limits.h"
 
 namespace isobit::chat {
 namespace {
+
+// In bytes of GBNF, well within what compiles.
+constexpr size_t kRoomForOptionalCalls = size_t{512} << 10;
 
 // Whether a tool's grammar can be made and fits in `room`, which it then takes. A refused schema
 // leaves rules half made, so it is tried apart.
@@ -26,7 +28,7 @@ bool fits(const CallFormat& format, const Tool& tool, size_t& room) {
 
 std::string add_calls(GrammarBuilder& builder, const ReplyRules& rules, bool required) {
   const CallFormat& format = *rules.calls;
-  size_t room = kMaxGrammarBytes / 2;
+  size_t room = kRoomForOptionalCalls;
   std::vector<std::string> options;
   for (const Tool& tool : rules.tools) {
     if (required) {

@@ -155,16 +155,16 @@ TEST(ToolChoice, AutoLetsOptionalXmlParametersComeInAnyOrder) {
   EXPECT_FALSE(chat.allows(chat.plan(with_tool(schema, "required")), reply("cba")));
 }
 
-TEST(ToolChoice, AutoTakesMoreToolsThanAGrammarCanHold) {
+TEST(ToolChoice, AutoStopsEnforcingSchemasBeforeTheGrammarIsTooLarge) {
   ScriptedChat chat(made_of(kHermes));
   Json fields;
-  for (int tool = 0; tool < 24; ++tool) {
+  for (int tool = 0; tool < 12; ++tool) {
     Json& function = fields["tools"][tool]["function"];
     function["name"] = concat("f", tool);
     function["parameters"]["properties"]["a"]["const"] = concat(tool, std::string(50'000, 'x'));
   }
   const ChatPlan plan = chat.plan(fields);
-  EXPECT_TRUE(chat.allows(plan, R"(<tool_call>{"name":"f23","arguments":{"a":1}}</tool_call>)"));
+  EXPECT_TRUE(chat.allows(plan, R"(<tool_call>{"name":"f11","arguments":{"a":1}}</tool_call>)"));
   EXPECT_FALSE(chat.allows(plan, R"(<tool_call>{"name":"f0","arguments":{"a":1}}</tool_call>)"));
 }
 
