@@ -14,26 +14,29 @@ const INLINE = new RegExp(
     /(?<!`)(?<ticks>`+)(?!`)(?<code>[^]{1,2000}?)(?<!`)\k<ticks>(?!`)/,
     /!?\[(?<label>[^[\]]{0,500})\]\((?<target>(?:[^\s()]|\([^\s()]*\)){1,2000})(?: "[^"]*")?\)/,
     /(?<url>https?:\/\/[^\s<>`"]*[^\s<>`"'.,:;!?)\]*_])/,
-    /(?<mark>\*{1,3}|~~)(?![\s*])(?<marked>[^]{1,2000}?)(?<![\s*])\k<mark>(?!\*)/,
-    /(?<!\w)(?<bar>_{1,3})(?![\s_])(?<barred>[^]{1,2000}?)(?<![\s_])\k<bar>(?!\w)/,
+    /(?<mark>\*{2,3}|~~)(?![\s*])(?<marked>[^]{1,600}?)(?<!\s)\k<mark>(?!\*)/,
+    /\*(?![\s*])(?<starred>[^]{1,600}?)(?<![\s*])\*(?!\*)/,
+    /(?<!\w)(?<bar>_{1,3})(?![\s_])(?<barred>[^]{1,600}?)(?<![\s_])\k<bar>(?!\w)/,
   ].map((part) => part.source).join("|"),
   "g",
 );
 
 function link(target, children, otherwise) {
   if (!/^https?:\/\//i.test(target)) return otherwise;
-  return element("a", children, { href: target, target: "_blank", rel: "noopener noreferrer" });
+  const node = element("a", children, { href: target, target: "_blank", rel: "noopener noreferrer" });
+  for (const inner of node.querySelectorAll("a")) inner.replaceWith(inner.textContent);
+  return node;
 }
 
 function inlineNode(match, depth) {
-  const { escaped, code, label, target, url, mark, marked, bar, barred } = match.groups;
+  const { escaped, code, label, target, url, mark, marked, starred, bar, barred } = match.groups;
   if (escaped) return escaped;
   if (code) return element("code", [code]);
   if (url) return link(url, [url]);
   if (target) return link(target, inlines(label || target, depth + 1), match[0]);
-  const children = inlines(marked ?? barred, depth + 1);
+  const children = inlines(marked ?? starred ?? barred, depth + 1);
   if (mark === "~~") return element("del", children);
-  const strength = (mark ?? bar).length;
+  const strength = (mark ?? bar ?? "*").length;
   if (strength === 1) return element("em", children);
   return element("strong", strength === 2 ? children : [element("em", children)]);
 }
