@@ -40,6 +40,11 @@ endforeach()
 
 target_link_libraries(backends_tests PRIVATE isobit_op_suite)
 
+if(TARGET serving_tests)
+  # So that tests can hold up a step, or fail it.
+  target_link_options(serving_tests PRIVATE LINKER:--wrap=_ZN6isobit6Engine4stepEv)
+endif()
+
 if(with_cuda)
   # Faults are injected where the product calls the CUDA runtime, so it needs no hooks for them.
   target_sources(runtime_tests PRIVATE runtime/cuda/device_fault_test.cpp)

@@ -98,7 +98,7 @@ class Server(Client):
         self.log = []
         for line in self.process.stderr:
             self.log.append(line)
-            if found := re.search(r"listening on (http://\[?(.+?)\]?:(\d+))", line):
+            if found := re.search(r"listening on (http://\[?(.+?)\]?:(\d+))$", line):
                 self.url = found[1]
                 super().__init__(found[2], int(found[3]))
                 break

@@ -19,7 +19,7 @@ namespace isobit::cli {
 namespace {
 
 constexpr int kDefaultParallel = 64;
-constexpr int kDefaultCachedPrompts = 32;
+constexpr int kDefaultCachedPrompts = 64;
 
 struct ServeArguments {
   RunArguments run;  // its model's name may be empty, and its settings are the requests' defaults

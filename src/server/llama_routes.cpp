@@ -73,7 +73,10 @@ void show_properties(Exchange& exchange, serving::Pool& pool) {
   // Clients are not told where files lie.
   properties["model_alias"] = model->name();
   properties["model_path"] = model->name();
-  properties["modalities"] = {{"vision", false}, {"audio", false}};
+  properties["modalities"] = {{"vision", false}, {"video", false}, {"audio", false}};
+  properties["endpoint_slots"] = false;
+  properties["endpoint_props"] = false;
+  properties["endpoint_metrics"] = true;
   properties["chat_template"] = options.chat_template.value_or(
       std::string(model->metadata().text("tokenizer.chat_template", "")));
   properties["bos_token"] = spelling(tokenizer.bos());

@@ -71,7 +71,7 @@ void report_metrics(Exchange& exchange, serving::Pool& pool) {
   add_totals(out, pool.counters());
   out.add("llamacpp:requests_processing", "Jobs running", sum(&serving::Load::running));
   out.add("llamacpp:requests_deferred", "Jobs waiting", sum(&serving::Load::waiting));
-  out.add("llamacpp:kv_cache_tokens", "Tokens of attention state held",
+  out.add("isobit:kv_cache_tokens", "Tokens of attention state held",
           sum(&serving::Load::kv_tokens));
   out.add("isobit:cached_prompts", "States in the prefix cache",
           sum(&serving::Load::cached_prompts));

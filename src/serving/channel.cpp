@@ -4,9 +4,12 @@ namespace isobit::serving {
 
 void Channel::post(std::vector<Message>& messages) {
   if (messages.empty()) return;
-  {
-    const std::lock_guard lock(mutex_);
+  if (const std::lock_guard lock(mutex_); !failure_) {
     for (Message& message : messages) messages_.push_back(std::move(message));
+    if (messages_.size() > kMaxUnread) {
+      failure_.emplace(Failure::Kind::cancelled, "the reply was read too slowly");
+      abandoned = true;
+    }
   }
   messages.clear();
   posted_.notify_one();

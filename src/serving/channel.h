@@ -3,7 +3,9 @@
 #include <atomic>
 #include <condition_variable>
 #include <deque>
+#include <memory>
 #include <mutex>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -21,9 +23,11 @@ struct Message {
 };
 
 // Carries one request's jobs to the model's thread, and their events back. Posting never waits for
-// the reader, and what can pile up is bounded by the replies' lengths.
+// the reader: one that falls too far behind is cancelled.
 class Channel {
  public:
+  static constexpr size_t kMaxUnread = 1 << 16;
+
   Channel(std::vector<Job> all_jobs, std::vector<LogitDump> all_dumps, Cancellation client)
       : jobs(std::move(all_jobs)), dumps(std::move(all_dumps)), client_(std::move(client)) {}
 
@@ -40,7 +44,7 @@ class Channel {
 
   // Empties `messages`, with one wake-up for them all.
   void post(std::vector<Message>& messages);
-  // The reader gets it after the messages so far. Only the first counts.
+  // The reader gets it after the messages so far, and nothing after it.
   void post(const Failure& failure);
   // Waits for the next message, or throws the failure.
   Message take();

@@ -2,36 +2,13 @@
 
 #include "base/fail.h"
 #include "gguf/file.h"
-#include "support/random_model.h"
+#include "support/byte_model.h"
 #include "support/testing.h"
 
 namespace isobit {
 namespace {
 
-// A byte's id is its value. The end token is user-defined, so it has a text of its own.
-constexpr Token kEnd = 256;
-
-std::vector<uint8_t> model_with_byte_vocabulary() {
-  constexpr int32_t kUserDefined = 4;
-  constexpr int32_t kByte = 6;
-  constexpr std::string_view kDigits = "0123456789ABCDEF";
-  std::vector<std::string> tokens;
-  tokens.reserve(kEnd + 1);
-  for (int byte = 0; byte < kEnd; ++byte) {
-    tokens.push_back(concat("<0x", kDigits[byte / 16], kDigits[byte % 16], '>'));
-  }
-  tokens.emplace_back("<|end|>");
-  std::vector<int32_t> types(kEnd, kByte);
-  types.push_back(kUserDefined);
-
-  gguf::Writer writer = test::random_model_writer({.vocabulary = kEnd + 1, .tied = false});
-  writer.set_text("tokenizer.ggml.model", "llama");
-  writer.set_texts("tokenizer.ggml.tokens", tokens);
-  writer.set_i32s("tokenizer.ggml.token_type", types);
-  writer.set_f32s("tokenizer.ggml.scores", std::vector<float>(tokens.size()));
-  writer.set_u32("tokenizer.ggml.eos_token_id", kEnd);
-  return writer.to_bytes();
-}
+using test::kEnd;
 
 class TextGenerationTest : public testing::Test {
  protected:
@@ -44,7 +21,7 @@ class TextGenerationTest : public testing::Test {
     return {{1}, {.sampling = {.logit_bias = {{token, 100.0f}}}, .max_tokens = 5}};
   }
 
-  std::vector<uint8_t> bytes_ = model_with_byte_vocabulary();
+  std::vector<uint8_t> bytes_ = test::model_with_byte_vocabulary();
   std::shared_ptr<const gguf::File> file_ = std::make_shared<gguf::File>(bytes_, "test");
   Tokenizer tokenizer_{file_->metadata()};
   Engine engine_{file_, {.schedule = {.threads = 1, .sequences = 3}}};
