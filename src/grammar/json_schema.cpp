@@ -104,7 +104,9 @@ class SchemaWriter {
     if (tests.empty()) return rules_.number(fractions);
     TextDfa numbers = plain_numbers(fractions);
     for (const TextDfa& test : tests) {
-      numbers = combine(one, {"multipleOf", "minimum", "maximum"}, [&] { return numbers & test; });
+      numbers =
+          combine(one, {"multipleOf", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"},
+                  [&] { return numbers & test; });
     }
     return rules_.number(numbers);
   }
@@ -216,8 +218,9 @@ class SchemaWriter {
     for (const auto& [schema, patterns] : logic_.find(one, "patternProperties")) {
       for (const auto& item : patterns->items()) {
         const TextDfa& matching = logic_.pattern(*schema, "patternProperties", item.key());
+        const TextDfa others = combine(one, {"patternProperties"}, [&] { return ~matching; });
         for (KeyClass& kind : std::exchange(classes, {})) {
-          add(kind.keys, ~matching, kind.patterns);
+          add(kind.keys, others, kind.patterns);
           kind.patterns.insert(item.key());
           add(kind.keys, matching, kind.patterns);
         }

@@ -16,7 +16,7 @@ inline constexpr size_t kMaxSavedWork = size_t{1} << 22;
 inline constexpr size_t kMaxCacheBytes = size_t{32} << 20;  // of one grammar's states and masks
 inline constexpr size_t kCachedGrammars = 8;
 inline constexpr size_t kMaxMarkerBytes = 256;
-inline constexpr size_t kMaxTriggers = 1024;
+inline constexpr size_t kMaxTriggers = 32;
 
 inline constexpr size_t kMaxWorkPerSchema = size_t{1} << 22;
 inline constexpr int kMaxSchemaDepth = 200;  // of references and combinations for one value

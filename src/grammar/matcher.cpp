@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "grammar/code_set.h"
-
 namespace isobit {
 namespace {
 
@@ -19,8 +17,7 @@ void tidy_states(std::vector<Automaton::State>& states) {
 const std::vector<std::pair<std::string, std::string>>& plain_blocks() {
   static const auto blocks = [] {
     std::vector<std::pair<std::string, std::string>> ends;
-    const CodeSet special = {{0, 0x1f}, {'"', '"'}, {'\\', '\\'}, {0x7f, 0x7f}};
-    for (const auto& [first, last] : utf8_blocks(~special)) {
+    for (const auto& [first, last] : utf8_blocks(plain_characters())) {
       ends.emplace_back(to_utf8({first}), to_utf8({last}));
     }
     return ends;

@@ -97,6 +97,7 @@ bool SchemaLogic::tell_apart(Case& one, Case& other) {
   if (both.types != Case::object) return false;
   const std::vector<std::string> theirs = declared_keys(other);
   for (const std::string& key : declared_keys(one)) {
+    charge(theirs.size() / 16);
     if (!holds(theirs, key) || !allow_nothing(member_schemas(both, key), 0)) continue;
     for (Case* each : {&one, &other}) {
       if (!holds(each->telling_keys, key)) each->telling_keys.push_back(key);
@@ -181,7 +182,10 @@ bool SchemaLogic::allows_unlisted(const Case& one, const Json& value) {
 
 bool SchemaLogic::allows_object(const Case& one, const Json& value) {
   require_support(one, Case::object);
-  const auto is_present = [&](const std::string& key) { return value.contains(key); };
+  const auto is_present = [&](const std::string& key) {
+    charge(value.size() / 16);
+    return value.contains(key);
+  };
   if (!std::ranges::all_of(one.telling_keys, is_present)) {
     document_.refuse(value, "", "this value might match two schemas of a oneOf; use anyOf");
   }

@@ -14,14 +14,20 @@ namespace {
 constexpr uint8_t kNotPlain = 255;
 
 uint8_t plain_length(std::string_view text) {
-  const auto is_special = [](uint8_t c) { return c < 0x20 || c == 0x7f || c == '"' || c == '\\'; };
-  const auto characters = std::ranges::count_if(text, starts_character);
-  const bool is_plain = characters <= TokenTrie::kLongestPlain &&
-                        std::ranges::none_of(text, is_special) && Utf8Stream().push(text) == text;
-  return is_plain ? characters : kNotPlain;
+  if (Utf8Stream().push(text) != text) return kNotPlain;
+  const std::vector<CodePoint> codes = to_code_points(text);
+  const auto is_plain = [](CodePoint code) { return plain_characters().contains(code); };
+  const bool is_short = codes.size() <= TokenTrie::kLongestPlain;
+  return is_short && std::ranges::all_of(codes, is_plain) ? codes.size() : kNotPlain;
 }
 
 }  // namespace
+
+const CodeSet& plain_characters() {
+  static const CodeSet plain =
+      ~CodeSet{{0, 0x1f}, {'"', '"'}, {'\\', '\\'}, {0x7f, 0x7f}, {0x2028, 0x2029}};
+  return plain;
+}
 
 void TokenSet::add(const TokenSet& other) {
   for (size_t i = 0; i < words_.size(); ++i) words_[i] |= other.words_[i];

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "grammar/code_set.h"
 #include "text/tokenizer.h"
 
 namespace isobit {
@@ -28,9 +29,12 @@ class TokenSet {
   std::vector<uint64_t> words_;
 };
 
+// Those that both a JSON string and the . of a pattern take as they are.
+const CodeSet& plain_characters();
+
 // A vocabulary, arranged for finding the tokens that a grammar allows.
 //
-// Most tokens are plain: whole characters that a JSON string takes unescaped. Where any plain text
+// Most tokens are plain: made of whole plain characters. Where any plain text
 // of some length may come, those that are no longer are allowed at once, and only the rest are
 // tried.
 class TokenTrie {

@@ -57,6 +57,18 @@ TEST_F(TextGenerationTest, TextHeldForAStopIsSentWhenCancelled) {
   EXPECT_EQ(result.text, "aa");
 }
 
+TEST_F(TextGenerationTest, EachTokenIsSeenWithItsPlaceInTheText) {
+  std::vector<std::string> seen;
+  const TextResult result =
+      generate({{1}, {.stops = {"bc", "é!"}, .constraint = {"root ::= \"abé!?\""}}},
+               {.on_released = [&](const Drawn&, const Released& released) {
+                 seen.push_back(concat(released.offset, released.text));
+               }});
+  EXPECT_EQ(seen, (std::vector<std::string>{"0a", "1", "2", "2b", "4"}));
+  EXPECT_EQ(result.text, "ab");
+  EXPECT_EQ(result.stop, "é!");
+}
+
 TEST_F(TextGenerationTest, RepliesThatShareStepsEqualThoseMadeAlone) {
   const TextRequest requests[] = {
       {{1, 2, 3}, {.sampling = {.seed = 1}, .max_tokens = 20, .ignore_eos = true}},

@@ -1,0 +1,28 @@
+#include "cli/grammar_file.h"
+
+#include "base/fail.h"
+#include "grammar/json_schema.h"
+#include "io/json.h"
+#include "io/text_file.h"
+
+namespace isobit::cli {
+
+GrammarFile GrammarFile::read_gbnf(const std::string& name) {
+  std::string gbnf = read_text_file(name);
+  if (gbnf.empty()) fail(name, ": the grammar is empty");
+  return {name, std::move(gbnf)};
+}
+
+GrammarFile GrammarFile::read_json_schema(const std::string& name) {
+  const Json schema = read_json_file(name);
+  return {name, with_context(name, [&] { return json_schema_grammar(schema); })};
+}
+
+void GrammarFile::bind(TextRequest& request, const Constraint& constraint,
+                       GrammarCompiler& compiler) const {
+  request.options.constraint = constraint;
+  request.compiled_grammar =
+      with_context(name, [&] { return compiler.compile(constraint.grammar); });
+}
+
+}  // namespace isobit::cli
