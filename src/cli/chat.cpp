@@ -64,11 +64,14 @@ class ChatLoop {
   ChatLoop(const ModelFile& model, const RunArguments& arguments)
       : model_(model),
         prompter_(model_, arguments.chat_template),
+        grammar_(arguments.grammar),
+        grammars_(model_.tokenizer()),
         loaded_(model_, arguments.model.engine),
         session_(loaded_.engine().open_session()),
         chat_{{arguments.system}, arguments.settings},
         verbose_(arguments.verbose) {
     check(chat_.settings);
+    with_context(grammar_.name, [&] { grammars_.compile(grammar_.gbnf); });
   }
 
   void run() {
@@ -113,9 +116,10 @@ class ChatLoop {
     require_utf8(text, "the message");
     Conversation next = chat_.conversation;
     next.messages.push_back({"user", text});
-    const ChatPlan plan = prompter_.plan(next);
-    const TextRequest request{
+    const ChatPlan plan = prompter_.plan(next, grammar_.gbnf);
+    TextRequest request{
         .prompt = plan.tokens, .options = chat_.settings.for_next_reply(), .starts_text = true};
+    grammar_.bind(request, plan.constraint, grammars_);
     const int context = loaded_.info().context;
     if (std::ssize(request.prompt) >= context) {
       fail("the context is full: this message would bring the chat to ", request.prompt.size(),
@@ -236,6 +240,8 @@ class ChatLoop {
 
   const ModelFile& model_;
   Prompter prompter_;
+  GrammarFile grammar_;
+  GrammarCompiler grammars_;
   LoadedEngine loaded_;
   Session session_;
   LineEditor editor_;

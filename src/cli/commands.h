@@ -7,6 +7,7 @@
 #include <string>
 
 #include "chat/chat_template.h"
+#include "cli/grammar_file.h"
 #include "cli/settings.h"
 #include "isobit/options.h"
 
@@ -26,6 +27,7 @@ struct RunArguments {
   ModelArguments model;
   TemplateArguments chat_template;
   Settings settings;
+  GrammarFile grammar;
   std::set<std::string> flags_given;  // long names, without the dashes
   std::optional<std::string> prompt;
   std::optional<std::string> prompt_file;

@@ -15,6 +15,10 @@ GrammarFile GrammarFile::read_gbnf(const std::string& name) {
 
 GrammarFile GrammarFile::read_json_schema(const std::string& name) {
   const Json schema = read_json_file(name);
+  // As a schema it would be all annotations, and allow any value.
+  if (schema.contains("schema") && !schema.contains("type")) {
+    fail(name, ": expected a schema, not a request's wrapper; keep only what is under 'schema'");
+  }
   return {name, with_context(name, [&] { return json_schema_grammar(schema); })};
 }
 

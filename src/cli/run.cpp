@@ -9,6 +9,7 @@
 #include "cli/commands.h"
 #include "cli/model.h"
 #include "cli/model_defaults.h"
+#include "cli/reply_printer.h"
 #include "cli/shared_options.h"
 #include "cli/terminal.h"
 #include "cli/token_file.h"
@@ -54,17 +55,30 @@ std::string read_prompt(const RunArguments& arguments) {
   return text;
 }
 
-std::vector<Token> encode_prompt(const std::string& text, const ModelFile& model,
-                                 const RunArguments& arguments) {
-  if (arguments.raw) return model.tokenizer().with_bos(model.tokenizer().encode(text));
-  return Prompter(model, arguments.chat_template).tokens({arguments.system, {{"user", text}}});
+// Returns a printer if the reply must be parsed, so that stdout holds only what the grammar binds.
+std::optional<ReplyPrinter> set_prompt(TextRequest& request, const std::string& text,
+                                       const ModelFile& model, const RunArguments& arguments) {
+  const GrammarFile& grammar = arguments.grammar;
+  GrammarCompiler compiler(model.tokenizer());
+  if (!request.starts_text) {
+    if (!arguments.token_file)
+      request.prompt = model.tokenizer().with_bos(model.tokenizer().encode(text));
+    grammar.bind(request, {grammar.gbnf}, compiler);
+    return std::nullopt;
+  }
+  const ChatPlan plan = Prompter(model, arguments.chat_template)
+                            .plan({arguments.system, {{"user", text}}}, grammar.gbnf);
+  request.prompt = plan.tokens;
+  grammar.bind(request, plan.constraint, compiler);
+  if (grammar.gbnf.empty() || arguments.json) return std::nullopt;
+  return ReplyPrinter(plan.new_parser());
 }
 
 TextResult generate(Engine& engine, const Tokenizer& tokenizer, const TextRequest& request,
-                    const std::optional<LogitDump>& dump, bool streams) {
+                    const std::optional<LogitDump>& dump,
+                    const std::function<void(std::string_view)>& on_text) {
   const InterruptCatcher interrupts;
-  TextCallbacks callbacks{.cancelled = InterruptCatcher::caught};
-  if (streams) callbacks.on_text = print_reply;
+  TextCallbacks callbacks{.on_text = on_text, .cancelled = InterruptCatcher::caught};
   if (dump) {
     callbacks.on_token = [&](const Drawn& drawn) { dump->write(drawn.index, drawn.logits()); };
   }
@@ -92,12 +106,16 @@ void answer(const RunArguments& given) {
   request.options = arguments.settings.for_next_reply();
   std::optional<WeightsHash> weights;
   if (arguments.json) weights.emplace(model.file()->name(), weights_hash_folder());
-  if (!arguments.token_file) request.prompt = encode_prompt(text, model, arguments);
+  std::optional<ReplyPrinter> printer = set_prompt(request, text, model, arguments);
   LoadedEngine loaded(model, arguments.model.engine);
   if (arguments.verbose) loaded.report_details();
 
   const TextResult result =
-      generate(loaded.engine(), model.tokenizer(), request, dump, !arguments.json);
+      generate(loaded.engine(), model.tokenizer(), request, dump, [&](std::string_view chunk) {
+        if (printer) return printer->push(chunk);
+        if (!arguments.json) print_reply(chunk);
+      });
+  if (printer) printer->finish();
   if (weights) {
     const Json fingerprint = make_fingerprint(weights->get(), loaded.info());
     print(make_receipt(fingerprint, request, result, loaded.load_s()).dump());
@@ -112,6 +130,10 @@ void answer(const RunArguments& given) {
   }
   if (ran_out_of_context(request, result)) {
     log_line("the reply was cut short: the context of ", loaded.info().context, " tokens is full");
+  } else if (request.compiled_grammar && result.finish_reason == FinishReason::length &&
+             !request.options.ignore_eos) {
+    log_line("the reply was cut short by --max-tokens, so it may not match ",
+             arguments.grammar.name);
   }
   // Dying of the signal tells a calling script to stop too.
   if (result.finish_reason == FinishReason::cancelled) {
@@ -122,6 +144,10 @@ void answer(const RunArguments& given) {
 }
 
 void refuse_conflicts(const RunArguments& arguments) {
+  const std::set<std::string>& flags = arguments.flags_given;
+  if (flags.count("grammar") + flags.count("json-schema") + flags.count("force-tokens") > 1) {
+    fail("--grammar, --json-schema and --force-tokens exclude each other");
+  }
   if (arguments.token_file && (arguments.prompt || arguments.prompt_file)) {
     fail("--tokens is the whole prompt, so it excludes PROMPT and --file");
   }
@@ -173,6 +199,13 @@ void add_run(const Command& app) {
   add_sampling_options(run, arguments.settings);
   run.option("--force-tokens", "FILE", "Generate exactly the ids in this JSON array",
              into(arguments.forced_file));
+  run.option(
+      "--grammar", "FILE", "Hold replies to this GBNF grammar",
+      [&arguments](const std::string& name) { arguments.grammar = GrammarFile::read_gbnf(name); });
+  run.option("--json-schema", "FILE", "Hold replies to this JSON Schema",
+             [&arguments](const std::string& name) {
+               arguments.grammar = GrammarFile::read_json_schema(name);
+             });
 
   run.group("Output");
   run.flag("--json", "Print a receipt instead of the text", arguments.json);

@@ -68,6 +68,11 @@ def test_leaving(start, keys):
     assert chat.terminal.wait() == 0
 
 
+def test_a_grammar_holds_every_reply(start, file):
+    chat = start("--grammar", file('root ::= "b" [a-c]'))
+    assert [chat.say(line).strip() for line in ("one", "two")] == ["ba", "ba"]
+
+
 def test_earlier_turns_are_sent_again_but_not_recomputed(start):
     chat = start("--system", "Be brief")
     assert "reused" not in chat.say("one")

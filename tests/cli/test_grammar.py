@@ -64,7 +64,9 @@ def test_a_receipt_holds_the_grammar_and_speculation_changes_nothing(run, file):
     assert made["tokens"][-1] == IM_END
     assert made["sampling"]["grammar"] == dict(gbnf=grammar, after="", opener="", triggers=[])
     assert run(*arguments, "--draft", "none")["receipt_hash"] == made["receipt_hash"]
-    assert run("--grammar", file(grammar + "#"), "--seed", 1)["receipt_hash"] != made["receipt_hash"]
+    assert (
+        run("--grammar", file(grammar + "#"), "--seed", 1)["receipt_hash"] != made["receipt_hash"]
+    )
     assert run(*arguments, "--raw")["finish_reason"] == "stop"
 
 
@@ -84,6 +86,7 @@ def test_a_grammar_binds_the_answer_of_a_thinking_model(run, file, tmp_path):
         ("--grammar", "", "the grammar is empty"),
         ("--json-schema", '{"items": {"uniqueItems": true}}', "#/items/uniqueItems"),
         ("--json-schema", "{'type': 'string'}", "is not valid JSON"),
+        ("--json-schema", '{"name": "a", "schema": {}}', "not a request's wrapper"),
         ("--json-schema", "false", "matches no text"),
     ],
 )
@@ -96,5 +99,5 @@ def test_a_bad_file_is_refused_by_name(refused, tiny_model, file, flag, content,
 
 def test_the_ways_to_choose_tokens_exclude_each_other(refused, tiny_model, file):
     for other in ("--json-schema", "--force-tokens"):
-        arguments = ("--grammar", file('root ::= "a"'), other, file("[1]"))
+        arguments = ("--grammar", file('root ::= "a"'), other, file("{}"))
         assert "exclude each other" in refused("run", tiny_model, "hi", *arguments)
