@@ -71,7 +71,15 @@ isobit_layer(store USES text runtime LINKS CURL::libcurl fmt::fmt)
 isobit_layer(serving USES chat fidelity store)
 isobit_layer(server USES serving LINKS Boost::headers)
 embed_chat_page()
-isobit_layer(cli USES server LINKS CLI11::CLI11 PkgConfig::LIBEDIT)
+isobit_layer(gate USES serving op_suite)
+isobit_layer(cli USES server gate LINKS CLI11::CLI11 PkgConfig::LIBEDIT)
+
+# Looked up at every build, and rewritten only when it changes.
+set(revision_source ${CMAKE_CURRENT_BINARY_DIR}/revision.cpp)
+add_custom_target(revision BYPRODUCTS ${revision_source} COMMENT "Looking up the revision"
+                  COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -DOUT=${revision_source}
+                          -P ${PROJECT_SOURCE_DIR}/cmake/revision.cmake)
+target_sources(isobit_gate PRIVATE ${revision_source})
 
 add_executable(isobit cli/main.cpp)
 target_link_libraries(isobit PRIVATE isobit_cli)

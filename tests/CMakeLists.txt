@@ -45,6 +45,12 @@ if(TARGET serving_tests)
   target_link_options(serving_tests PRIVATE LINKER:--wrap=_ZN6isobit6Engine4stepEv)
 endif()
 
+if(TARGET isobit_cli)
+  # The program, with backends whose faults the gate must catch.
+  add_executable(faulty_isobit gate/faulty_backends.cpp ${PROJECT_SOURCE_DIR}/src/cli/main.cpp)
+  target_link_libraries(faulty_isobit PRIVATE isobit_cli)
+endif()
+
 if(with_cuda)
   # Faults are injected where the product calls the CUDA runtime, so it needs no hooks for them.
   target_sources(runtime_tests PRIVATE runtime/cuda/device_fault_test.cpp)

@@ -1,6 +1,7 @@
 #include "backends/registry.h"
 
 #include <array>
+#include <map>
 
 #include "backends/cpu/cpu_backend.h"
 #include "backends/reference/reference_backend.h"
@@ -56,7 +57,16 @@ std::unique_ptr<Backend> make_gpu_backend(const std::string& /*device*/, bool re
 
 #endif
 
+std::map<std::string, BackendMaker>& registered() {
+  static std::map<std::string, BackendMaker> makers;
+  return makers;
+}
+
 }  // namespace
+
+void register_backend(const std::string& name, BackendMaker make) {
+  registered()[name] = std::move(make);
+}
 
 std::vector<DeviceListing> list_devices() {
   std::vector<DeviceListing> devices = list_gpus();
@@ -71,6 +81,7 @@ std::vector<std::string_view> backend_names() { return {kBackends.begin(), kBack
 
 std::unique_ptr<Backend> make_backend(const ScheduleOptions& schedule) {
   const std::string& name = schedule.backend;
+  if (registered().contains(name)) return registered().at(name)(schedule);
   if (name == "cuda" || name == "auto") {
     const bool required = name == "cuda" || schedule.gpu_layers > 0 || !schedule.device.empty();
     const bool prefers_cpu = schedule.gpu_layers == 0 || schedule.isa != "auto";

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "graph/backend.h"
@@ -17,6 +18,10 @@ std::vector<DeviceListing> list_devices();
 
 // The backends of this build, whether or not they have a device. It touches none.
 std::vector<std::string_view> backend_names();
+
+// Adds a backend from outside this library, before any thread makes one. `auto` never picks it.
+using BackendMaker = std::function<std::unique_ptr<Backend>(const ScheduleOptions&)>;
+void register_backend(const std::string& name, BackendMaker make);
 
 // Throws if the backend or instruction set asked for is unknown or missing: there is no fallback.
 std::unique_ptr<Backend> make_backend(const ScheduleOptions& schedule);

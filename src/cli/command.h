@@ -74,6 +74,10 @@ class Command {
   int* status_;
 };
 
+// Reads `words` as the options that `declare` adds, away from the command line.
+void parse_options(std::vector<std::string> words,
+                   const std::function<void(const Command&)>& declare);
+
 void add_all_commands(const Command& app);
 
 }  // namespace isobit::cli

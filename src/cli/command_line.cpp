@@ -90,6 +90,20 @@ void Command::on_run(std::function<bool()> run) const {
   app_->callback([run = std::move(run), status = status_] { *status = run() ? 0 : 1; });
 }
 
+void parse_options(std::vector<std::string> words,
+                   const std::function<void(const Command&)>& declare) {
+  CLI::App app;
+  app.set_help_flag();
+  int status = 0;
+  declare(Command(app, status));
+  std::ranges::reverse(words);
+  try {
+    app.parse(words);
+  } catch (const CLI::ParseError& error) {
+    fail(error.what());
+  }
+}
+
 int run_command_line(int argument_count, const char* const* arguments) {
   CLI::App app("Runs GGUF language models, with the same logits on every backend.", "isobit");
   app.set_version_flag("--version",

@@ -12,6 +12,7 @@ void add_all_commands(const Command& app) {
   add_template(app);
   add_bench(app);
   add_locate(app);
+  add_gate(app);
   add_store_tools(app);
   add_devices(app);
 }

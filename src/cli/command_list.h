@@ -14,6 +14,7 @@ void add_tokenize(const Command& app);
 void add_template(const Command& app);
 void add_bench(const Command& app);
 void add_locate(const Command& app);
+void add_gate(const Command& app);
 void add_store_tools(const Command& app);
 void add_devices(const Command& app);
 

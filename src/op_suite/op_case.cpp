@@ -10,21 +10,6 @@
 namespace isobit::op_suite {
 namespace {
 
-Limits limits_of(const OpCase& op_case) {
-  Limits limits = {1, 1, 1, 1};
-  std::map<SequenceId, int> lengths;
-  for (const auto& step : op_case.steps) {
-    int rows = 0;
-    for (const Run& run : step) {
-      rows += run.count;
-      limits.sequences = std::max(limits.sequences, run.sequence + 1);
-      limits.context = std::max(limits.context, lengths[run.sequence] += run.count);
-    }
-    limits.wanted_rows = limits.rows = std::max(limits.rows, rows);
-  }
-  return limits;
-}
-
 void make_awkward(Random& random, int kind, std::span<float> row) {
   float& one = row[random() % row.size()];
   const auto each = [&](auto change) {
@@ -86,6 +71,21 @@ int set_steps(OpCase& op_case, std::initializer_list<int> sizes) {
     total += size;
   }
   return total;
+}
+
+Limits limits_of(const OpCase& op_case) {
+  Limits limits = {1, 1, 1, 1};
+  std::map<SequenceId, int> lengths;
+  for (const auto& step : op_case.steps) {
+    int rows = 0;
+    for (const Run& run : step) {
+      rows += run.count;
+      limits.sequences = std::max(limits.sequences, run.sequence + 1);
+      limits.context = std::max(limits.context, lengths[run.sequence] += run.count);
+    }
+    limits.wanted_rows = limits.rows = std::max(limits.rows, rows);
+  }
+  return limits;
 }
 
 std::vector<float> run_case(const Backend& backend, const OpCase& op_case) {

@@ -41,6 +41,9 @@ struct OpCase {
 // One step of each size, all in one sequence. Returns their total.
 int set_steps(OpCase& op_case, std::initializer_list<int> sizes);
 
+// The least that its steps need.
+Limits limits_of(const OpCase& op_case);
+
 // Every output of every wanted row of every step, in that nesting from the inside out.
 std::vector<float> run_case(const Backend& backend, const OpCase& op_case);
 

@@ -54,7 +54,12 @@ size_t take_body(char* data, size_t, size_t size, void* context) {
   Transfer& transfer = *static_cast<Transfer*>(context);
   long status = 0;
   curl_easy_getinfo(transfer.handle, CURLINFO_RESPONSE_CODE, &status);
-  if (status != 200 && status != 206) return size;
+  if (status != 200 && status != 206) {
+    constexpr size_t kEnough = 1000;
+    if (transfer.response.error_body.size() < kEnough)
+      transfer.response.error_body.append(data, size);
+    return size;
+  }
   try {
     const uint64_t start = status == 206 ? transfer.request.offset : 0;
     transfer.request.receive(start + transfer.offset, {reinterpret_cast<uint8_t*>(data), size});
@@ -80,7 +85,7 @@ HttpClient::HttpClient() : handle_(curl_easy_init(), curl_easy_cleanup) {
   if (!handle_) fail("cannot start libcurl");
 }
 
-HttpResponse HttpClient::get(const HttpRequest& request) {
+HttpResponse HttpClient::send(const HttpRequest& request) {
   constexpr long kPatienceSeconds = 30;
   CURL* handle = handle_.get();
   Transfer transfer{handle, request};
@@ -90,7 +95,7 @@ HttpResponse HttpClient::get(const HttpRequest& request) {
   curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, reason.data());
   curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT, kPatienceSeconds);
   curl_easy_setopt(handle, CURLOPT_LOW_SPEED_LIMIT, 1L);
-  curl_easy_setopt(handle, CURLOPT_LOW_SPEED_TIME, kPatienceSeconds);
+  curl_easy_setopt(handle, CURLOPT_LOW_SPEED_TIME, request.most_silent_s);
   curl_easy_setopt(handle, CURLOPT_HEADERFUNCTION, take_header);
   curl_easy_setopt(handle, CURLOPT_HEADERDATA, &transfer);
   curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, take_body);
@@ -102,6 +107,13 @@ HttpResponse HttpClient::get(const HttpRequest& request) {
   }
   if (request.offset > 0)
     curl_easy_setopt(handle, CURLOPT_RANGE, concat(request.offset, "-").c_str());
+  if (request.direct) curl_easy_setopt(handle, CURLOPT_NOPROXY, "*");
+  const std::unique_ptr<curl_slist, void (*)(curl_slist*)> json_header(
+      curl_slist_append(nullptr, "Content-Type: application/json"), curl_slist_free_all);
+  if (!request.json.empty()) {
+    curl_easy_setopt(handle, CURLOPT_HTTPHEADER, json_header.get());
+    curl_easy_setopt(handle, CURLOPT_POSTFIELDS, request.json.c_str());
+  }
 
   const CURLcode code = curl_easy_perform(handle);
   HttpResponse& response = transfer.response;

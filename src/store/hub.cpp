@@ -121,7 +121,7 @@ HttpResponse HubRepository::follow_redirects(HttpRequest request) {
       fail("the hub pointed to ", quote(origin_of(url)), ", which is not an https address");
     }
     request.bearer_token = origin_of(url) == origin_of(endpoint_) ? token_ : "";
-    HttpResponse response = client_.get(request);
+    HttpResponse response = client_.send(request);
     if (response.redirect.empty()) return response;
     request.url = response.redirect;
   }

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <unistd.h>
+
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace isobit::gate {
+
+// An open file, or none.
+class Descriptor {
+ public:
+  explicit Descriptor(int number = -1) : number_(number) {}
+  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  Descriptor& operator=(Descriptor other) noexcept {
+    std::swap(number_, other.number_);
+    return *this;
+  }
+  ~Descriptor() {
+    if (number_ >= 0) close(number_);
+  }
+
+  int get() const { return number_; }
+  explicit operator bool() const { return number_ >= 0; }
+
+  bool write_all(std::string_view text) const {
+    return write(number_, text.data(), text.size()) == std::ssize(text);
+  }
+
+  // From its start. What cannot be read counts as empty.
+  std::string read_all() const {
+    std::string text;
+    char piece[4096];
+    for (ssize_t size = 0; (size = pread(number_, piece, sizeof piece, text.size())) > 0;) {
+      text.append(piece, size);
+    }
+    return text;
+  }
+
+ private:
+  int number_;
+};
+
+}  // namespace isobit::gate

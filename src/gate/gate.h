@@ -1,0 +1,20 @@
+#pragma once
+
+#include <functional>
+
+#include "gate/options.h"
+#include "gate/results.h"
+#include "serving/model_file.h"
+
+namespace isobit::gate {
+
+// Opens the file that a model's name means.
+using Resolver = std::function<serving::ModelFile(const std::string&)>;
+
+// Checks or records each model. What goes wrong is in the results.
+Results run_gate(const Options& options, const Resolver& resolve);
+
+// The commit that this program was built from, or "unknown".
+const char* revision();
+
+}  // namespace isobit::gate

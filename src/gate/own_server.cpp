@@ -1,0 +1,84 @@
+#include "gate/own_server.h"
+
+#include <sys/mman.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <thread>
+
+#include "base/fail.h"
+#include "fidelity/receipt.h"
+
+namespace isobit::gate {
+namespace {
+
+std::vector<std::string> command_line(const Subject& subject, int context) {
+  const EngineOptions& engine = subject.options.engine;
+  const ScheduleOptions& schedule = engine.schedule;
+  std::vector<std::string> words = {"isobit", "serve",
+                                    std::filesystem::absolute(subject.model.file()->name())};
+  const auto add = [&](const std::string& name, const auto& value) {
+    words.push_back(concat("--", name, '=', value));
+  };
+  add("host", "127.0.0.1");
+  add("port", 0);
+  add("parallel", 4);
+  add("ctx", context);
+  add("backend", schedule.backend);
+  add("isa", schedule.isa);
+  add("threads", schedule.threads);
+  add("chunk", schedule.chunk);
+  add("draft", schedule.draft.drafter);
+  add("draft-max", schedule.draft.most);
+  add("weight-cache", engine.cache.folder.empty() ? "off" : engine.cache.folder.string());
+  add("weight-cache-size", engine.cache.most_bytes >> 30);
+  if (!schedule.device.empty()) add("device", schedule.device);
+  if (schedule.gpu_layers >= 0) add("gpu-layers", schedule.gpu_layers);
+  if (schedule.cpu_moe) words.emplace_back("--cpu-moe");
+  for (const auto& [name, value] : function_settings(engine.function)) {
+    if (value != "none") add(name, value);
+  }
+  return words;
+}
+
+pid_t start(std::vector<std::string> words, const Descriptor& log) {
+  if (!log) fail_errno("cannot start the server");
+  std::vector<char*> arguments(words.size() + 1);
+  for (size_t i = 0; i < words.size(); ++i) arguments[i] = words[i].data();
+  // By its path, from which libraries beside it are found.
+  const std::filesystem::path program = std::filesystem::read_symlink("/proc/self/exe");
+  const pid_t pid = fork_dependent();
+  if (pid > 0) return pid;
+  unsetenv("ISOBIT_API_KEY");
+  dup2(log.get(), STDERR_FILENO);
+  execv(program.c_str(), arguments.data());
+  perror(program.c_str());
+  _exit(2);
+}
+
+}  // namespace
+
+OwnServer::OwnServer(const Subject& subject, int context)
+    : log_(memfd_create("server log", MFD_CLOEXEC)),
+      pid_(start(command_line(subject, context), log_)) {
+  constexpr std::string_view kReady = "listening on ";
+  while (waitpid(pid_, nullptr, WNOHANG) == 0) {
+    const std::string log = log_.read_all();
+    if (const size_t at = log.find(kReady); at != std::string::npos && log.ends_with('\n')) {
+      std::istringstream(log.substr(at + kReady.size())) >> url_;
+      return;
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+  std::string last_line;
+  std::istringstream lines(log_.read_all());
+  for (std::string line; std::getline(lines, line);) last_line = line;
+  fail("the server did not start: ", last_line);
+}
+
+OwnServer::~OwnServer() {
+  kill(pid_, SIGKILL);
+  waitpid(pid_, nullptr, 0);
+}
+
+}  // namespace isobit::gate

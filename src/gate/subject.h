@@ -1,0 +1,37 @@
+#pragma once
+
+#include "gate/goldens.h"
+#include "gate/results.h"
+#include "gate/texts.h"
+#include "serving/model_file.h"
+
+namespace isobit::gate {
+
+// A model under test, and all that its phases know.
+struct Subject {
+  // Hashes the weights. It uses no device.
+  Subject(ModelOptions model_options, serving::ModelFile opened,
+          const std::filesystem::path& goldens_folder, bool records);
+  Subject(const Subject&) = delete;
+  Subject& operator=(const Subject&) = delete;
+
+  bool is_remote() const { return !options.url.empty(); }
+  // The most tokens that a case may need.
+  int context() const;
+  int threads() const;
+
+  ModelOptions options;
+  bool recording;
+  serving::ModelFile model;
+  const Tokenizer& tokenizer;
+  int trained_context;
+  Texts texts;
+  std::string weights_hash;
+  Goldens goldens;
+  DeviceFacts device;
+};
+
+// SHA-256 of the whole file.
+std::string file_hash(const std::filesystem::path& path);
+
+}  // namespace isobit::gate
