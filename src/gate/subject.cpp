@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/cpu_count.h"
+#include "base/machine.h"
 #include "fidelity/receipt.h"
 #include "fidelity/weights_hash.h"
 #include "io/sha256.h"
