@@ -5,6 +5,7 @@ import pytest
 
 from cli.mock_hub import MockHub
 from cli.tiny_gguf import write_model
+from running_gate import Gate
 
 
 @pytest.fixture(scope="session")
@@ -81,3 +82,15 @@ def listed(isobit, env):
         return {model["name"]: model["origin"] for model in models}
 
     return run
+
+
+@pytest.fixture(scope="session")
+def gated_model(tmp_path_factory):
+    """The model of tests/gate/goldens. Its one head has more than 32 dimensions."""
+    return write_model(tmp_path_factory.mktemp("gated") / "gated.gguf", heads=1)
+
+
+@pytest.fixture
+def gate(isobit, gated_model, tmp_path):
+    with Gate(isobit, tmp_path, gated_model, Path(__file__).parents[1] / "gate/goldens") as runner:
+        yield runner

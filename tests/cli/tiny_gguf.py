@@ -42,13 +42,13 @@ def add_vocabulary(writer, template):
         writer.add_chat_template(template)
 
 
-def add_weights(writer, rows, seed):
+def add_weights(writer, rows, seed, heads=HEADS):
     writer.add_context_length(32768)
     writer.add_embedding_length(WIDTH)
     writer.add_feed_forward_length(HIDDEN)
     writer.add_block_count(LAYERS)
-    writer.add_head_count(HEADS)
-    writer.add_head_count_kv(HEADS)
+    writer.add_head_count(heads)
+    writer.add_head_count_kv(heads)
     writer.add_layer_norm_rms_eps(1e-5)
     random = np.random.default_rng(seed)
 
@@ -74,13 +74,21 @@ def add_weights(writer, rows, seed):
 
 
 def write_model(
-    path, *, vocabulary=True, weights=True, template=CHATML, rows=TOKENS, seed=0, shard_tensors=0
+    path,
+    *,
+    vocabulary=True,
+    weights=True,
+    template=CHATML,
+    rows=TOKENS,
+    seed=0,
+    shard_tensors=0,
+    heads=HEADS,
 ):
     writer = gguf.GGUFWriter(path, "llama", split_max_tensors=shard_tensors)
     if vocabulary:
         add_vocabulary(writer, template)
     if weights:
-        add_weights(writer, rows, seed)
+        add_weights(writer, rows, seed, heads)
     return save(writer, path)
 
 
