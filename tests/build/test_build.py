@@ -13,7 +13,7 @@ LIBM = re.compile(r"(exp2?|log2?|log1p|pow|sin|cos|sincos|tanh|erf)[fl]?")
 def allowed_includes():
     """For each folder of src/, the folders that src/CMakeLists.txt lets it include."""
     folders, allowed = {}, {}
-    declared = re.findall(r"isobit_layer\((\S+?)(?: USES ([a-z ]+?))?(?: LINKS [^)]*)?\)", cmake())
+    declared = re.findall(r"isobit_layer\((\S+?)(?: USES ([a-z_ ]+?))?(?: LINKS [^)]*)?\)", cmake())
     for folder, uses in declared:
         folders[Path(folder).name] = folder
         allowed[folder] = {folder}.union(*(allowed[folders[name]] for name in uses.split()))

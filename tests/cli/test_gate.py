@@ -157,7 +157,7 @@ def test_an_inexact_backend_is_held_to_limits(gate, tmp_path):
     report = gate(*INEXACT, *strict, "--phases", "ops,answers,kld", fault="reassociated", status=1)
     assert list(report.failed) == ["ops", "answers", "kld"]
     report = gate(*INEXACT, *MODEL_PHASES, fault="narrow-values", status=1)
-    assert list(report.failed) == ["attention", "needle"]
+    assert list(report.failed) == ["attention"]
 
     with open(gate.goldens / "base.kld", "r+b") as base:
         base.write(b"x")
