@@ -67,8 +67,8 @@ std::string add_members(GrammarBuilder& builder, const std::vector<MemberRule>& 
   std::string at_start = "\"\"";
   std::string later = at_start;
   for (auto slot = slots.rbegin(); slot != slots.rend(); ++slot) {
-    at_start = builder.add("members",
-                           concat(slot->rule, " ", later, slot->required ? "" : " | " + at_start));
+    const std::string skipped = slot->required ? "" : concat(" | ", at_start);
+    at_start = builder.add("members", concat(slot->rule, " ", later, skipped));
     later = builder.add(
         "members", concat("(", separator, " ", slot->rule, slot->required ? ") " : ")? ", later));
   }

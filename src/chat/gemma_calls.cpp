@@ -13,6 +13,8 @@ namespace {
 
 constexpr std::string_view kQuote = R"(<|"|>)";
 constexpr std::string_view kWordEnds = " \t\r\n,:<>[]{}\"";
+constexpr const char* kNumberGrammar =
+    R"("-"? ("0" | [1-9] [0-9]{0,19}) ("." [0-9]{1,20})? ([eE] [-+]? [0-9]{1,2})?)";
 constexpr int kMaxDepth = 100;
 
 bool read_string(Scanner& in, std::string& json) {
@@ -136,9 +138,7 @@ class ValueGrammar {
     if (!any_.empty()) return any_;
     any_ = builder_.declare("any");
     builder_.define(any_, any_of({string({}), array(any_), any_object(any_),
-                                  R"("true" | "false" | "null" | "None")",
-                                  R"("-"? ("0" | [1-9] [0-9]{0,19}) ("." [0-9]{1,20})?)"
-                                  R"( ([eE] [-+]? [0-9]{1,2})?)"}));
+                                  R"("true" | "false" | "null" | "None")", kNumberGrammar}));
     return any_;
   }
 
