@@ -56,6 +56,7 @@ class Automaton {
     int count;    // at a call, how often it has returned
     int callers;  // an index into caller_sets_
 
+    // NOLINTNEXTLINE(modernize-use-nullptr): a false alarm of clang-tidy 14
     auto operator<=>(const Item&) const = default;
   };
   using Items = std::vector<Item>;

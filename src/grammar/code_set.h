@@ -14,6 +14,7 @@ struct CodeRange {
   CodePoint first;
   CodePoint last;
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): a false alarm of clang-tidy 14
   auto operator<=>(const CodeRange&) const = default;
 };
 

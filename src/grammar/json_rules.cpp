@@ -38,7 +38,7 @@ std::string JsonRules::space() { return builder_->add("space", R"(| " " | "\n" [
 std::string JsonRules::comma() { return builder_->add("comma", "\",\" " + space()); }
 
 std::string JsonRules::number(bool fractions) {
-  const std::string integer = builder_->add("integer", R"("-"? ("0" | [1-9] [0-9]{0,18}))");
+  std::string integer = builder_->add("integer", R"("-"? ("0" | [1-9] [0-9]{0,18}))");
   if (!fractions) return integer;
   return builder_->add("number", integer + R"( ("." [0-9]{1,20})? ([eE] [-+]? [0-9]{1,2})?)");
 }

@@ -27,6 +27,7 @@ struct Comparison {
   size_t digits = 0;  // of this part, while they matter
   int order = 0;      // of the magnitudes
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): a false alarm of clang-tidy 14
   auto operator<=>(const Comparison&) const = default;
 
   Comparison after_digit(char digit, const Decimal& bound) const {
