@@ -15,6 +15,11 @@ bool fits(const Checks& checks, const std::string& name, const Question& questio
   return checks.has_room(name, question.prompt.tokens.size() + Texts::kReplyTokens);
 }
 
+// A model that answers wrongly often goes on to repeat the prompt, right answer and all.
+std::string first_sentence(const std::string& text) {
+  return text.substr(0, text.find_first_of(".\n", text.find_first_not_of(" \n")));
+}
+
 std::string require_answer(const Checks& checks, Phase phase, const Question& question,
                            Reply reply) {
   const size_t length = question.prompt.tokens.size();
@@ -22,10 +27,10 @@ std::string require_answer(const Checks& checks, Phase phase, const Question& qu
     fail("the server made ", reply.prompt_tokens, " tokens of the prompt, not ", length);
   }
   const std::string name = full_name(phase, question.name);
-  reply.missed = reply.text.find(question.answer) == std::string::npos;
+  reply.missed = first_sentence(reply.text).find(question.answer) == std::string::npos;
   std::string measured = checks.require_golden(name, reply);
   if (reply.missed && !checks.subject().goldens.get(name).missed) {
-    fail("the reply ", quote(reply.text), " lacks ", quote(question.answer));
+    fail("the reply ", quote(reply.text), " does not answer ", quote(question.answer));
   }
   return measured;
 }
@@ -40,7 +45,7 @@ void ask_once(const Checks& checks, Phase phase, const std::vector<Question>& qu
     const Reply* golden = checks.subject().goldens.find(full_name(phase, question.name));
     if (golden == nullptr || !golden->missed) continue;
     checks.note(concat("missed at recording, and held to its golden: ", question.name, " gave ",
-                       quote(golden->text), ", without ", quote(question.answer)));
+                       quote(golden->text), " for ", quote(question.answer)));
   }
 }
 

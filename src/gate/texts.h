@@ -20,7 +20,7 @@ struct Prompt {
 struct Question {
   std::string name;  // of its case and its golden
   Prompt prompt;
-  std::string answer;  // what a right reply holds; empty if any will do
+  std::string answer;  // what a right reply's first sentence holds; empty if any will do
   bool in_short_form = false;
 };
 
