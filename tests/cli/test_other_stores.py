@@ -171,3 +171,15 @@ def test_ollamas_parameters_and_system_prompt_are_defaults(isobit, env, ollama, 
 def test_an_ollama_model_that_cannot_be_honoured_is_refused(refused, env, ollama, layers, cause):
     ollama(**layers)
     assert cause in refused("run", "tiny", "hi", env=env)
+
+
+def test_the_server_takes_ollamas_settings_as_defaults(serve, env, ollama):
+    ollama(system="Be brief.", params='{"top_k": 3, "temperature": 0.5, "num_ctx": 64}')
+    server = serve("--temp", 0.25, env=env)
+    settings = server.get("/props?model=tiny").json["default_generation_settings"]
+    assert (settings["params"]["top_k"], settings["params"]["temperature"]) == (3, 0.25)
+    chat = {"model": "tiny", "messages": [{"role": "user", "content": "hi"}]}
+    assert "Be brief." in server.post("/apply-template", chat).json["prompt"]
+    long = {"model": "tiny", "prompt": [1] * 65, "n_predict": 1}
+    server.post("/completion", long, status=400)
+    server.post("/completion", long | {"num_ctx": 128})
