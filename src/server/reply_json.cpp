@@ -42,6 +42,7 @@ Json tool_json(const Fields& tool, std::string_view schema_name) {
   function["name"] = tool.required_text("name");
   copy_fields(tool, {"description"}, function);
   if (const Json* schema = tool.find(schema_name)) function["parameters"] = *schema;
+  if (tool.flag("strict") == true) function["strict"] = true;
   return {{"type", "function"}, {"function", function}};
 }
 

@@ -28,12 +28,18 @@ def byte_symbols():
     return [chr(byte if prints[byte] else next(spare)) for byte in range(256)]
 
 
-def add_vocabulary(writer, template):
+def add_vocabulary(writer, template, pieces=(), controls=()):
+    """`pieces`, in text or bytes, and `controls` become further tokens."""
     symbols = byte_symbols()
+    pieces = [piece.encode() if isinstance(piece, str) else piece for piece in pieces]
+    words = ["".join(symbols[byte] for byte in piece) for piece in pieces]
+    normal, control = [gguf.TokenType.NORMAL], [gguf.TokenType.CONTROL]
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("gpt-2")
-    writer.add_token_list([*symbols, "~~", "<s>", "<|im_start|>", "<|im_end|>"])
-    writer.add_token_types([gguf.TokenType.NORMAL] * BOS + [gguf.TokenType.CONTROL] * 3)
+    writer.add_token_list([*symbols, "~~", "<s>", "<|im_start|>", "<|im_end|>", *words, *controls])
+    writer.add_token_types(
+        normal * BOS + control * 3 + normal * len(words) + control * len(controls)
+    )
     writer.add_token_merges(["~ ~"])
     writer.add_bos_token_id(BOS)
     writer.add_eos_token_id(IM_END)
