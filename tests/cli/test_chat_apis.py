@@ -3,11 +3,11 @@
 import json
 
 import pytest
-from running_server import Server
 
 from cli.chat_apis import APIS, Anthropic, Ollama, OpenAi, Responses, ask, each_api, user
 from cli.scripted_model import THINKS_AND_CALLS_TWICE, WEATHER, write_scripted_model
 from cli.tiny_gguf import CHATML, IM_END, chat_ids
+from running_server import Server
 
 CONTEXT = 200
 CHARACTERS = [b"a\xf0\x9f", b"\xa6\xa9\xf0", b"\xa0\xae", b"\xb7 one t", b"wo three"]

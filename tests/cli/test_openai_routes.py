@@ -5,12 +5,12 @@ import json
 
 import numpy as np
 import pytest
-from running_server import Server
 
 from cli.chat_apis import user
 from cli.scripted_model import write_scripted_model
 from cli.tiny_bert import CLASSIFIER, POSITIONS, write_bert
 from cli.tiny_gguf import BOS, TOKENS
+from running_server import Server
 
 CHAT, COMPLETIONS = "/v1/chat/completions", "/v1/completions"
 GREEDY = {"temperature": 0, "ignore_eos": True}

@@ -8,10 +8,10 @@ import ollama
 import openai
 import pydantic
 import pytest
-from running_server import Server
 
 from cli.chat_apis import user
 from cli.scripted_model import THINKS_AND_CALLS_TWICE, WEATHER, write_scripted_model
+from running_server import Server
 
 MODEL = "Q8_0"
 QUESTION = user("What is the capital of France?")

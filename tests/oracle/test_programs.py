@@ -9,10 +9,10 @@ import sys
 import pytest
 import torch
 import transformers
-from running_server import Server
 
 from cli.scripted_model import write_scripted_model
 from cli.tiny_gguf import CHATML
+from running_server import Server
 
 MODEL = "Q8_0"
 QUESTIONS = [
