@@ -39,6 +39,7 @@ Json model_json(const StoredModel& model) {
           {"created", std::chrono::system_clock::to_time_t(time)},
           {"owned_by", "isobit"},
           {"type", "model"},
+          {"lifecycle", "active"},
           {"display_name", model.name},
           {"created_at", time_text(time)}};
 }

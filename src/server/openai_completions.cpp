@@ -117,16 +117,14 @@ std::vector<serving::Job> read_jobs(const Fields& body, const std::vector<Input>
   job.prompt_logprobs = echoes && job.logprobs;
   job.request.options.constraint = raw_constraint(body);
   const bool has_suffix = !body.text("suffix").value_or("").empty();
-  std::vector<serving::Job> jobs;
+  std::vector<std::vector<Token>> prompts;
   for (const Input& input : inputs) {
-    if (has_suffix && (echoes || !input.text)) {
-      body.reject("suffix", "it cannot go with echo, or with a prompt of token ids");
+    if (has_suffix && (echoes || !input.text || inputs.size() > 1)) {
+      body.reject("suffix", "it goes only with one prompt of text, and no echo");
     }
-    job.request.prompt =
-        input.text ? raw_prompt(*input.text, body, model.tokenizer()) : input.tokens;
-    jobs.push_back(job);
+    prompts.push_back(input.text ? raw_prompt(*input.text, body, model.tokenizer()) : input.tokens);
   }
-  return jobs;
+  return jobs_for(std::move(job), prompts, read_choices(body));
 }
 
 void completions(Exchange& exchange, serving::Pool& pool) {
@@ -137,7 +135,7 @@ void completions(Exchange& exchange, serving::Pool& pool) {
   const int each = read_choices(body);
   const bool echoes = body.flag("echo").value_or(false);
   const serving::Lease model = lease_model(exchange, pool);
-  Replies replies(exchange, model, read_jobs(body, inputs, *model, echoes), each);
+  Replies replies(exchange, model, read_jobs(body, inputs, *model, echoes));
 
   envelope.open(replies, "cmpl-", "text_completion");
   std::vector<Choice> choices;

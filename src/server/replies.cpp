@@ -11,19 +11,15 @@
 namespace isobit::server {
 namespace {
 
-std::vector<serving::Job> with_choices(const std::vector<serving::Job>& prompts, int choices) {
-  if (prompts.size() * choices > serving::kMaxJobs) {
-    fail("the request asks for ", prompts.size() * choices, " replies, and the limit is ",
-         serving::kMaxJobs);
-  }
-  std::vector<serving::Job> jobs;
-  for (const serving::Job& prompt : prompts) {
-    for (int choice = 0; choice < choices; ++choice) {
-      jobs.push_back(prompt);
-      jobs.back().request.options.sampling.choice = choice;
-    }
-  }
-  return jobs;
+// Each job has its own copy, so a small request could otherwise take gigabytes.
+constexpr size_t kMaxCopiedBytes = size_t{256} << 20;
+
+size_t bytes_of(const ReplyOptions& options) {
+  constexpr size_t kItemBytes = 48;
+  size_t bytes =
+      options.constraint.grammar.size() + options.sampling.logit_bias.size() * kItemBytes;
+  for (const std::string& stop : options.stops) bytes += kItemBytes + stop.size();
+  return bytes;
 }
 
 bool has_system_message(const Json& request) {
@@ -35,14 +31,33 @@ bool has_system_message(const Json& request) {
 
 }  // namespace
 
-Replies::Replies(Exchange& exchange, const serving::Lease& model,
-                 const std::vector<serving::Job>& prompts, int choices,
+std::vector<serving::Job> jobs_for(serving::Job job, const std::vector<std::vector<Token>>& prompts,
+                                   int choices) {
+  const size_t count = prompts.size() * choices;
+  if (count > serving::kMaxJobs) {
+    fail("the request asks for ", count, " replies, and the limit is ", serving::kMaxJobs);
+  }
+  size_t bytes = count * bytes_of(job.request.options);
+  for (const std::vector<Token>& prompt : prompts) bytes += choices * prompt.size() * sizeof(Token);
+  if (bytes > kMaxCopiedBytes)
+    fail("the request is too large for ", count, " replies; ask for fewer");
+  std::vector<serving::Job> jobs;
+  for (const std::vector<Token>& prompt : prompts) {
+    job.request.prompt = prompt;
+    for (int choice = 0; choice < choices; ++choice) {
+      job.request.options.sampling.choice = choice;
+      jobs.push_back(job);
+    }
+  }
+  return jobs;
+}
+
+Replies::Replies(Exchange& exchange, const serving::Lease& model, std::vector<serving::Job> jobs,
                  const std::function<ReplyParser()>& new_parser)
     : exchange_(&exchange),
       model_(model),
-      choices_(choices),
       wants_receipt_(Fields(exchange.body()).flag("receipt").value_or(false)),
-      jobs_(model, with_choices(prompts, choices), exchange.gone()),
+      jobs_(model, std::move(jobs), exchange.gone()),
       hash_(Sha256()
                 .add(json_text(exchange.body()))
                 .add(std::to_string(job().request.options.sampling.seed))
@@ -85,7 +100,7 @@ Ending Replies::ending(size_t choice) const {
 Usage Replies::usage() const {
   Usage usage;
   for (size_t choice = 0; choice < size(); ++choice) {
-    if (choice % choices_ == 0) {
+    if (job(choice).request.options.sampling.choice == 0) {
       usage.prompt += job(choice).request.prompt.size();
       usage.cached += outcome(choice).reused_tokens;
     }
@@ -129,10 +144,9 @@ ChatPlan plan_chat(const serving::Model& model, Json request) {
 
 Replies start_chat(Exchange& exchange, const serving::Lease& model, serving::Job job, ChatPlan plan,
                    int choices) {
-  job.request.prompt = std::move(plan.tokens);
   job.request.options.constraint = std::move(plan.constraint);
   job.request.starts_text = plan.starts_text;
-  return {exchange, model, std::vector<serving::Job>(1, job), choices, plan.new_parser};
+  return {exchange, model, jobs_for(std::move(job), {plan.tokens}, choices), plan.new_parser};
 }
 
 }  // namespace isobit::server

@@ -32,13 +32,16 @@ struct Usage {
   int reasoning = 0;  // of those generated
 };
 
+// `choices` copies of `job` for each prompt. Throws if they are too many, or too large in all.
+std::vector<serving::Job> jobs_for(serving::Job job, const std::vector<std::vector<Token>>& prompts,
+                                   int choices);
+
 // The replies to one request, sorted into reasoning, content and calls as they come.
 class Replies {
  public:
-  // Queues `choices` replies to each prompt, and throws as serving::Jobs does. Without
-  // `new_parser`, all text is content.
-  Replies(Exchange& exchange, const serving::Lease& model, const std::vector<serving::Job>& prompts,
-          int choices = 1, const std::function<ReplyParser()>& new_parser = {});
+  // Queues the jobs, and throws as serving::Jobs does. Without `new_parser`, all text is content.
+  Replies(Exchange& exchange, const serving::Lease& model, std::vector<serving::Job> jobs,
+          const std::function<ReplyParser()>& new_parser = {});
 
   // Waits for any reply to advance. Nothing once all are done.
   std::optional<Step> next();
@@ -63,7 +66,6 @@ class Replies {
  private:
   Exchange* exchange_;
   serving::Lease model_;
-  size_t choices_;
   bool wants_receipt_;
   serving::Jobs jobs_;
   std::string hash_;

@@ -13,7 +13,7 @@ from cli.chat_apis import user
 from cli.scripted_model import THINKS_AND_CALLS_TWICE, WEATHER, write_scripted_model
 from running_server import Server
 
-MODEL = "Q8_0"
+MODEL = "Q8_0.gguf"
 QUESTION = user("What is the capital of France?")
 LIMIT = 10
 

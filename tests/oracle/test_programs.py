@@ -6,15 +6,17 @@ import shutil
 import subprocess
 import sys
 
+import pexpect
 import pytest
 import torch
 import transformers
 
+from cli.mock_hub import MockHub
 from cli.scripted_model import write_scripted_model
 from cli.tiny_gguf import CHATML
 from running_server import Server
 
-MODEL = "Q8_0"
+MODEL = "Q8_0.gguf"
 QUESTIONS = [
     ("The capital of France is", ["Paris", "a small brown dog"], 0),
     ("Water freezes at zero degrees", ["of freedom", "Celsius"], 1),
@@ -44,14 +46,35 @@ def server(isobit, real_gguf):
         yield running
 
 
-def test_the_ollama_program(server, tmp_path):
-    def ollama(*args):
-        return run([program("OLLAMA", "ollama"), *args], tmp_path, OLLAMA_HOST=server.url)
+def ollama(server, folder, *args):
+    return run([program("OLLAMA", "ollama"), *args], folder, OLLAMA_HOST=server.url)
 
-    assert f"{MODEL}:latest" in ollama("list")
-    assert "Paris" in ollama("run", MODEL, "What is the capital of France?")
-    assert "100% CPU" in ollama("ps")
-    assert "134.52M" in ollama("show", MODEL)
+
+def test_the_ollama_program(server, tmp_path):
+    assert f"{MODEL}:latest" in ollama(server, tmp_path, "list")
+    assert "Paris" in ollama(server, tmp_path, "run", MODEL, "What is the capital of France?")
+    assert "100% CPU" in ollama(server, tmp_path, "ps")
+    assert "134.52M" in ollama(server, tmp_path, "show", MODEL)
+
+    env = {"HOME": str(tmp_path), "OLLAMA_HOST": server.url}
+    with pexpect.spawn(program("OLLAMA", "ollama"), ["run", MODEL], env=env) as chat:
+        for line, awaited in [("What is the capital of Italy?", "Rome"), ("/bye", pexpect.EOF)]:
+            chat.expect("Send a message")
+            chat.send(line + "\r")
+            chat.expect(awaited)
+
+
+def test_the_ollama_program_pulls_a_model_to_run_it(serve, tmp_path):
+    with MockHub() as hub:
+        model = write_scripted_model(tmp_path / "m.gguf", ["Hello"], template=CHATML)
+        hub.files["m.Q8_0.gguf"] = model.read_bytes()
+        env = {"ISOBIT_HOME": str(tmp_path / "home"), "HF_ENDPOINT": hub.url, "no_proxy": "*"}
+        server = serve(env=env | {"HF_TOKEN": ""})
+        assert "Hello" in ollama(server, tmp_path, "run", "hf.co/own/repo", "hi")
+    for route, command in [("ps", "stop"), ("list", "rm")]:
+        assert "own/repo" in ollama(server, tmp_path, route)
+        ollama(server, tmp_path, command, "own/repo")
+        assert "own/repo" not in ollama(server, tmp_path, route)
 
 
 def aider(server, folder, model, *args):
