@@ -17,7 +17,7 @@ def scripted(pieces, **options):
     @pytest.fixture(scope="module")
     def server(isobit, tmp_path_factory):
         path = tmp_path_factory.mktemp("scripted") / "scripted.gguf"
-        with Server(isobit, write_scripted_model(path, pieces, **options)) as running:
+        with Server(isobit, write_scripted_model(path, pieces, **options), "--ctx", 800) as running:
             yield running
 
     return server
