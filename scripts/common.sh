@@ -2,7 +2,7 @@
 
 BUILD_PACKAGES=(g++ cmake ninja-build pkg-config ca-certificates nlohmann-json3-dev libcli11-dev
   libfmt-dev libpcre2-dev libutf8proc-dev libcurl4-openssl-dev libssl-dev libedit-dev
-  libboost1.81-dev)
+  libboost1.81-dev libzip-dev)
 
 # Installs those of the given Debian packages that are missing.
 install_packages() {

@@ -11,6 +11,9 @@ void add_all_commands(const Command& app) {
   add_tokenize(app);
   add_template(app);
   add_bench(app);
+  add_perplexity(app);
+  add_compare(app);
+  add_verify(app);
   add_locate(app);
   add_gate(app);
   add_store_tools(app);

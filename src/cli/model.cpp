@@ -24,17 +24,6 @@ ChatTemplate choose_template(const ModelFile& model, const std::optional<std::st
   return with_context(*file, [&] { return ChatTemplate(source, model.tokenizer()); });
 }
 
-void log_changed_settings(const FunctionOptions& function) {
-  const auto settings = function_settings(function);
-  const auto defaults = function_settings({});
-  std::string changed;
-  for (size_t i = 0; i < settings.size(); ++i) {
-    if (settings[i] != defaults[i])
-      changed += concat(" --", settings[i].first, ' ', settings[i].second);
-  }
-  if (!changed.empty()) log_line("loaded with", changed);
-}
-
 serving::ModelFile open_model(const std::string& model, ModelFile::Parts parts) {
   TerminalReporter reporter;
   return {model, store::resolve_model(model, reporter), reporter, parts};
@@ -56,7 +45,9 @@ LoadedEngine::LoadedEngine(const ModelFile& model, const EngineOptions& options)
            " (", info().device, "), context ", info().context);
   profile_ = info().load_profile;
   profile_.insert(profile_.begin(), {"opening the file", model.open_s()});
-  log_changed_settings(options.function);
+  if (const std::string changed = changed_settings(options.function); !changed.empty()) {
+    log_line("loaded with", changed);
+  }
   for (const Placement& part : info().placement) {
     if (part.device_bytes == 0) continue;
     log_line(part.layers, " of ", part.first_layer + part.layers, " layers and ",

@@ -135,12 +135,7 @@ void answer(const RunArguments& given) {
     log_line("the reply was cut short by --max-tokens, so it may not match ",
              arguments.grammar.name);
   }
-  // Dying of the signal tells a calling script to stop too.
-  if (result.finish_reason == FinishReason::cancelled) {
-    // A shell starts background jobs with the signal ignored.
-    std::signal(SIGINT, SIG_DFL);
-    std::raise(SIGINT);
-  }
+  if (result.finish_reason == FinishReason::cancelled) InterruptCatcher::die_if_caught();
 }
 
 void refuse_conflicts(const RunArguments& arguments) {

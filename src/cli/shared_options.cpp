@@ -20,29 +20,30 @@ void add_model(const Command& command, std::string& name) {
   command.argument("MODEL", "GGUF file, safetensors folder, tag or owner/repo[:QUANT]", into(name));
 }
 
-void add_function_options(const Command& command, FunctionOptions& function) {
-  command.group("Function (changes the logits)");
-  command.option("--act", "int8|int16", "Width of quantized activations [int8]",
+void add_function_options(const Command& command, FunctionOptions& function,
+                          const std::string& prefix) {
+  if (prefix.empty()) command.group("Function (changes the logits)");
+  command.option("--" + prefix + "act", "int8|int16", "Width of quantized activations [int8]",
                  [&function](const std::string& value) {
                    if (value != "int8" && value != "int16")
                      fail("expected int8 or int16, found ", quote(value));
                    function.activations =
                        value == "int8" ? ActivationWidth::int8 : ActivationWidth::int16;
                  });
-  command.option("--requant", "TYPE",
+  command.option("--" + prefix + "requant", "TYPE",
                  "Requantize the layers at load: q8_0, q4_0, q4_0_64, q4_0_128 or q4_0_c",
                  [&function](const std::string& value) {
                    requant_type(value);
                    function.requant = value;
                  });
   command.option(
-      "--embd", "TYPE",
+      "--" + prefix + "embd", "TYPE",
       "Format of the embedding table and the output: f16, q8_0, q8_0_c, q4_0_128 or q4_0_c",
       [&function](const std::string& value) {
         embedding_type(value);
         function.embedding = value;
       });
-  command.option("--kv", "TYPE[,TYPE]",
+  command.option("--" + prefix + "kv", "TYPE[,TYPE]",
                  "Width of cached keys and values, or of each: int16 or int8 [int16]",
                  [&function](std::string_view value) {
                    const size_t comma = value.find(',');
@@ -51,7 +52,7 @@ void add_function_options(const Command& command, FunctionOptions& function) {
                  });
 }
 
-void add_engine_options(const Command& command, EngineOptions& options) {
+void add_engine_options(const Command& command, EngineOptions& options, ContextOption context) {
   command.group("Schedule (never changes the result)");
   ScheduleOptions& schedule = options.schedule;
   command.option("--backend", "NAME",
@@ -67,8 +68,10 @@ void add_engine_options(const Command& command, EngineOptions& options) {
   command.flag("--cpu-moe", "Keep experts on the CPU, and the rest on the GPU", schedule.cpu_moe);
   command.count("-t,--threads", "Compute threads; 0: all that it may use", schedule.threads, 0);
   command.count("--chunk", "Most prompt tokens in one step", schedule.chunk, 1);
-  command.count("-c,--ctx", "Context size; 0: the model's own, or what fits on the GPU",
-                schedule.context, 0);
+  if (context == ContextOption::added) {
+    command.count("-c,--ctx", "Context size; 0: the model's own, or what fits on the GPU",
+                  schedule.context, 0);
+  }
   command.count("--kv-tokens", "Attention state that all requests share; 0: what fits",
                 schedule.kv_tokens, 0);
   DraftOptions& draft = schedule.draft;

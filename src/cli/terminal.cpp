@@ -13,7 +13,7 @@
 namespace isobit::cli {
 namespace {
 
-std::atomic<bool> interrupted = false;
+std::atomic<int> caught_signal = 0;
 
 }  // namespace
 
@@ -63,18 +63,25 @@ std::string fixed(double value, int decimals) {
   return concat(std::fixed, std::setprecision(decimals), value);
 }
 
-InterruptCatcher::InterruptCatcher() {
+InterruptCatcher::InterruptCatcher(int signal) : signal_(signal) {
   forget();
   // No SA_RESTART, so that a read from the terminal returns.
   struct sigaction action {};
-  action.sa_handler = [](int) { interrupted = true; };
-  sigaction(SIGINT, &action, &previous_);
+  action.sa_handler = [](int number) { caught_signal = number; };
+  sigaction(signal_, &action, &previous_);
 }
 
-InterruptCatcher::~InterruptCatcher() { sigaction(SIGINT, &previous_, nullptr); }
+InterruptCatcher::~InterruptCatcher() { sigaction(signal_, &previous_, nullptr); }
 
-bool InterruptCatcher::caught() { return interrupted; }
+bool InterruptCatcher::caught() { return caught_signal != 0; }
 
-void InterruptCatcher::forget() { interrupted = false; }
+void InterruptCatcher::forget() { caught_signal = 0; }
+
+void InterruptCatcher::die_if_caught() {
+  if (!caught()) return;
+  // A shell starts background jobs with SIGINT ignored.
+  std::signal(caught_signal, SIG_DFL);
+  std::raise(caught_signal);
+}
 
 }  // namespace isobit::cli

@@ -27,18 +27,21 @@ void report_error(std::string_view message);
 // A number with `decimals` digits after the point.
 std::string fixed(double value, int decimals);
 
-// While one exists, Ctrl-C sets a flag and does not end the program.
+// While one exists, Ctrl-C, or another signal, sets a flag and does not end the program.
 class InterruptCatcher {
  public:
-  InterruptCatcher();
+  explicit InterruptCatcher(int signal = SIGINT);
   InterruptCatcher(const InterruptCatcher&) = delete;
   InterruptCatcher& operator=(const InterruptCatcher&) = delete;
   ~InterruptCatcher();
 
   static bool caught();
   static void forget();
+  // Dying of the signal tells a calling script to stop too.
+  static void die_if_caught();
 
  private:
+  int signal_;
   struct sigaction previous_ {};
 };
 

@@ -53,4 +53,17 @@ void LogitDump::write(int step, std::span<const float> logits) const {
   file.commit();
 }
 
+std::vector<fs::path> list_steps(const fs::path& folder) {
+  std::vector<fs::path> steps;
+  std::error_code error;
+  for (const auto& entry : fs::directory_iterator(folder, error)) {
+    if (!is_step_name(entry.path().filename().string())) continue;
+    steps.push_back(folder / step_name(steps.size()));
+    if (!exists(steps.back())) fail(steps.back().string(), " is missing, though later steps exist");
+  }
+  if (error) fail("cannot read ", folder.string(), ": ", error.message());
+  if (steps.empty()) fail(folder.string(), " holds no ", step_name(0));
+  return steps;
+}
+
 }  // namespace isobit

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <span>
+#include <vector>
 
 namespace isobit {
 
@@ -19,5 +20,8 @@ class LogitDump {
  private:
   std::filesystem::path folder_;
 };
+
+// A dump's files, in order. Throws if there are none, or if one is missing.
+std::vector<std::filesystem::path> list_steps(const std::filesystem::path& folder);
 
 }  // namespace isobit

@@ -78,9 +78,7 @@ Json timings_json(const TextRequest& request, const TextResult& result, double l
 // Strings, since many readers hold a JSON number in a double.
 std::vector<std::string> in_hexadecimal(std::span<const uint64_t> row_hashes) {
   std::vector<std::string> texts;
-  for (const uint64_t hash : row_hashes) {
-    texts.push_back(concat(std::hex, std::setfill('0'), std::setw(16), hash));
-  }
+  for (const uint64_t hash : row_hashes) texts.push_back(row_hash_text(hash));
   return texts;
 }
 
@@ -96,6 +94,17 @@ std::vector<std::pair<std::string, std::string>> function_settings(
           {"kv", concat(width(function.keys), ',', width(function.values))}};
 }
 
+std::string changed_settings(const FunctionOptions& function) {
+  const auto settings = function_settings(function);
+  const auto defaults = function_settings({});
+  std::string changed;
+  for (size_t i = 0; i < settings.size(); ++i) {
+    if (settings[i] == defaults[i]) continue;
+    changed += concat(" --", settings[i].first, ' ', settings[i].second);
+  }
+  return changed;
+}
+
 Json make_fingerprint(const std::string& weights_hash, const EngineInfo& engine) {
   Json fingerprint = {
       {"weights", weights_hash},
@@ -104,6 +113,10 @@ Json make_fingerprint(const std::string& weights_hash, const EngineInfo& engine)
   for (const auto& [name, value] : function_settings(engine.function)) fingerprint[name] = value;
   if (!engine.exact) fingerprint["inexact_backend"] = engine.backend;
   return fingerprint;
+}
+
+std::string row_hash_text(uint64_t hash) {
+  return concat(std::hex, std::setfill('0'), std::setw(16), hash);
 }
 
 std::string digest(std::span<const uint64_t> row_hashes) {
@@ -130,8 +143,7 @@ Json make_receipt(const Json& fingerprint, const TextRequest& request, const Tex
   return receipt;
 }
 
-std::string receipt_hash(const Json& receipt) {
-  nlohmann::json sorted = receipt;
+std::string receipt_hash(nlohmann::json sorted) {
   sorted.erase("timings");
   sorted.erase("receipt_hash");
   return Sha256().add(sorted.dump()).finish();

@@ -13,11 +13,16 @@ namespace isobit {
 
 // Each function option's name and value, as on the command line.
 std::vector<std::pair<std::string, std::string>> function_settings(const FunctionOptions& function);
+// Those that are not the default, such as " --act int16".
+std::string changed_settings(const FunctionOptions& function);
 
 inline constexpr int kReceiptVersion = 1;
 
 // Names the function from tokens to logits: equal fingerprints promise equal bits.
 Json make_fingerprint(const std::string& weights_hash, const EngineInfo& engine);
+
+// 16 hexadecimal digits.
+std::string row_hash_text(uint64_t hash);
 
 // SHA-256 of the row hashes, each as 8 little-endian bytes.
 std::string digest(std::span<const uint64_t> row_hashes);
@@ -26,6 +31,6 @@ Json make_receipt(const Json& fingerprint, const TextRequest& request, const Tex
                   double load_s);
 
 // Covers every field but `timings` and `receipt_hash`, whatever the order of the keys.
-std::string receipt_hash(const Json& receipt);
+std::string receipt_hash(nlohmann::json sorted);
 
 }  // namespace isobit

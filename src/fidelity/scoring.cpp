@@ -114,23 +114,35 @@ class Scorer {
   std::array<std::vector<uint8_t>, kBlockRows> encoded_;
 };
 
+void require_vocabulary(std::string_view base, int size, int expected) {
+  if (size == expected) return;
+  fail(base, " has a vocabulary of ", size, " tokens, but the model has one of ", expected);
+}
+
+void require_same_text(const BaseReader& base, const Chunks& chunks) {
+  const Chunks& held = base.chunks();
+  if (held.length != chunks.length || held.count() < chunks.count()) {
+    fail(base.name(), " holds ", held.count(), " chunks of ", held.length, " tokens, not ",
+         chunks.count(), " of ", chunks.length);
+  }
+  const auto [ours, theirs] =
+      std::mismatch(chunks.tokens.begin(), chunks.tokens.end(), held.tokens.begin());
+  if (ours == chunks.tokens.end()) return;
+  fail(base.name(), " was made from another text or with another vocabulary: its token ",
+       ours - chunks.tokens.begin(), " is ", *theirs, ", where this text and model give ", *ours);
+}
+
 }  // namespace
 
 std::vector<PositionScore> score_chunks(Engine& engine, const Chunks& chunks,
                                         const ScoringOptions& options) {
   const int vocabulary = engine.info().vocabulary;
-  int base_vocabulary = vocabulary;
-  if (options.base_engine != nullptr) base_vocabulary = options.base_engine->info().vocabulary;
-  if (options.base_file != nullptr) base_vocabulary = options.base_file->vocabulary();
-  if (base_vocabulary != vocabulary) {
-    fail("the base has a vocabulary of ", base_vocabulary, " tokens, and the model ", vocabulary);
+  if (options.base_engine != nullptr) {
+    require_vocabulary("the base model", options.base_engine->info().vocabulary, vocabulary);
   }
   if (options.base_file != nullptr) {
-    const Chunks& held = options.base_file->chunks();
-    if (held.length != chunks.length || held.count() < chunks.count() ||
-        !std::equal(chunks.tokens.begin(), chunks.tokens.end(), held.tokens.begin())) {
-      fail(options.base_file->name(), " was made from other chunks of text");
-    }
+    require_vocabulary(options.base_file->name(), options.base_file->vocabulary(), vocabulary);
+    require_same_text(*options.base_file, chunks);
   }
   if (options.writer != nullptr) options.writer->write_header(chunks, vocabulary);
 

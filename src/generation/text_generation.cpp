@@ -6,7 +6,6 @@
 #include "grammar/grammar_mask.h"
 
 namespace isobit {
-namespace {
 
 std::unique_ptr<TokenMask> make_mask(const TextRequest& request, const Tokenizer& tokenizer) {
   const Constraint& constraint = request.options.constraint;
@@ -16,8 +15,6 @@ std::unique_ptr<TokenMask> make_mask(const TextRequest& request, const Tokenizer
                                            : GrammarCompiler(tokenizer).compile(constraint.grammar),
                                        constraint, request.starts_text);
 }
-
-}  // namespace
 
 TextGeneration::TextGeneration(Session& session, const Tokenizer& tokenizer,
                                const TextRequest& request, TextCallbacks callbacks)

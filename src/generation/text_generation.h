@@ -34,6 +34,9 @@ struct TextRequest {
   std::shared_ptr<CompiledGrammar> compiled_grammar;
 };
 
+// What holds a reply to the request's constraint. Null if nothing does.
+std::unique_ptr<TokenMask> make_mask(const TextRequest& request, const Tokenizer& tokenizer);
+
 // What one token did to the reply's text.
 struct Released {
   size_t offset;          // the byte at which the token's own text begins, or would have

@@ -1,0 +1,173 @@
+#include "fidelity/replay.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "fidelity/figures.h"
+#include "fidelity/receipt.h"
+#include "runtime/sampler.h"
+
+namespace isobit {
+namespace {
+
+// Makes a reply's decisions again, from the logits of its claimed tokens.
+class Replayer {
+ public:
+  Replayer(const Claim& claim, const Tokenizer& tokenizer, int vocabulary)
+      : request_(&claim.request),
+        tokenizer_(&tokenizer),
+        sampler_(vocabulary),
+        mask_(make_mask(claim.request, tokenizer)),
+        stream_(tokenizer, is_forced() ? std::vector<std::string>() : claim.request.options.stops,
+                claim.request.starts_text),
+        context_(claim.request.prompt) {
+    if (!is_forced() && request_->options.max_tokens == 0) end_ = FinishReason::length;
+  }
+
+  // What is wrong with this token, if anything.
+  std::optional<std::string> check(const Drawn& claimed) {
+    if (end_) {
+      return concat("the reply should have ended before this token, with reason ",
+                    finish_reason_name(*end_));
+    }
+    if (const Token token = is_forced() ? claimed.token : draw(claimed); token != claimed.token) {
+      return concat("the receipt has token ", token_label(tokenizer_, claimed.token),
+                    ", but its sampling settings draw ", token_label(tokenizer_, token));
+    }
+    accept(claimed.token);
+    return std::nullopt;
+  }
+
+  // How the tokens so far end the reply, if they do.
+  std::optional<FinishReason> end() const { return end_; }
+  std::string finish_text() { return text_ + stream_.finish(); }
+
+ private:
+  bool is_forced() const { return !request_->forced.empty(); }
+  std::span<const Token> generated() const {
+    return std::span(context_).subspan(request_->prompt.size());
+  }
+
+  Token draw(const Drawn& claimed) {
+    const Draw draw =
+        prepare_draw(request_->options.sampling, context_, request_->prompt.size(), adjustments_);
+    return sampler_.draw(claimed.logits(), draw, mask_.get(), generated());
+  }
+
+  void accept(Token token) {
+    context_.push_back(token);
+    const bool is_end = std::ranges::count(tokenizer_->end_tokens(), token) > 0;
+    if (!is_end) text_ += stream_.push(token);
+    const ReplyOptions& options = request_->options;
+    const auto most = is_forced() ? std::ssize(request_->forced) : options.max_tokens;
+    if (stream_.stopped() || (is_end && !options.ignore_eos && !is_forced())) {
+      end_ = FinishReason::stop;
+    } else if (std::ssize(generated()) == most) {
+      end_ = FinishReason::length;
+    }
+  }
+
+  const TextRequest* request_;
+  const Tokenizer* tokenizer_;
+  Sampler sampler_;
+  std::unique_ptr<TokenMask> mask_;
+  ReplyStream stream_;
+  std::vector<Token> context_;
+  std::vector<Adjustment> adjustments_;
+  std::string text_;
+  std::optional<FinishReason> end_;
+};
+
+void differ_at(Verdict& verdict, size_t position, std::string_view what) {
+  verdict.position = static_cast<int>(position);
+  verdict.differences.insert(verdict.differences.begin(),
+                             concat("position ", position, ": ", what));
+}
+
+void check_text(const std::string& claimed, const std::string& made, Verdict& verdict) {
+  if (claimed == made) return;
+  const size_t at = std::ranges::mismatch(claimed, made).in1 - claimed.begin();
+  const auto excerpt = [at](const std::string& text) {
+    return valid_utf8(quote(text.substr(at, 24)));
+  };
+  verdict.differences.push_back(concat("the text differs from byte ", at, ": the receipt has ",
+                                       excerpt(claimed), ", but its tokens give ", excerpt(made)));
+}
+
+void check_ending(const Claim& claim, std::optional<FinishReason> end, Verdict& verdict) {
+  const FinishReason claimed = claim.result.finish_reason;
+  if (end == claimed) return;
+  if (claimed == FinishReason::cancelled && (!end || !claim.request.forced.empty())) {
+    verdict.notes.emplace_back("the reply was cancelled, which can happen at any token");
+  } else if (claimed == FinishReason::length && !end) {
+    verdict.notes.push_back(concat("the reply is cut short, as by a context of ",
+                                   claim.request.prompt.size() + claim.result.tokens.size(),
+                                   " tokens"));
+  } else {
+    verdict.differences.push_back(
+        concat("finish_reason is ", finish_reason_name(claimed), ", but the tokens ",
+               end ? concat("end the reply with reason ", finish_reason_name(*end))
+                   : "hold no end token or stop string"));
+  }
+}
+
+}  // namespace
+
+void check_hashes(const Claim& claim, Verdict& verdict) {
+  const TextResult& result = claim.result;
+  if (!claim.hash_fits) {
+    const bool may_be_rounded = claim.request.options.sampling.seed >> 53 != 0;
+    verdict.differences.push_back(
+        concat("receipt_hash is not the hash of the other fields",
+               may_be_rounded ? " (jq and JavaScript round a seed this large)" : ""));
+  }
+  if (digest(result.row_hashes) != claim.digest) {
+    verdict.differences.emplace_back("digest is not the hash of row_hashes");
+  }
+  if (result.row_hashes.size() != result.tokens.size()) {
+    verdict.differences.push_back(concat("there are ", result.tokens.size(), " tokens, but ",
+                                         result.row_hashes.size(), " row_hashes"));
+  }
+}
+
+void replay(const Claim& claim, Engine& engine, const Tokenizer& tokenizer, Verdict& verdict) {
+  const int vocabulary = engine.info().vocabulary;
+  const auto is_unknown = [vocabulary](Token token) { return token < 0 || token >= vocabulary; };
+  const std::vector<Token>& prompt = claim.request.prompt;
+  if (const auto unknown = std::ranges::find_if(prompt, is_unknown); unknown != prompt.end()) {
+    verdict.differences.push_back(
+        concat("the model has no token ", *unknown, ", which is in the prompt"));
+    return;
+  }
+  validate(claim.request.options.sampling, vocabulary);
+
+  const std::vector<Token>& tokens = claim.result.tokens;
+  const auto known_end = std::ranges::find_if(tokens, is_unknown);
+  Replayer replayer(claim, tokenizer, vocabulary);
+  std::optional<std::string> fault;
+  Request request{.prompt = prompt, .max_tokens = static_cast<int>(known_end - tokens.begin())};
+  request.forced.assign(tokens.begin(), known_end);
+  request.on_token = [&](const Drawn& claimed) { return !(fault = replayer.check(claimed)); };
+  const std::vector<uint64_t> hashes = engine.open_session().generate(request).row_hashes;
+
+  // Other logits explain another token, so they are named first.
+  const std::vector<uint64_t>& stated = claim.result.row_hashes;
+  const auto [ours, theirs] = std::ranges::mismatch(hashes, stated);
+  if (ours != hashes.end() && theirs != stated.end()) {
+    return differ_at(
+        verdict, ours - hashes.begin(),
+        concat("the logits differ: the receipt has the row hash ", row_hash_text(*theirs),
+               ", and this machine computes ", row_hash_text(*ours)));
+  }
+  if (fault) return differ_at(verdict, hashes.size() - 1, *fault);
+  if (known_end != tokens.end()) {
+    return differ_at(verdict, hashes.size(), concat("the model has no token ", *known_end));
+  }
+  check_text(claim.result.text, replayer.finish_text(), verdict);
+  check_ending(claim, replayer.end(), verdict);
+  if (!claim.request.forced.empty()) {
+    verdict.notes.emplace_back("the tokens were forced, so the model did not choose them");
+  }
+}
+
+}  // namespace isobit
