@@ -65,7 +65,9 @@ def test_each_statistic_against_a_model_matches_numpy(measure, rows):
     with pytest.raises(AssertionError):
         assert_matches(measured, {"kld": statistics(lossy, exact, tokens)["kld"]})
     assert measure(*LOSSY, "--base-act", "int16", "--threads", 2, "--chunk", 7) == measured
-    assert measure(*LOSSY, "--chunks", 1)["running_perplexity"] == measured["running_perplexity"][:1]
+    assert (
+        measure(*LOSSY, "--chunks", 1)["running_perplexity"] == measured["running_perplexity"][:1]
+    )
 
 
 def test_each_statistic_against_a_file_matches_numpy(isobit, tiny_model, measure, rows, base):

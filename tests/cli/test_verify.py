@@ -111,7 +111,9 @@ def test_each_forgery_is_named(verify, made):
 
 def test_only_the_hash_tells_of_a_setting_that_draws_the_same_tokens(verify, make):
     harmless = changed(make(), "sampling.top_k", 39)
-    assert verify(harmless, status=1) == "FAILED: receipt_hash is not the hash of the other fields\n"
+    assert (
+        verify(harmless, status=1) == "FAILED: receipt_hash is not the hash of the other fields\n"
+    )
     verify(sealed(harmless))
 
 
@@ -158,6 +160,14 @@ def test_a_receipt_as_other_programs_save_it(isobit, verify, made, tiny_model):
     plain = sealed(changed(made, "sampling.min_p", 0.0))
     text = "\ufeff" + json.dumps(changed(plain, "sampling.min_p", 0), indent=2, sort_keys=True)
     isobit("verify", "-", "--model", tiny_model, "-t", 1, input=text.replace("\n", "\r\n"))
+
+
+def test_a_servers_response_verifies(serve, verify, tiny_model):
+    request = {"messages": [{"role": "user", "content": "hi"}], "max_tokens": 6, "receipt": True}
+    response = serve(tiny_model).post("/v1/chat/completions", request | {"n": 2, "seed": 1}).json
+    assert verify(response).count("verified") == 2
+    response["receipt"][1] = sealed(changed(response["receipt"][1], "sampling.choice", 0))
+    assert "receipt 1: FAILED: position" in verify(response, status=1)
 
 
 def test_the_model_is_found_in_the_store_and_never_downloaded(
