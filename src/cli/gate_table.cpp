@@ -10,7 +10,7 @@ namespace {
 constexpr int kTableVersion = 1;
 
 std::string text_member(const Json& row, const char* key) {
-  const std::string text = row.contains(key) && row[key].is_string() ? row[key] : "";
+  std::string text = row.contains(key) && row[key].is_string() ? row[key].get<std::string>() : "";
   if (text.empty()) fail("expected a string as \"", key, "\"");
   return text;
 }

@@ -86,7 +86,10 @@ def listed(isobit, env):
 
 @pytest.fixture(scope="session")
 def gated_model(tmp_path_factory):
-    """The model of tests/gate/goldens. Its one head has more than 32 dimensions."""
+    """The model of tests/gate/goldens. Its one head has more than 32 dimensions.
+
+    They are recorded with `isobit gate gated.gguf --goldens tests/gate/goldens --record --short`.
+    """
     return write_model(tmp_path_factory.mktemp("gated") / "gated.gguf", heads=1)
 
 
