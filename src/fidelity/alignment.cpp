@@ -162,8 +162,12 @@ std::optional<Divergence> divergence_in_rows(std::span<const PairDistance> pairs
     const double least = (tops_differed ? 0.1 : 0.6) * unrelated;
     const double bound = shared == 0 ? most : std::clamp(kJump * sum_before / shared, least, most);
     if (rest.front().distance <= bound) continue;
-    if (!mostly_beyond(rest.first(std::min<size_t>(kWindow, rest.size())), bound)) continue;
-    if (!mostly_beyond(rest, bound)) continue;
+    const bool lasts = mostly_beyond(rest.first(std::min<size_t>(kWindow, rest.size())), bound) &&
+                       mostly_beyond(rest, bound);
+    // Close rows with other top tokens, then unrelated ones: one word was swapped.
+    const bool is_sudden =
+        tops_differed && pairs[shared - 1].distance < most / 4 && rest.front().distance > most;
+    if (!lasts && !is_sudden) continue;
     if (!tops_differed) return Divergence{shared, Divergence::Evidence::rows};
     return Divergence{shared, Divergence::Evidence::top_tokens, pairs[shared - 1].top};
   }

@@ -1,5 +1,6 @@
 #include "fidelity/comparison_output.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "base/fail.h"
@@ -40,11 +41,24 @@ std::string divergence_note(const Divergence& divergence, int position,
   if (divergence.evidence == Evidence::top_tokens) {
     return concat("Not aligned: the contexts seem to diverge at position ", position,
                   ". As the top token of position ", position - 1, ", ", tokens,
-                  ", and the rows after it are far apart.", rest, advice);
+                  ", and the next rows are far apart.", rest, advice);
   }
   return concat("Not aligned: from position ", position,
                 " the rows are unrelated, so the contexts diverge there or one side is broken.",
                 rest, advice);
+}
+
+std::string unproven_note(const Comparison& comparison) {
+  const auto& positions = comparison.positions;
+  const auto first = std::ranges::find(positions, false, &PositionComparison::same_bits);
+  if (first == positions.end()) return "The positions are aligned.";
+  if (first == positions.begin()) {
+    return "The positions line up. Only both sides' token ids can prove that the contexts are "
+           "equal.";
+  }
+  return concat(
+      "The positions line up, with the same bits until position ", first->position,
+      ". Either a token before it differs, or the computations do; token ids would tell.");
 }
 
 std::string top_cell(std::span<const RankedToken> top, const Tokenizer* tokenizer) {
@@ -68,7 +82,7 @@ std::vector<std::string> alignment_notes(const JudgedComparison& judged) {
   } else if (comparison.ids_were_compared) {
     notes.emplace_back("The token ids show that the compared positions have the same contexts.");
   } else if (comparison.is_aligned()) {
-    notes.emplace_back("The positions are aligned.");
+    notes.push_back(unproven_note(comparison));
   }
   if (comparison.sides[0]->width() != comparison.width ||
       comparison.sides[1]->width() != comparison.width) {

@@ -87,6 +87,7 @@ def test_one_bit_is_not_identical(compare):
     other.view("u4")[5, 7] ^= 1
     result = compare(A, other, "--identical", status=1)
     assert [at["position"] for at in result["positions"] if not at["same_bits"]] == [5]
+    assert "same bits until position 5" in result["notes"][0]
     assert not compare(A, A[:-1], "--identical", status=1)["identical"]
 
 
@@ -121,6 +122,9 @@ def test_diverged_contexts_are_named_and_left_out(compare):
     assert compare(A, peaked(2), status=1)["summary"] is None
     inserted = np.vstack([NOISY[:1], peaked(2, 1), NOISY[1:]])
     assert compare(A, inserted, status=1)["diverges_at"] == 1
+    tied, swapped = A.copy(), np.vstack([A[:6], peaked(2, 1), A[7:]])
+    tied[5, :2], swapped[5, :2] = (30.1, 30), (30, 30.1)
+    assert "position 5, A has 0 and B 1" in compare(tied, swapped, status=1)["notes"][0]
 
     # A fault is no divergence: it is in one row, or the ids show that the contexts are the same.
     one_bad_row = np.vstack([NOISY[:10], peaked(2, 1), NOISY[11:]])
