@@ -75,6 +75,12 @@ void add_weights(Plan& plan, const SourceTensors& tensors, const Encoder& encode
   const bool packed = std::any_of(plan.rules.begin(), plan.rules.end(), is_packed);
   plan.writer.set_u32("general.file_type", packed ? kMxfp4ExpertsFile : encoder.file_type);
   plan.writer.set_u32("general.quantization_version", 2);
+  const bool has_draft_head =
+      !plan.draft_head.empty() && tensors.contains(plan.draft_head.front().source);
+  if (has_draft_head) {
+    plan.announce_draft_head(plan.writer);
+    plan.rules.insert(plan.rules.end(), plan.draft_head.begin(), plan.draft_head.end());
+  }
   const TypeMix mix = mix_for(plan, encoder, tensors);
   std::set<std::string> used;
   for (const TensorRule& rule : plan.rules) {
@@ -87,7 +93,7 @@ void add_weights(Plan& plan, const SourceTensors& tensors, const Encoder& encode
                            });
   }
   for (const auto& entry : tensors) {
-    if (used.contains(entry.first)) continue;
+    if (used.contains(entry.first) || entry.first.starts_with("mtp.")) continue;
     fail("tensor ", quote(entry.first), " has no place in the model that config.json describes");
   }
 }

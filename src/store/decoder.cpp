@@ -91,8 +91,24 @@ int64_t Decoder::rotated_size() const {
 std::vector<Layer> Decoder::layers() {
   std::vector<Layer> all;
   all.reserve(layer_count);
-  for (int64_t index = 0; index < layer_count; ++index) all.emplace_back(*this, plan_.rules, index);
+  for (int64_t index = 0; index < layer_count; ++index) {
+    all.emplace_back(*this, plan_.rules, index, concat("model.layers.", index, "."));
+  }
   return all;
+}
+
+Layer Decoder::draft_head(std::string source_prefix) {
+  return {*this, plan_.draft_head, layer_count, std::move(source_prefix)};
+}
+
+void Decoder::announce_draft_head(std::string_view flags_key, std::vector<bool> layer_flags) {
+  layer_flags.push_back(false);
+  plan_.announce_draft_head = [prefix = key_prefix_, key = std::string(flags_key),
+                               layer_flags](gguf::Writer& writer) {
+    writer.set_u32(prefix + "block_count", layer_flags.size());
+    writer.set_u32(prefix + "nextn_predict_layers", 1);
+    writer.set_flags(prefix + key, layer_flags);
+  };
 }
 
 std::vector<bool> Decoder::layers_of_type(std::string_view type, int64_t period) const {
@@ -167,10 +183,12 @@ int64_t Decoder::set_expert_counts(std::string_view chosen_key) {
 }
 
 void Decoder::add_one_to_norms() {
-  for (TensorRule& rule : plan_.rules) {
-    if (!rule.target.ends_with("_norm.weight") || rule.target.ends_with(".ssm_norm.weight"))
-      continue;
-    rule.change = [](float gain) { return gain + 1; };
+  for (auto* rules : {&plan_.rules, &plan_.draft_head}) {
+    for (TensorRule& rule : *rules) {
+      if (!rule.target.ends_with("norm.weight") || rule.target.ends_with(".ssm_norm.weight"))
+        continue;
+      rule.change = [](float gain) { return gain + 1; };
+    }
   }
 }
 

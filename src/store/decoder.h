@@ -24,6 +24,10 @@ class Decoder {
   int64_t mlp_width() const { return dimension(config["intermediate_size"]); }
   int64_t rotated_size() const;
   std::vector<Layer> layers();
+  // The block after the layers, which predicts a further token.
+  Layer draft_head(std::string source_prefix);
+  // Plans its keys. A list of flags for the layers gets one more, which is false.
+  void announce_draft_head(std::string_view flags_key, std::vector<bool> layer_flags);
   // Which layers are of this type and not full_attention; if unlisted, all but every `period`th.
   std::vector<bool> layers_of_type(std::string_view type, int64_t period) const;
 

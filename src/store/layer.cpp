@@ -5,9 +5,7 @@
 
 namespace isobit::store {
 
-std::string Layer::source_name(std::string_view name) const {
-  return concat("model.layers.", index, ".", name);
-}
+std::string Layer::source_name(std::string_view name) const { return concat(source_prefix_, name); }
 
 TensorRule& Layer::add(std::string_view source, std::string_view target,
                        std::vector<int64_t> shape) {

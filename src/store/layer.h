@@ -22,8 +22,9 @@ struct AttentionTensors {
 // Plans one layer's tensors. Names are given without the layer's prefix.
 class Layer {
  public:
-  Layer(const Decoder& model, std::vector<TensorRule>& rules, int64_t layer)
-      : index(layer), model_(model), rules_(rules) {}
+  Layer(const Decoder& model, std::vector<TensorRule>& rules, int64_t layer,
+        std::string source_prefix)
+      : index(layer), model_(model), rules_(rules), source_prefix_(std::move(source_prefix)) {}
 
   // The rule is valid until the next is added.
   TensorRule& add(std::string_view source, std::string_view target, std::vector<int64_t> shape);
@@ -50,6 +51,7 @@ class Layer {
 
   const Decoder& model_;
   std::vector<TensorRule>& rules_;
+  std::string source_prefix_;
 };
 
 }  // namespace isobit::store

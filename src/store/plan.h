@@ -38,6 +38,9 @@ struct TensorRule {
 struct Plan {
   gguf::Writer writer;  // holds the metadata, and the tensors that are computed from the config
   std::vector<TensorRule> rules;
+  // These count only if the checkpoint has the first one's tensor: fine-tunes often drop the head.
+  std::vector<TensorRule> draft_head;
+  std::function<void(gguf::Writer&)> announce_draft_head;
   // If set, gives each of a checkpoint's tensors the name that the rules use, or none to drop it.
   std::function<std::string(const std::string&)> rename;
 };

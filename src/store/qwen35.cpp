@@ -69,7 +69,22 @@ void describe_sections(Decoder& model) {
   model.set_counts("rope.dimension_sections", sections);
 }
 
-void describe_mixers(Decoder& model) {
+void add_attention(Layer& layer) { layer.add_attention({.query_parts = 2, .normed = true}); }
+
+Layer describe_draft_head(Decoder& model) {
+  Layer head = model.draft_head("mtp.");
+  head.add_matrix("fc", "nextn.eh_proj", model.width, 2 * model.width);
+  head.add_norm("pre_fc_norm_embedding", "nextn.enorm", model.width);
+  head.add_norm("pre_fc_norm_hidden", "nextn.hnorm", model.width);
+  head.add_norm("norm", "nextn.shared_head_norm", model.width);
+  Layer block = model.draft_head("mtp.layers.0.");
+  block.add_usual_norms("post_attention_norm");
+  add_attention(block);
+  return block;
+}
+
+// Returns the blocks that need a feed-forward part.
+std::vector<Layer> describe_mixers(Decoder& model) {
   model.require_silu();
   model.set_norm_epsilon(1e-6);
   model.set_count("rope.dimension_count", model.rotated_size());
@@ -93,27 +108,33 @@ void describe_mixers(Decoder& model) {
     if (recurrent[layer.index]) {
       delta_net.add_to(layer, model.width);
     } else {
-      layer.add_attention({.query_parts = 2, .normed = true});
+      add_attention(layer);
     }
   }
+  std::vector<Layer> blocks = model.layers();
+  const Field heads = model.config["mtp_num_hidden_layers"];
+  if (heads && heads.integer(0, kMaxLayers) > 0) {
+    blocks.push_back(describe_draft_head(model));
+    model.announce_draft_head("attention.recurrent_layers", recurrent);
+  }
   model.add_one_to_norms();
+  return blocks;
 }
 
 }  // namespace
 
 void describe_qwen35(Decoder& model) {
-  describe_mixers(model);
-  for (Layer& layer : model.layers()) layer.add_mlp(model.mlp_width());
+  for (Layer& layer : describe_mixers(model)) layer.add_mlp(model.mlp_width());
 }
 
 void describe_qwen35moe(Decoder& model) {
-  describe_mixers(model);
+  std::vector<Layer> blocks = describe_mixers(model);
   const int64_t experts = model.set_expert_counts("num_experts_per_tok");
   const int64_t width = dimension(model.config["moe_intermediate_size"]);
   const int64_t shared_width = dimension(model.config["shared_expert_intermediate_size"]);
   model.set_count("expert_feed_forward_length", width);
   model.set_count("expert_shared_feed_forward_length", shared_width);
-  for (Layer& layer : model.layers()) {
+  for (Layer& layer : blocks) {
     layer.add_experts("mlp", experts, width);
     layer.add_mlp(shared_width, "mlp.shared_expert", "_shexp");
     layer.add_matrix("mlp.shared_expert_gate", "ffn_gate_inp_shexp", 1, model.width);

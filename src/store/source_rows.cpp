@@ -30,13 +30,13 @@ SourceTensors language_model_tensors(const SourceTensors& all) {
     std::string name = given;
     if (const size_t at = name.find(kWrapper); at != std::string::npos) {
       name.erase(0, at + kWrapper.size());
-    } else if (wrapped && !name.starts_with("lm_head.")) {
+    } else if (name.starts_with("model.mtp.")) {
+      name.erase(0, name.find("mtp."));
+    } else if (wrapped && !name.starts_with("lm_head.") && !name.starts_with("mtp.")) {
       continue;
     }
-    // The block that predicts a further token, and a table that old checkpoints saved.
-    if (name.starts_with("mtp.") || name.starts_with("model.mtp.") ||
-        name.ends_with(".rotary_emb.inv_freq"))
-      continue;
+    // A table that old checkpoints saved.
+    if (name.ends_with(".rotary_emb.inv_freq")) continue;
     for (const char* start : {"layers.", "embed_tokens", "norm.", "per_layer_"}) {
       if (name.starts_with(start)) name.insert(0, "model.");
     }
