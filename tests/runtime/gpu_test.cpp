@@ -168,11 +168,12 @@ TEST(Gpu, ForksAndFailsSequencesAsTheCpuDoes) {
 
 TEST(Gpu, FitsTheContextOrRefusesBeforeAllocating) {
   SKIP_WITHOUT_GPU();
-  const TestModel model({.layers = 8, .context = 1 << 24});
-  const int fitted = model.engine({.backend = "cuda", .sequences = 64})->info().context;
-  EXPECT_GE(fitted, 4096);
-  EXPECT_LT(fitted, 1 << 24);
-  EXPECT_FAILS(model.engine({.backend = "cuda", .context = 1 << 24, .sequences = 64}), "MiB free");
+  const TestModel model({.layers = 64, .context = 1 << 24});
+  const EngineInfo fitted = model.engine({.backend = "cuda", .sequences = 64})->info();
+  EXPECT_GE(fitted.context, 4096);
+  EXPECT_LT(fitted.context, 1 << 24);
+  EXPECT_GE(fitted.kv_tokens, fitted.context);
+  EXPECT_FAILS(model.engine({.backend = "cuda", .gpu_layers = 64, .context = 1 << 24}), "MiB free");
 }
 
 }  // namespace
