@@ -76,7 +76,10 @@ class Workload {
     for (int step = 0; step < steps; ++step) {
       const std::vector<Token> checked = random_tokens(count);
       for (size_t index = 0; index < sessions_.size(); ++index) {
-        sessions_[index].submit({.prompt = texts[index], .forced = checked});
+        Request request;
+        request.prompt = texts[index];
+        request.forced = checked;
+        sessions_[index].submit(std::move(request));
         texts[index].insert(texts[index].end(), checked.begin(), checked.end());
       }
       seconds += time_steps();

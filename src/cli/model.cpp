@@ -103,6 +103,8 @@ void report_speed(const TextRequest& request, const Result& result) {
   log_line("reply ", result.tokens.size(), " tokens, ", describe(decode_speed(result)),
            ", finish reason ", finish_reason_name(result.finish_reason), ", seed ",
            request.options.sampling.seed);
+  if (result.drafted > 0)
+    log_line("guessed ", result.drafted, " tokens, ", result.accepted, " of them right");
 }
 
 }  // namespace isobit::cli

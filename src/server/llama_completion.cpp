@@ -8,6 +8,7 @@
 #include "io/json.h"
 #include "server/llama_prompts.h"
 #include "server/raw_prompt.h"
+#include "server/replies.h"
 #include "server/reply_fields.h"
 #include "server/reply_json.h"
 
@@ -158,18 +159,7 @@ void complete(Exchange& exchange, const serving::Lease& model,
   if (top > 0) job.logprobs = top;
   const int choices =
       body.integer(body.find("n_cmpl") != nullptr ? "n_cmpl" : "n", 1, kMaxChoices).value_or(1);
-  if (prompts.size() * choices > serving::kMaxJobs) {
-    body.reject("prompt", concat("a request may ask for at most ", serving::kMaxJobs, " replies"));
-  }
-  std::vector<serving::Job> jobs;
-  for (const std::vector<Token>& prompt : prompts) {
-    job.request.prompt = prompt;
-    for (int choice = 0; choice < choices; ++choice) {
-      job.request.options.sampling.choice = choice;
-      jobs.push_back(job);
-    }
-  }
-  Completion(exchange, model, std::move(jobs)).answer();
+  Completion(exchange, model, jobs_for(std::move(job), prompts, choices)).answer();
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include <cfenv>
 
 #include "numerics/scalar.h"
+#include "runtime/loading.h"
 #include "runtime/run_file.h"
 #include "runtime/test_model.h"
 #include "support/testing.h"
@@ -103,6 +104,35 @@ TEST(Engine, EveryRowIsThatOfAFreshPassOnBothSidesOfTheLongRopeCrossing) {
     const std::vector<Token> prompt(text.begin(), text.begin() + length);
     EXPECT_EQ(TestModel(later).logits(prompt, 1) == model.logits(prompt, 1), length == 620);
   }
+}
+
+TEST(Engine, TheAllocatedContextPlaysNoPartInLongRope) {
+  const TestModel model({.family = "phi3", .context = 8192, .long_rope_from = 4096});
+  const std::vector<Token> prompt = random_tokens(1, 50);
+  const auto expected = model.logits(prompt, 2, {.context = 4096});
+  EXPECT_TRUE(model.logits(prompt, 2, {.context = 8192}) == expected);
+  EXPECT_FALSE(TestModel({.family = "phi3", .long_rope_from = 10}).logits(prompt, 2) == expected);
+}
+
+TEST(Engine, ActivationsBeyondAHalfsRangeGiveFiniteLogits) {
+  const std::vector<uint8_t> bytes = random_model({.family = "gemma3"});
+  const gguf::File file(bytes, "test");
+  const auto error_with_gain = [&](float factor, int length) {
+    Model model = load_model(file);
+    for (Node& node : model.graph.nodes) {
+      if (node.layer < 0 || node.op_name() != "rms_norm") continue;
+      for (float& gain : node.gain) gain *= factor;
+    }
+    LoadedModel loaded = load_program(std::move(model), {});
+    Scheduler scheduler(std::move(loaded.placed.program), loaded.placed.limits, loaded.traits);
+    Sequence& sequence = scheduler.open();
+    scheduler.submit(sequence, {.prompt = random_tokens(1, length), .max_tokens = 1});
+    while (scheduler.step()) {
+    }
+    return sequence.result.error;
+  };
+  for (const int length : {1, 63, 64, 512}) EXPECT_EQ(error_with_gain(1e5f, length), "");
+  EXPECT_NE(error_with_gain(1e38f, 1), "");
 }
 
 TEST(Engine, ReusedAndForkedStateGivesTheColdBits) {
