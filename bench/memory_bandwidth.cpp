@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <cstdlib>
 #include <cstring>
+#include <string>
 
 #include "base/reserved_memory.h"
 #include "base/stopwatch.h"
@@ -12,7 +12,7 @@
 int main(int argc, char** argv) {
   constexpr size_t kPiece = size_t{16} << 20;
   constexpr int kPieces = 128;
-  isobit::ThreadPool pool(argc > 1 ? std::atoi(argv[1]) : 1);
+  isobit::ThreadPool pool(argc > 1 ? std::stoi(argv[1]) : 1);
   const isobit::ReservedMemory memory(kPiece * kPieces, "the test");
   std::memset(memory.data(), 1, kPiece * kPieces);
 

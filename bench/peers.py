@@ -15,6 +15,10 @@ def output_of(command: Sequence[object]) -> str:
     return done.stdout
 
 
+def decode_rate(receipt: dict[str, Any]) -> float:
+    return float((len(receipt["tokens"]) - 1) / receipt["timings"]["decode_s"])
+
+
 def isobit_bench(program: Path, model: Path, *options: object) -> list[float]:
     """The options must skip either prefill or decode."""
     # Writing the cache would compete with what is timed.

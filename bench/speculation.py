@@ -10,9 +10,9 @@ import statistics
 from pathlib import Path
 from typing import Any
 
-from peers import output_of
+from peers import decode_rate, output_of
 
-SOURCE = '''def read_scores(path):
+SOURCE = """def read_scores(path):
     scores = {}
     with open(path) as file:
         for line in file:
@@ -34,8 +34,11 @@ def report(path):
         mark = "above" if scores[name] > mean else "below"
         print(f"{name}: {scores[name]:.1f} ({mark} the mean)")
     print(f"mean: {mean:.2f}")
-'''
-EDIT = f"Rename the function average to mean_score, and print the whole file again.\n\n{SOURCE}"
+"""
+EDIT = (
+    f"```python\n{SOURCE}```\n\n"
+    "Rewrite this code with the function average renamed to mean_score. Reply with the code only.\n"
+)
 STORY = "Write a story about a lighthouse keeper who finds a message in a bottle."
 ESSAY = "Explain why the seasons change, and how they differ around the world."
 TASKS = {
@@ -43,10 +46,6 @@ TASKS = {
     "a story, temperature 0.8": [STORY, "--temp", "0.8"],
     "an essay, temperature 0": [ESSAY, "--temp", "0"],
 }
-
-
-def decode_rate(receipt: dict[str, Any]) -> float:
-    return float((len(receipt["tokens"]) - 1) / receipt["timings"]["decode_s"])
 
 
 def main() -> None:

@@ -120,7 +120,8 @@ TEST(Engine, ActivationsBeyondAHalfsRangeGiveFiniteLogits) {
   const auto error_with_gain = [&](float factor, int length) {
     Model model = load_model(file);
     for (Node& node : model.graph.nodes) {
-      if (node.layer < 0 || node.op_name() != "rms_norm") continue;
+      // Not the norms of heads, whose products are scores.
+      if (node.layer < 0 || node.op_name() != "rms_norm" || node.gain.size() < 64) continue;
       for (float& gain : node.gain) gain *= factor;
     }
     LoadedModel loaded = load_program(std::move(model), {});
