@@ -59,6 +59,12 @@ std::filesystem::path file_argument(std::string_view command, std::string_view t
   return text;
 }
 
+// Templates rewrite earlier turns, and a recurrent model can go back only to a checkpoint.
+EngineOptions with_checkpoints(EngineOptions options) {
+  options.schedule.cached_prompts = 4;
+  return options;
+}
+
 class ChatLoop {
  public:
   ChatLoop(const ModelFile& model, const RunArguments& arguments)
@@ -66,7 +72,7 @@ class ChatLoop {
         prompter_(model_, arguments.chat_template),
         grammar_(arguments.grammar),
         grammars_(model_.tokenizer()),
-        loaded_(model_, arguments.model.engine),
+        loaded_(model_, with_checkpoints(arguments.model.engine)),
         session_(loaded_.engine().open_session()),
         chat_{{arguments.system}, arguments.settings},
         verbose_(arguments.verbose) {

@@ -39,10 +39,12 @@ std::optional<double> hottest_processor() {
 // NVIDIA's driver has no sensor files.
 std::optional<double> hottest_nvidia_card() {
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> lines(
+      // NOLINTNEXTLINE(bugprone-command-processor): the command is a constant.
       popen("timeout 10 nvidia-smi --query-gpu=temperature.gpu --format=csv,noheader 2>/dev/null",
             "re"),
       pclose);
   std::optional<double> hottest;
+  // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): a failure ends the loop.
   for (double card = 0; lines && std::fscanf(lines.get(), "%lf", &card) == 1;) {
     hottest = std::max(hottest, std::optional(card));
   }

@@ -143,6 +143,7 @@ class SchemaWriter {
     logic_.require_support(one, Case::array);
     const size_t listed = std::max<size_t>(logic_.prefix_length(one), 1);
     std::vector<std::string> first;
+    first.reserve(listed);
     for (size_t i = 0; i < listed; ++i) first.push_back(value(logic_.item_schemas(one, i)));
     const Counts items = logic_.counts(one, "Items");
     return rules_.array(first, value(logic_.item_schemas(one, listed)), items.least, items.most);

@@ -130,7 +130,7 @@ const std::vector<Matcher::State>& Matcher::after_plain(State state) {
 
 std::unique_lock<std::mutex> CompiledGrammar::visit(GrammarPlace& place) {
   std::unique_lock lock(mutex_);
-  if (!matcher_ || matcher_->memory() > cache_bytes_) {
+  if (!matcher_ || matcher_->memory_with_masks() > cache_bytes_) {
     matcher_ = std::make_shared<Matcher>(rules_, *trie_);
   }
   place.allowance = std::min(place.allowance + kWorkPerToken, kMaxSavedWork);

@@ -23,7 +23,7 @@ class Matcher : public Automaton {
   // The tokens that advance() takes, with `drops_space` if a first space would not count.
   const TokenSet& allowed(State state, bool drops_space);
 
-  size_t memory() const { return Automaton::memory() + mask_memory_; }
+  size_t memory_with_masks() const { return memory() + mask_memory_; }
 
  private:
   TokenSet walk_trie(State state, bool drops_space);

@@ -126,8 +126,8 @@ void PagedSequences::check(const Batch& batch) {
 
 void PagedSequences::drop_pages_behind_window(Table& table) {
   std::vector<int>& pages = table.pages[Pool::windowed];
-  int tile = first_visible_key(table.length, window_ + kKeysBehindWindow) / kTileKeys;
-  while (--tile >= 0 && pages[tile] != kDropped) {
+  int tile = first_visible_key(table.length, window_ + kKeysBehindWindow) / kTileKeys - 1;
+  for (; tile >= 0 && pages[tile] != kDropped; --tile) {
     pools_[Pool::windowed].drop(std::exchange(pages[tile], kDropped));
   }
 }

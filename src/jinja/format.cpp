@@ -45,7 +45,8 @@ class Scanner {
     if (done()) return;
     const size_t begin = at_;
     read_char(text_.bytes(), at_);
-    if ((field.align = take("<>^=")) != 0) {
+    field.align = take("<>^=");
+    if (field.align != 0) {
       field.fill = text_.slice(begin, at_ - 1);
     } else {
       at_ = begin;
@@ -139,7 +140,8 @@ Field read_percent_field(Scanner& scanner) {
   }
   field.width = scanner.take_number();
   if (scanner.take(".") != 0) field.precision = scanner.take_number();
-  if ((field.type = scanner.take("srdioxXeEfFgG")) == 0) scanner.refuse();
+  field.type = scanner.take("srdioxXeEfFgG");
+  if (field.type == 0) scanner.refuse();
   if (zero && field.align == '>' && field.type != 's' && field.type != 'r') {
     field.fill = *zero;
     field.align = '=';
