@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Times each drafter against no speculation on a real chat model, and prints a Markdown table.
 
-The drafters take turns, each run in a fresh process. Speeds are medians, of decoding alone.
+The drafters take turns, each run in a fresh process. Speeds are medians, of decoding alone,
+and a ratio is the median of each round's.
 """
 
 import argparse
@@ -66,14 +67,15 @@ def main() -> None:
                 receipts.append(json.loads(output_of([*command, "--draft", name])))
         if len({receipt["digest"] for receipts in runs.values() for receipt in receipts}) != 1:
             raise SystemExit(f"{task}: the logits differ")
-        plain = statistics.median(map(decode_rate, runs["none"]))
         for name, receipts in runs.items():
             rate = statistics.median(map(decode_rate, receipts))
+            pairs = zip(receipts, runs["none"], strict=True)
+            ratio = statistics.median(decode_rate(one) / decode_rate(plain) for one, plain in pairs)
             guessed, accepted = (
                 statistics.median_low(receipt["timings"][key] for receipt in receipts)
                 for key in ("drafted", "accepted")
             )
-            row = [task, Path(name).stem, guessed, accepted, f"{rate:,.1f}", f"{rate / plain:.2f}"]
+            row = [task, Path(name).stem, guessed, accepted, f"{rate:,.1f}", f"{ratio:.2f}"]
             print("|", " | ".join(map(str, row)), "|", flush=True)
 
 
