@@ -24,7 +24,7 @@ Descriptor open_to_read(const fs::path& path) {
 Descriptor create(const fs::path& path, const std::string& content) {
   Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644));
   if (!file && errno == EEXIST) return file;
-  if (!file || fchmod(file.get(), 0644) != 0 || !file.write_all(content)) {
+  if (!file || fchmod(file.number(), 0644) != 0 || !file.write_all(content)) {
     fail_errno("cannot write " + path.string());
   }
   return file;
@@ -36,7 +36,7 @@ std::string first_line(const std::string& text) { return text.substr(0, text.fin
 Descriptor hold_queue(const fs::path& folder) {
   if (mkdir(folder.c_str(), 0700) == 0) chmod(folder.c_str(), 01777);
   Descriptor held(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  if (!held || flock(held.get(), LOCK_EX) != 0)
+  if (!held || flock(held.number(), LOCK_EX) != 0)
     fail_errno("cannot use the lock " + folder.string());
   return held;
 }
@@ -58,7 +58,7 @@ fs::path ticket_path(const fs::path& folder, uint64_t number) {
 
 std::string flock_holder(const Descriptor& file) {
   struct stat status {};
-  fstat(file.get(), &status);
+  fstat(file.number(), &status);
   std::ifstream locks("/proc/locks");
   for (std::string line; std::getline(locks, line);) {
     std::string index, kind, advice, mode, pid, place, program;
@@ -84,7 +84,7 @@ DeviceLock::DeviceLock(const SharingOptions& options, const std::string& purpose
   }
   const fs::path path = ticket_path(options.queue, number_);
   ticket_ = create(path, identity_ + "\n");
-  if (flock(ticket_.get(), LOCK_EX) != 0) fail_errno("cannot lock " + path.string());
+  if (flock(ticket_.number(), LOCK_EX) != 0) fail_errno("cannot lock " + path.string());
 }
 
 DeviceLock::~DeviceLock() {
@@ -108,7 +108,7 @@ std::string DeviceLock::queue_holder() const {
     if (number >= number_) break;
     const fs::path path = ticket_path(options_->queue, number);
     const Descriptor ticket = open_to_read(path);
-    if (ticket && flock(ticket.get(), LOCK_SH | LOCK_NB) != 0) {
+    if (ticket && flock(ticket.number(), LOCK_SH | LOCK_NB) != 0) {
       return concat("the device, held by ", quote(first_line(ticket.read_all())));
     }
     unlink(path.c_str());
@@ -122,7 +122,7 @@ std::string DeviceLock::take_site_lock() {
   // Linux refuses O_CREAT on another user's file in a folder such as /tmp.
   Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file) file = Descriptor(open(path.c_str(), O_RDONLY | O_CREAT | O_CLOEXEC, 0666));
-  if (file && flock(file.get(), LOCK_EX | LOCK_NB) == 0) {
+  if (file && flock(file.number(), LOCK_EX | LOCK_NB) == 0) {
     site_lock_ = std::move(file);
     return "";
   }

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-#include "gate/descriptor.h"
+#include "base/descriptor.h"
 #include "gate/options.h"
 
 namespace isobit::gate {

@@ -50,7 +50,7 @@ pid_t start(std::vector<std::string> words, const Descriptor& log) {
   const pid_t pid = fork_dependent();
   if (pid > 0) return pid;
   unsetenv("ISOBIT_API_KEY");
-  dup2(log.get(), STDERR_FILENO);
+  dup2(log.number(), STDERR_FILENO);
   execv(program.c_str(), arguments.data());
   perror(program.c_str());
   _exit(2);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gate/descriptor.h"
+#include "base/descriptor.h"
 #include "gate/subject.h"
 
 namespace isobit::gate {

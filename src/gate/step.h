@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "gate/descriptor.h"
+#include "base/descriptor.h"
 #include "gate/options.h"
 
 namespace isobit::gate {

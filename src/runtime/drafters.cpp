@@ -38,7 +38,6 @@ std::unique_ptr<Drafter> make_drafter(const std::shared_ptr<const gguf::File>& f
 
   EngineOptions own = {.schedule = options.schedule, .cache = options.cache};
   own.schedule.gpu_layers = options.schedule.gpu_layers == 0 ? 0 : -1;
-  own.schedule.kv_tokens = 0;
   own.schedule.cached_prompts = 0;
   own.schedule.draft = {.drafter = "none"};
   if (name == "mtp") return make_head_drafter(file, model, own);

@@ -48,19 +48,6 @@ int milliseconds_until(Deadline deadline) {
   return static_cast<int>(std::clamp<int64_t>(left.count(), 0, INT_MAX));
 }
 
-Descriptor::Descriptor(int number, std::string_view what) : number_(number) {
-  if (number < 0) fail_errno(what);
-}
-
-Descriptor& Descriptor::operator=(Descriptor&& other) noexcept {
-  std::swap(number_, other.number_);
-  return *this;
-}
-
-Descriptor::~Descriptor() {
-  if (number_ >= 0) close(number_);
-}
-
 PollableFlag::PollableFlag()
     : event_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "cannot make an event descriptor") {}
 

@@ -5,6 +5,8 @@
 #include <utility>
 #include <vector>
 
+#include "base/descriptor.h"
+
 namespace isobit::server {
 
 using Deadline = std::chrono::steady_clock::time_point;
@@ -12,21 +14,6 @@ using Deadline = std::chrono::steady_clock::time_point;
 Deadline deadline_in(std::chrono::duration<double> time);
 // For poll() and the like.
 int milliseconds_until(Deadline deadline);
-
-// Owns a file descriptor.
-class Descriptor {
- public:
-  // Throws, naming `what` and errno, if `number` is negative.
-  Descriptor(int number, std::string_view what);
-  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
-  Descriptor& operator=(Descriptor&& other) noexcept;
-  ~Descriptor();
-
-  int number() const { return number_; }
-
- private:
-  int number_;
-};
 
 // A flag that poll() can wait for.
 class PollableFlag {

@@ -6,12 +6,18 @@
 #include <string_view>
 #include <utility>
 
-namespace isobit::gate {
+#include "base/fail.h"
+
+namespace isobit {
 
 // An open file, or none.
 class Descriptor {
  public:
   explicit Descriptor(int number = -1) : number_(number) {}
+  // Throws, naming `what` and errno, if `number` is negative.
+  Descriptor(int number, std::string_view what) : number_(number) {
+    if (number < 0) fail_errno(what);
+  }
   Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
   Descriptor& operator=(Descriptor other) noexcept {
     std::swap(number_, other.number_);
@@ -21,7 +27,7 @@ class Descriptor {
     if (number_ >= 0) close(number_);
   }
 
-  int get() const { return number_; }
+  int number() const { return number_; }
   explicit operator bool() const { return number_ >= 0; }
 
   bool write_all(std::string_view text) const {
@@ -42,4 +48,4 @@ class Descriptor {
   int number_;
 };
 
-}  // namespace isobit::gate
+}  // namespace isobit
