@@ -2,6 +2,7 @@
 
 // What a model is asked to do, and what it reports.
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -21,6 +22,8 @@ struct Job {
   bool prompt_logprobs = false;  // the prompt's tokens too, with as many others
   // If set, the prompt is embedded and nothing is generated.
   std::optional<EmbeddingOptions> embedding;
+  // May be empty. It runs on the model's thread, perhaps after its reader has left.
+  std::function<void(const Drawn&)> on_token;
 };
 
 // From a request that EmbeddingPrompter made.

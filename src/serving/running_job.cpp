@@ -80,6 +80,7 @@ void RunningJob::work(Session& session) {
     return;
   }
   TextCallbacks callbacks;
+  callbacks.on_token = job_->on_token;
   callbacks.on_released = std::bind_front(&RunningJob::take_token, this);
   callbacks.cancelled = cancelled;
   generation_.emplace(session, *tokenizer_, job_->request, std::move(callbacks));
