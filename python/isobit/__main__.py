@@ -1,0 +1,3 @@
+from isobit._program import main
+
+main()
