@@ -1,25 +1,17 @@
 #include <algorithm>
 #include <csignal>
 #include <cstdlib>
-#include <limits>
 
 #include "base/log.h"
 #include "cli/command_list.h"
 #include "cli/commands.h"
-#include "cli/model_defaults.h"
 #include "cli/number.h"
+#include "cli/served_model.h"
 #include "cli/shared_options.h"
-#include "cli/terminal_reporter.h"
-#include "fidelity/logit_dump.h"
-#include "io/text_file.h"
-#include "runtime/sampler.h"
 #include "server/server.h"
 
 namespace isobit::cli {
 namespace {
-
-constexpr int kDefaultParallel = 64;
-constexpr int kDefaultCachedPrompts = 64;
 
 struct ServeArguments {
   RunArguments run;  // its model's name may be empty, and its settings are the requests' defaults
@@ -48,51 +40,13 @@ class StopSignals {
   server::PollableFlag flag_;
 };
 
-serving::PoolOptions pool_options(const ServeArguments& arguments) {
-  const RunArguments& run = arguments.run;
-  serving::PoolOptions options = arguments.pool;
-  serving::ModelOptions& model = options.model;
-  model.engine = run.model.engine;
-  model.date = run.chat_template.date;
-  if (const std::optional<std::string>& file = run.chat_template.file) {
-    const std::string& source = model.chat_template.emplace(read_text_file(*file));
-    if (source.empty()) fail(*file, ": the chat template is empty");
-    with_context(*file, [&] { const ChatTemplate refuses_bad_source(source, "", ""); });
-  }
-  if (run.dump_folder) {
-    const LogitDump refuses_bad_folder(*run.dump_folder);
-    model.dump_folder = *run.dump_folder;
-  }
-  model.defaults_for = [&run](const serving::ModelFile& file) {
-    const RunArguments own = with_model_defaults(run, file);
-    return serving::RequestDefaults{own.settings.reply, own.settings.seed, own.system,
-                                    own.model.engine.schedule.context};
-  };
-  return options;
-}
-
-// Replies show a file's or a folder's own name, and not where it lies.
-serving::ModelFile open_served(const std::string& model) {
-  TerminalReporter reporter;
-  const store::ResolvedModel resolved = store::resolve_model(model, reporter);
-  std::string name = resolved.gguf.filename();
-  if (const std::optional<store::StoredModel>& stored = resolved.stored) {
-    const bool is_folder = stored->origin == store::Origin::folder;
-    name = is_folder ? std::filesystem::path(stored->name).filename().string() : stored->name;
-  }
-  return {name, resolved, reporter};
-}
-
 void serve(const ServeArguments& arguments) {
-  // Token ids are checked again once the vocabulary is known.
-  validate(arguments.run.settings.reply.sampling, std::numeric_limits<Token>::max());
-  if (arguments.run.system) require_utf8(*arguments.run.system, "--system");
   server::Guards guards = arguments.guards;
   guards.hosts.push_back(arguments.host);
   const char* key = std::getenv("ISOBIT_API_KEY");
   if (key != nullptr && guards.api_key.empty()) guards.api_key = key;
 
-  serving::Pool pool(pool_options(arguments));
+  serving::Pool pool(pool_options(arguments.run, arguments.pool));
   // Before the model, which may take minutes to get.
   server::Listeners listeners = server::listen_on(arguments.host, arguments.port);
   if (!listeners.are_loopback && guards.api_key.empty()) {
@@ -145,12 +99,8 @@ void add_network_options(const Command& command, ServeArguments& arguments) {
 void add_limit_options(const Command& command, ServeArguments& arguments) {
   command.group("Limits");
   serving::PoolOptions& pool = arguments.pool;
-  ScheduleOptions& schedule = arguments.run.model.engine.schedule;
-  command.count("--parallel", "Replies that a model works on at once",
-                schedule.sequences = kDefaultParallel, 1);
+  add_parallel_options(command, arguments.run.model.engine.schedule);
   command.count("--queue", "Requests that may wait beyond those", pool.model.queue, 0);
-  command.count("--cached-prompts", "States that the prefix cache keeps",
-                schedule.cached_prompts = kDefaultCachedPrompts, 0);
   command.count("--max-models", "Models loaded on demand at once", pool.most_models, 1);
   command.option(
       "--keep-alive", "TIME", "How long an idle model stays; -1: for ever [5m]",
