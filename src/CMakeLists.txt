@@ -72,8 +72,9 @@ isobit_layer(store USES text runtime LINKS CURL::libcurl fmt::fmt)
 isobit_layer(serving USES chat fidelity store)
 isobit_layer(server USES serving LINKS Boost::headers)
 embed_chat_page()
+isobit_layer(batch USES server)
 isobit_layer(gate USES serving op_suite)
-isobit_layer(cli USES server gate LINKS CLI11::CLI11 PkgConfig::LIBEDIT)
+isobit_layer(cli USES batch gate LINKS CLI11::CLI11 PkgConfig::LIBEDIT)
 
 # Looked up at every build, and rewritten only when it changes.
 set(revision_source ${CMAKE_CURRENT_BINARY_DIR}/revision.cpp)

@@ -12,7 +12,7 @@ target_compile_definitions(test_support PRIVATE ISOBIT_SOURCE_DIR="${PROJECT_SOU
 target_compile_options(test_support PRIVATE -O2)
 
 foreach(layer base numerics formats gguf graph weights backends models runtime io text jinja grammar
-              chat generation fidelity store serving server cli)
+              chat generation fidelity store serving server batch cli)
   if(NOT TARGET isobit_${layer})
     continue()
   endif()

@@ -6,6 +6,7 @@ namespace isobit::cli {
 void add_all_commands(const Command& app) {
   add_run(app);
   add_serve(app);
+  add_batch(app);
   add_embed(app);
   add_rerank(app);
   add_tokenize(app);

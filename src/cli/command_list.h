@@ -8,6 +8,7 @@ namespace isobit::cli {
 // throws an Error if it cannot run.
 void add_run(const Command& app);
 void add_serve(const Command& app);
+void add_batch(const Command& app);
 void add_embed(const Command& app);
 void add_rerank(const Command& app);
 void add_tokenize(const Command& app);

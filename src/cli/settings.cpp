@@ -76,7 +76,7 @@ constexpr std::array kParameters = {
     sampling_number<&SamplingOptions::top_k>("top-k", "Keep the N likeliest tokens; 0: off"),
     sampling_number<&SamplingOptions::top_p>("top-p", "Keep this much probability; 1: off"),
     sampling_number<&SamplingOptions::min_p>("min-p", "Drop tokens below X times the top; 0: off"),
-    Parameter{"seed", Kind::number, "N", "Seed of the sampler; random if absent",
+    Parameter{"seed", Kind::number, "N", "Seed of the sampler; one is picked if absent",
               [](Settings& settings, std::string_view text) {
                 settings.seed = parse_number<uint64_t>(text);
               },

@@ -1,5 +1,7 @@
 #include "cli/shared_options.h"
 
+#include <iomanip>
+
 #include "base/fail.h"
 #include "cli/commands.h"
 #include "cli/model.h"
@@ -12,6 +14,12 @@ namespace {
 KvWidth parse_kv_width(std::string_view name) {
   if (name != "int16" && name != "int8") fail("expected int16 or int8, found ", quote(name));
   return name == "int8" ? KvWidth::int8 : KvWidth::int16;
+}
+
+std::string date_text(Date date) {
+  return concat(static_cast<int>(date.year()), '-', std::setfill('0'), std::setw(2),
+                static_cast<unsigned>(date.month()), '-', std::setw(2),
+                static_cast<unsigned>(date.day()));
 }
 
 }  // namespace
@@ -102,7 +110,8 @@ void add_engine_options(const Command& command, EngineOptions& options, ContextO
 void add_template_options(const Command& command, TemplateArguments& arguments) {
   command.option("--chat-template", "FILE", "Jinja template to use instead of the model's",
                  into(arguments.file));
-  command.option("--date", "YYYY-MM-DD", "The day that the template sees [today]",
+  const std::string preset = arguments.date ? date_text(*arguments.date) : "today";
+  command.option("--date", "YYYY-MM-DD", with_default("The day that the template sees", preset),
                  [&arguments](const std::string& value) { arguments.date = parse_date(value); });
 }
 

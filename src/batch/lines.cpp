@@ -1,0 +1,94 @@
+#include "batch/lines.h"
+
+#include <fcntl.h>
+#include <poll.h>
+
+#include <cerrno>
+#include <charconv>
+#include <filesystem>
+
+namespace isobit::batch {
+namespace {
+
+void trim(std::string& text) {
+  // Joining files leaves their marks on later lines too.
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
+  text.erase(text.find_last_not_of(" \t") + 1);
+  text.erase(0, text.find_first_not_of(" \t"));
+}
+
+Line from_numbered(const std::string& text) {
+  Line line;
+  const size_t digits =
+      std::from_chars(text.data(), text.data() + text.size(), line.number).ptr - text.data();
+  if (digits == 0 || text[digits] != ' ') fail("expected a numbered line, found ", quote(text));
+  line.text = text.substr(digits + 1);
+  return line;
+}
+
+}  // namespace
+
+LineReader::LineReader(const std::string& path, Form form)
+    : name_(path == "-" ? "standard input" : path), form_(form) {
+  const std::string failure = "cannot open " + name_;
+  file_ = {path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC), failure};
+}
+
+bool LineReader::refill(const serving::Cancellation& stop) {
+  constexpr int kPatienceMs = 100;
+  while (!ended_ && !stop.cancelled()) {
+    pollfd input{.fd = file_.number(), .events = POLLIN};
+    if (poll(&input, 1, kPatienceMs) == 0) continue;
+    const ssize_t size = read(file_.number(), buffer_.data(), buffer_.size());
+    if (size < 0 && errno != EINTR) fail_errno("cannot read " + name_);
+    ended_ = size == 0;
+    if (size <= 0) continue;
+    unread_ = {buffer_.data(), static_cast<size_t>(size)};
+    return true;
+  }
+  return false;
+}
+
+std::optional<std::string> LineReader::next_text(const serving::Cancellation& stop) {
+  std::string text;
+  while (!unread_.empty() || refill(stop)) {
+    if (std::exchange(after_return_, false) && unread_.starts_with('\n')) unread_.remove_prefix(1);
+    const std::string_view piece = unread_.substr(0, unread_.find_first_of("\r\n"));
+    text += piece;
+    unread_.remove_prefix(piece.size());
+    if (unread_.empty()) continue;
+    after_return_ = unread_.starts_with('\r');
+    unread_.remove_prefix(1);
+    return text;
+  }
+  if (text.empty() || !ended_) return std::nullopt;
+  return text;
+}
+
+std::optional<Line> LineReader::next(const serving::Cancellation& stop) {
+  while (std::optional<std::string> text = next_text(stop)) {
+    ++number_;
+    trim(*text);
+    if (text->empty()) continue;
+    const bool is_first = !std::exchange(has_given_one_, true);
+    if (form_ == Form::numbered) return from_numbered(*text);
+    if (is_first && (text->find('\0') != std::string::npos || text->starts_with("\xFF\xFE"))) {
+      fail(name_, ": line ", number_, " is not UTF-8 text; save the file as UTF-8, not UTF-16");
+    }
+    return Line{number_, std::move(*text)};
+  }
+  return std::nullopt;
+}
+
+std::string numbered_text(const Line& line) { return concat(line.number, ' ', line.text, '\n'); }
+
+std::optional<uint64_t> count_lines(const std::string& path) {
+  std::error_code ignored;
+  if (path == "-" || !std::filesystem::is_regular_file(path, ignored)) return std::nullopt;
+  uint64_t count = 0;
+  for (LineReader lines(path); lines.next();) ++count;
+  return count;
+}
+
+}  // namespace isobit::batch

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "base/descriptor.h"
+#include "serving/cancellation.h"
+
+namespace isobit::batch {
+
+// Never blank, and without the white space around it.
+struct Line {
+  uint64_t number = 0;
+  std::string text;
+};
+
+// Reads a file a line at a time, whatever ends its lines. It skips blank ones.
+class LineReader {
+ public:
+  enum class Form {
+    plain,
+    numbered,  // as numbered_text() writes them
+  };
+
+  // The path "-" is standard input.
+  explicit LineReader(const std::string& path, Form form = Form::plain);
+
+  // Nothing at the end, or if `stop` is raised while a pipe is silent. Throws if the first line
+  // shows that the whole file is in another encoding.
+  std::optional<Line> next(const serving::Cancellation& stop = {});
+  const std::string& name() const { return name_; }
+
+ private:
+  bool refill(const serving::Cancellation& stop);
+  std::optional<std::string> next_text(const serving::Cancellation& stop);
+
+  std::string name_;
+  Descriptor file_;
+  Form form_;
+  std::array<char, 1 << 14> buffer_{};
+  std::string_view unread_;
+  uint64_t number_ = 0;
+  bool after_return_ = false;
+  bool ended_ = false;
+  bool has_given_one_ = false;
+};
+
+// For another process to read. It ends with a newline.
+std::string numbered_text(const Line& line);
+
+// Nothing for a pipe, which can be read only once.
+std::optional<uint64_t> count_lines(const std::string& path);
+
+}  // namespace isobit::batch

@@ -1,0 +1,202 @@
+#include "batch/rows.h"
+
+#include <algorithm>
+#include <array>
+#include <new>
+
+#include "io/json.h"
+#include "io/json_shape.h"
+#include "io/sha256.h"
+#include "io/text_file.h"
+#include "server/fields.h"
+#include "server/routes.h"
+
+namespace isobit::batch {
+namespace {
+
+using server::Fields;
+using server::json_text;
+
+// An id is these two, the setup, '_' and the request's hash.
+constexpr std::string_view kRowStart = R"({"id":"batch_req_)";
+constexpr std::string_view kVersion = "v1_";
+constexpr size_t kRequestDigits = 32;
+
+constexpr size_t kMaxLineMib = 64;
+constexpr size_t kMaxKeysInObject = 2048;
+constexpr std::array<std::string_view, 5> kUrls = {"/v1/chat/completions", "/v1/completions",
+                                                   "/v1/responses", "/v1/embeddings", "/v1/rerank"};
+
+Json parse_line(const Line& line) {
+  const std::string what = concat("line ", line.number);
+  if (line.text.size() > kMaxLineMib << 20) fail(what, " is longer than ", kMaxLineMib, " MiB");
+  require_utf8(line.text, what);
+  // The parser would take it for the end.
+  if (line.text.find('\0') != std::string::npos) fail(what, " has a NUL byte; save it as UTF-8");
+  require_json_within(line.text, what, kMaxJsonDepth, kMaxKeysInObject);
+  Json request;
+  try {
+    request = parse_json(line.text, what);
+  } catch (const Error& error) {
+    // To the parser, every line is the first.
+    constexpr std::string_view kOwnLine = " at line 1,";
+    std::string message = error.what();
+    const size_t at = message.find(kOwnLine, what.size());
+    fail(at == std::string::npos ? message : message.replace(at, kOwnLine.size(), " at"));
+  }
+  if (!request.is_object()) {
+    fail(what, ": expected one request, an object, on each line; found ", request.type_name());
+  }
+  return request;
+}
+
+struct Request {
+  explicit Request(const Line& line) {
+    std::string identity;
+    try {
+      json = parse_line(line);
+      identity = json_text(json);
+    } catch (const Error& error) {
+      why_unread = error.what();
+      identity = numbered_text(line);
+    }
+    hash = Sha256().add(identity).finish().substr(0, kRequestDigits);
+  }
+
+  Json json = Json::object();
+  std::string why_unread;
+  std::string hash;
+};
+
+std::string start_of(const std::string& setup, const Request& request) {
+  return concat(kRowStart, kVersion, setup, '_', request.hash, '"');
+}
+
+const server::Route& route_for(const Fields& request) {
+  static const server::Routes routes = server::all_routes();
+  if (const std::string method = request.text("method").value_or("POST"); method != "POST") {
+    request.reject("method", concat("expected POST, found ", quote(method)));
+  }
+  const std::string url = request.required_text("url");
+  if (std::ranges::count(kUrls, url) == 0) {
+    request.reject("url", concat("expected one of ", join(kUrls), "; found ", quote(url)));
+  }
+  return *std::ranges::find(routes, url, &server::Route::path);
+}
+
+std::string body_for(const Request& request, const serving::Model& model) {
+  const Fields fields(request.json);
+  Json body = fields.require("body");
+  const Fields given = fields.object("body");
+  if (given.flag("stream") == true) given.reject("stream", "a batch cannot stream");
+  // Any other name would be looked up in this machine's store.
+  body["model"] = model.name();
+  const Json* seed = given.find("seed");
+  if (seed == nullptr ? !model.defaults().seed : !seed->is_number_unsigned() && *seed == -1) {
+    body["seed"] = std::stoull(request.hash.substr(0, 8), nullptr, 16);
+  }
+  return json_text(body);
+}
+
+class Capture : public server::Transport {
+ public:
+  explicit Capture(std::string request) : request_(std::move(request)) {}
+
+  std::string read_body() override { return std::move(request_); }
+  void respond(int, const server::Headers&, std::string_view body) override { response = body; }
+  void start_stream(const server::Headers&) override { fail("a batch cannot stream"); }
+  void send(std::string_view) override {}
+
+  std::string response;
+
+ private:
+  std::string request_;
+};
+
+// What the clock, the prefix cache and speculation decided.
+void drop_circumstances(Json& body) {
+  for (const char* path : {"/created", "/created_at", "/usage/prompt_tokens_details/cached_tokens",
+                           "/usage/input_tokens_details/cached_tokens"}) {
+    if (const Json::json_pointer field(path); body.contains(field)) body[field] = 0;
+  }
+  body.erase("timings");
+  const auto receipts = body.find("receipt");
+  if (receipts == body.end()) return;
+  if (receipts->is_array()) {
+    for (Json& receipt : *receipts) receipt.erase("timings");
+  } else {
+    receipts->erase("timings");
+  }
+}
+
+Json ask(const Request& request, serving::Pool& pool, const serving::Cancellation& stop) {
+  const Fields fields(request.json);
+  fields.required_text("custom_id");
+  const server::Route& route = route_for(fields);
+  Capture capture(body_for(request, *pool.acquire("")));
+  server::Exchange exchange({.method = "POST", .path = std::string(route.path)}, capture, stop);
+  route.handle(exchange, pool);
+  Json body = Json::parse(capture.response);
+  drop_circumstances(body);
+  return body;
+}
+
+bool may_pass(const server::HttpError& error) {
+  return error.status == 429 || error.status == server::kClientLeft || error.status == 503 ||
+         std::string_view(error.what()).ends_with(std::bad_alloc().what());
+}
+
+Json response_json(int status, const Request& request, Json body) {
+  return {
+      {"status_code", status}, {"request_id", "req_" + request.hash}, {"body", std::move(body)}};
+}
+
+Json error_json(std::string_view code, const std::string& message, const Line& line) {
+  return {{"code", code}, {"message", message}, {"line", line.number}};
+}
+
+}  // namespace
+
+std::string row_start(const std::string& setup, const Line& line) {
+  return start_of(setup, Request(line));
+}
+
+std::string_view why_not(std::string_view row, std::string_view start) {
+  const size_t same = std::ranges::mismatch(row, start).in1 - row.begin();
+  const size_t setup_at = kRowStart.size() + kVersion.size();
+  if (same == std::min(row.size(), start.size())) return "";
+  if (same <= kRowStart.size()) return "was not written by isobit batch";
+  if (same < setup_at) return "is in another version of the format";
+  if (same < setup_at + kSetupDigits) return "comes from another model or other options";
+  return "answers another request";
+}
+
+bool is_whole(std::string_view row) { return Json::accept(row); }
+
+bool holds_error(std::string_view row) { return !row.ends_with(R"("error":null})"); }
+
+std::string answer(const std::string& setup, const Line& line, serving::Pool& pool,
+                   const serving::Cancellation& stop) {
+  const Request request(line);
+  Json row = {{"custom_id", request.json.value("custom_id", Json())},
+              {"response", nullptr},
+              {"error", nullptr}};
+  if (!request.why_unread.empty()) {
+    row["error"] = error_json("invalid_json_line", request.why_unread, line);
+  } else {
+    try {
+      row["response"] = response_json(200, request, ask(request, pool, stop));
+    } catch (const std::exception& thrown) {
+      const server::HttpError error = server::as_http_error(thrown);
+      const std::string message = concat("line ", line.number, ": ", error.what());
+      if (may_pass(error)) fail(message);
+      const char* kind = error.status < 500 ? "invalid_request" : "server_error";
+      row["response"] =
+          response_json(error.status, request, server::error_body(server::Api::openai, error));
+      row["error"] = error_json(error.code.empty() ? kind : error.code, message, line);
+    }
+  }
+  return start_of(setup, request) + json_text(row).replace(0, 1, ",");
+}
+
+}  // namespace isobit::batch

@@ -1,0 +1,182 @@
+#include <deque>
+#include <iostream>
+
+#include "base/log.h"
+#include "batch/in_order.h"
+#include "batch/output.h"
+#include "batch/rows.h"
+#include "cli/command_list.h"
+#include "cli/served_model.h"
+#include "cli/shared_options.h"
+#include "cli/terminal.h"
+#include "io/sha256.h"
+#include "models/model.h"
+
+namespace isobit::cli {
+namespace {
+
+using batch::Line;
+using batch::LineReader;
+
+// Today's date would change the rows overnight.
+constexpr const char* kDefaultDate = "2026-01-01";
+// They prepare the next requests, so that the model does not wait for them.
+constexpr int kSpareThreads = 16;
+// How far the others may get ahead of a long reply.
+constexpr int kRowsPerThread = 8;
+
+struct BatchArguments {
+  RunArguments run;  // its settings are the requests' defaults
+  std::string input;
+  std::string output;
+  // The two halves that isobit-ray joins.
+  bool is_worker = false;
+  std::optional<std::string> workers_setup;
+};
+
+// Of all that a row depends on, besides its request.
+std::string setup_hash(const serving::Model& model) {
+  Sha256 hash;
+  const auto add = [&hash](std::string_view name, std::string_view value) {
+    hash.add(concat(name.size(), ':', name, value.size(), ':')).add(value);
+  };
+  add("name", model.name());
+  add("fingerprint", model.system_fingerprint());
+  for (const auto& [key, value] : model.metadata().values()) {
+    if (key.starts_with("tokenizer.")) add(key, Sha256().add(value.bytes).finish());
+  }
+  if (const auto& source = model.options().chat_template) add("chat-template", *source);
+  if (const auto date = model.date()) {
+    add("date", concat(std::chrono::sys_days(*date).time_since_epoch().count()));
+  }
+  add("ctx", concat(model.info().context, ' ', model.context_for(0)));
+  const serving::RequestDefaults& defaults = model.defaults();
+  if (defaults.system) add("system", *defaults.system);
+  for (const Parameter& parameter : parameters()) {
+    const std::vector<std::string> values = parameter.get({defaults.reply, defaults.seed});
+    // So that a new parameter leaves earlier ids as they are.
+    if (values == parameter.get({})) continue;
+    for (const std::string& value : values) add(parameter.name, value);
+  }
+  return hash.finish().substr(0, batch::kSetupDigits);
+}
+
+// The model, loaded so that nothing about this machine shows in a row.
+class Answerer {
+ public:
+  explicit Answerer(const RunArguments& run) : Answerer(run, pool_options(run)) {}
+
+  const std::string& setup() const { return setup_; }
+
+  // `first` comes before the lines, if there is one.
+  void answer(std::optional<Line> first, LineReader& lines,
+              std::function<void(std::string)> write) {
+    const batch::Stages stages = {
+        .read =
+            [&](const auto& stop) { return first ? std::exchange(first, {}) : lines.next(stop); },
+        .answer = [this](const Line& line,
+                         const auto& stop) { return batch::answer(setup_, line, pool_, stop); },
+        .write = std::move(write)};
+    const int threads = pool_.options().model.engine.schedule.sequences + kSpareThreads;
+    batch::run_in_order(stages, threads, threads * kRowsPerThread);
+  }
+
+ private:
+  Answerer(const RunArguments& run, const serving::PoolOptions& options)
+      : file_(open_served(run.model.name)), pool_(with_whole_context(options, file_)) {
+    pool_.serve(file_);
+    const serving::Lease model = pool_.acquire("");
+    setup_ = setup_hash(*model);
+    const std::string source = options.model.chat_template.value_or(
+        std::string(model->metadata().text("tokenizer.chat_template", "")));
+    if (!run.flags_given.contains("date") && source.find("strftime_now") != std::string::npos) {
+      log_line("the chat template is told that today is ", kDefaultDate, "; --date sets the day");
+    }
+  }
+
+  // Left at 0, it would shrink to what the device holds.
+  static serving::PoolOptions with_whole_context(serving::PoolOptions options,
+                                                 const serving::ModelFile& file) {
+    int& context = options.model.engine.schedule.context;
+    context = load_model(*file.file()).context(context);
+    return options;
+  }
+
+  serving::ModelFile file_;
+  serving::Pool pool_;
+  std::string setup_;
+};
+
+// Prints its setup, then a row for each numbered line that it reads.
+void work(const BatchArguments& arguments) {
+  LineReader lines(arguments.input, LineReader::Form::numbered);
+  Answerer answerer(arguments.run);
+  print(answerer.setup() + '\n');
+  answerer.answer({}, lines, [](const std::string& row) { print(row + '\n'); });
+}
+
+// Prints the numbered lines that have no row yet and an empty line, then reads their rows.
+void relay(const std::string& setup, LineReader& lines, batch::Output& output) {
+  std::deque<std::string> starts;
+  for (std::optional<Line> line = output.resume(setup, lines); line; line = lines.next()) {
+    starts.push_back(batch::row_start(setup, *line));
+    print(batch::numbered_text(*line));
+  }
+  print("\n");
+  for (const std::string& start : starts) {
+    std::string row;
+    if (!std::getline(std::cin, row).good()) fail("stopped early; the same command resumes");
+    const std::string_view why = batch::is_whole(row) ? batch::why_not(row, start) : "is damaged";
+    if (!why.empty()) fail("a worker's row ", why);
+    output.add(std::move(row));
+  }
+}
+
+void batch_command(const BatchArguments& arguments) {
+  if (arguments.is_worker) return work(arguments);
+  LineReader lines(arguments.input);
+  batch::Output output(arguments.output, batch::count_lines(arguments.input));
+  if (arguments.workers_setup) {
+    relay(*arguments.workers_setup, lines, output);
+  } else {
+    Answerer answerer(arguments.run);
+    answerer.answer(output.resume(answerer.setup(), lines), lines,
+                    [&output](std::string row) { output.add(std::move(row)); });
+  }
+  output.finish();
+}
+
+}  // namespace
+
+void add_batch(const Command& app) {
+  const Command command = app.subcommand("batch", "Answer a file of requests in OpenAI's format");
+  const auto held = std::make_shared<BatchArguments>();
+  RunArguments& run = held->run;
+  command.on_run([command, held] {
+    for (const std::string& name : command.given()) held->run.flags_given.insert(name);
+    batch_command(*held);
+    return true;
+  });
+  add_model(command, run.model.name);
+  command.argument("IN", "JSONL with a request on each line; -: standard input", into(held->input));
+  command.argument("OUT", "Gets a row for each, and is resumed if it exists; -: standard output",
+                   into(held->output));
+
+  command.group("Requests");
+  ScheduleOptions& schedule = run.model.engine.schedule;
+  command.count("-c,--ctx", "Context size; 0: the model's own", schedule.context, 0);
+  command.option("--system", "TEXT", "System message for chats that have none", into(run.system));
+  run.chat_template.date = parse_date(kDefaultDate);
+  add_template_options(command, run.chat_template);
+  add_sampling_options(command, run.settings);
+  command.group("Schedule (never changes the result)");
+  add_parallel_options(command, schedule);
+  add_engine_options(command, run.model.engine, ContextOption::left_out);
+
+  // Options without a heading are not listed.
+  command.group("");
+  command.flag("--ray-worker", "", held->is_worker);
+  command.option("--ray-driver", "SETUP", "", into(held->workers_setup));
+}
+
+}  // namespace isobit::cli
