@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
-#include "cli/command.h"
+#include "cli/description.h"
 #include "cli/number.h"
 #include "cli/terminal.h"
 #include "isobit/options.h"
@@ -23,6 +23,31 @@ CLI::Option* add(CLI::App& command, const std::string& names, std::string_view p
   return command.add_option(names, read_each, std::string(help))
       ->type_name(std::string(placeholder))
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+}
+
+void introduce(CLI::App& app) {
+  app.name("isobit");
+  app.description("Runs GGUF language models, with the same logits on every backend.");
+  app.set_version_flag("--version",
+                       concat("isobit " ISOBIT_VERSION ", numerics ", kNumericsVersion));
+}
+
+CommandDescription describe(const CLI::App& app) {
+  CommandDescription command = {app.get_name(), app.get_description()};
+  for (const CLI::Option* option : app.get_options()) {
+    if (option->get_group().empty()) continue;  // hidden from --help too
+    const std::string& help = option->get_description();
+    if (option->get_positional()) {
+      command.arguments.push_back(
+          {option->get_name(), help, option->get_required(), option->get_expected_max() > 1});
+      continue;
+    }
+    const bool is_flag = option->get_expected_max() == 0;
+    command.options.push_back({join(option->get_snames()), option->get_single_name(),
+                               is_flag ? "" : option->get_type_name(), help, option->get_group()});
+  }
+  for (const CLI::App* part : app.get_subcommands({})) command.commands.push_back(describe(*part));
+  return command;
 }
 
 }  // namespace
@@ -104,16 +129,24 @@ void parse_options(std::vector<std::string> words,
   }
 }
 
-int run_command_line(int argument_count, const char* const* arguments) {
-  CLI::App app("Runs GGUF language models, with the same logits on every backend.", "isobit");
-  app.set_version_flag("--version",
-                       concat("isobit " ISOBIT_VERSION ", numerics ", kNumericsVersion));
+CommandDescription describe_program(void (*declare)(const Command&)) {
+  CLI::App app;
+  int status = 0;
+  introduce(app);
+  declare(Command(app, status));
+  return describe(app);
+}
+
+int run_command_line(int argument_count, const char* const* arguments,
+                     void (*declare)(const Command&)) {
+  CLI::App app;
+  introduce(app);
   app.require_subcommand(0, 1);
   app.get_formatter()->column_width(30);
   app.get_formatter()->label("SUBCOMMAND", "COMMAND");
 
   int status = 0;
-  add_all_commands(Command(app, status));
+  declare(Command(app, status));
   app.footer(
       "`isobit COMMAND --help` lists a command's options. To start:\n"
       "  isobit run HuggingFaceTB/SmolLM2-360M-Instruct");

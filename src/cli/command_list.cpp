@@ -1,5 +1,7 @@
 #include "cli/command_list.h"
 
+#include "cli/description.h"
+
 namespace isobit::cli {
 
 // In the order of `isobit --help`.
@@ -19,6 +21,7 @@ void add_all_commands(const Command& app) {
   add_gate(app);
   add_store_tools(app);
   add_devices(app);
+  add_description_tools(app);
 }
 
 }  // namespace isobit::cli

@@ -8,7 +8,7 @@ int main(int argument_count, char** arguments) {
   constexpr int kCouldNotRun = 2;
   isobit::cli::guard_standard_streams();
   try {
-    return isobit::cli::run_command_line(argument_count, arguments);
+    return isobit::cli::run_command_line(argument_count, arguments, isobit::cli::add_all_commands);
   } catch (const std::bad_alloc&) {
     isobit::cli::report_error("out of memory");
   } catch (const std::exception& error) {
