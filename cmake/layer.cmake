@@ -13,7 +13,7 @@ function(isobit_layer folder)
     add_library(isobit_${name} INTERFACE)
     set(scope INTERFACE)
   endif()
-  target_include_directories(isobit_${name} ${scope} ${PROJECT_SOURCE_DIR}/include
-                             ${PROJECT_SOURCE_DIR}/src)
+  target_include_directories(isobit_${name} ${scope} $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                             $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src>)
   target_link_libraries(isobit_${name} ${scope} ${ARG_USES} ${ARG_LINKS})
 endfunction()

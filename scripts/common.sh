@@ -27,3 +27,11 @@ build() {
   CMAKE_GENERATOR=Ninja cmake -S . -B "$1" --log-level=WARNING "${@:3}" >&2
   cmake --build "$1" --target "$2" --parallel "$(nproc)" >&2 </dev/null
 }
+
+# python_environment FOLDER REQUIREMENTS makes or updates a virtual environment.
+python_environment() {
+  cmp -s "$2" "$1/requirements.txt" && return
+  python3 -m venv "$1"
+  "$1/bin/pip" install --quiet --disable-pip-version-check -r "$2"
+  cp "$2" "$1/requirements.txt"
+}

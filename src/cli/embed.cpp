@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "cli/command_list.h"
 #include "cli/model.h"
+#include "cli/pooling_name.h"
 #include "cli/shared_options.h"
 #include "cli/terminal.h"
 #include "generation/embedding.h"
@@ -30,8 +31,6 @@ struct EmbedArguments {
   std::string query;         // this and `top` are of rerank
   int top = 0;
 };
-
-constexpr std::array<std::string_view, 4> kPoolingNames = {"mean", "cls", "last", "rank"};
 
 struct Input {
   std::string text;
@@ -130,13 +129,6 @@ class Job {
   Model model_;
   std::vector<Request> requests_;
 };
-
-Pooling parse_pooling(std::string_view name) {
-  const auto* found = std::find(kPoolingNames.begin(), kPoolingNames.end(), name);
-  if (found == kPoolingNames.end())
-    fail("expected one of ", join(kPoolingNames), ", found ", quote(name));
-  return static_cast<Pooling>(found - kPoolingNames.begin());
-}
 
 void embed_command(const EmbedArguments& arguments) {
   Job job(arguments);

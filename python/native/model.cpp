@@ -1,0 +1,170 @@
+#include "model.h"
+
+#include <climits>
+#include <utility>
+
+#include "base/fail.h"
+#include "cli/pooling_name.h"
+#include "cli/served_model.h"
+#include "cli/shared_options.h"
+#include "cli/terminal_reporter.h"
+#include "generation/embedding.h"
+#include "io/json.h"
+#include "server/raw_prompt.h"
+#include "server/reply_fields.h"
+#include "server/reply_json.h"
+
+namespace isobit::python {
+namespace {
+
+constexpr int kDefaultParallel = 8;
+
+class CancellableReporter : public cli::TerminalReporter {
+ public:
+  explicit CancellableReporter(serving::Cancellation cancellation)
+      : cancellation_(std::move(cancellation)) {}
+
+  void advance(const store::Job& job, uint64_t done_bytes) override {
+    if (cancellation_.cancelled()) fail("loading was cancelled");
+    TerminalReporter::advance(job, done_bytes);
+  }
+
+ private:
+  serving::Cancellation cancellation_;
+};
+
+cli::RunArguments read_options(const std::vector<std::string>& words) {
+  cli::RunArguments run;
+  ScheduleOptions& schedule = run.model.engine.schedule;
+  cli::parse_options(words, [&](const cli::Command& command) {
+    command.count("--parallel", "", schedule.sequences = kDefaultParallel, 1);
+    command.count("--cached-prompts", "", schedule.cached_prompts = kDefaultParallel, 0);
+    cli::add_template_options(command, run.chat_template);
+    cli::add_engine_options(command, run.model.engine);
+  });
+  if (schedule.context > 0) run.flags_given.insert("ctx");
+  return run;
+}
+
+struct Loaded {
+  explicit Loaded(cli::RunArguments given)
+      : arguments(std::move(given)),
+        pool(cli::pool_options(arguments, {.model = {.queue = INT_MAX}})) {}
+
+  cli::RunArguments arguments;
+  serving::Pool pool;
+  serving::Lease model;
+};
+
+}  // namespace
+
+serving::Lease load_model(const std::string& name, const std::vector<std::string>& words,
+                          const serving::Cancellation& cancellation) {
+  const auto loaded = std::make_shared<Loaded>(read_options(words));
+  CancellableReporter reporter(cancellation);
+  loaded->pool.serve({name, store::resolve_model(name, reporter), reporter});
+  loaded->model = loaded->pool.acquire("");
+  return {loaded, loaded->model.get()};
+}
+
+Matrix embed(const serving::Lease& model, const std::vector<std::string>& texts,
+             const std::string& pooling, bool normalize, bool truncate,
+             const serving::Cancellation& cancellation) {
+  EmbeddingOptions options{.normalize = normalize};
+  if (!pooling.empty()) {
+    options.pooling = with_context("pooling", [&] { return cli::parse_pooling(pooling); });
+  } else if (model->info().pooling == Pooling::rank) {
+    fail(model->name(), " is a classifier: choose a pooling");
+  }
+  const EmbeddingPrompter prompter(model->metadata(), model->tokenizer(), model->context_for(0),
+                                   truncate);
+  const EngineInfo& info = model->info();
+  Matrix matrix;
+  matrix.columns =
+      options.pooling == Pooling::rank ? std::max(info.classifier_outputs, 1) : info.embedding_size;
+  for (size_t index = 0; index < texts.size();) {
+    std::vector<serving::Job> list;
+    for (; index < texts.size() && list.size() < serving::kMaxJobs; ++index) {
+      list.push_back(serving::embedding_job(with_context(
+          concat("texts[", index, ']'), [&] { return prompter.for_text(texts[index], options); })));
+    }
+    serving::Jobs jobs(model, std::move(list), cancellation);
+    for (const serving::Outcome& outcome : jobs.wait()) {
+      matrix.values.insert(matrix.values.end(), outcome.embedding.begin(), outcome.embedding.end());
+    }
+  }
+  return matrix;
+}
+
+Generation::Generation(const serving::Lease& model, const std::string& request,
+                       const serving::Cancellation& cancellation) {
+  Json json = parse_json(request, "the request");
+  const server::Fields body(json);
+  serving::Job job = server::read_job(body, *model);
+  job.logprobs = server::read_logprobs(body);
+  if (body.flag("logits") == true) {
+    logits_->columns = model->info().vocabulary;
+    job.on_token = [logits = logits_](const Drawn& drawn) {
+      const std::span<const float> row = drawn.logits();
+      logits->values.insert(logits->values.end(), row.begin(), row.end());
+    };
+  }
+  TextRequest& text = job.request;
+  if (const Json* forced = body.find("forced")) text.forced = body.tokens_in(*forced, "tokens");
+  if (const Json* prompt = body.find("prompt")) {
+    text.prompt = body.tokens_in(*prompt, "prompt");
+    text.options.constraint = server::raw_constraint(body);
+  } else {
+    if (const Json* schema = body.find("json_schema")) {
+      json["response_format"] = server::schema_format(*schema);
+    }
+    ChatPlan plan = server::plan_chat(*model, json);
+    text.prompt = std::move(plan.tokens);
+    text.options.constraint = std::move(plan.constraint);
+    text.starts_text = plan.starts_text;
+    parser_ = plan.new_parser();
+  }
+  jobs_ = std::make_unique<serving::Jobs>(model, std::vector{std::move(job)}, cancellation);
+}
+
+std::optional<std::string> Generation::next() {
+  while (const std::optional<serving::Event> event = jobs_->next()) {
+    const bool is_last = event->kind == serving::Event::Kind::done;
+    if (!is_last && event->text.empty()) continue;
+    std::string content;
+    for (const ReplyDelta& delta : is_last ? parser_.finish() : parser_.push(event->text)) {
+      if (delta.kind == ReplyDelta::Kind::content) content += delta.text;
+    }
+    if (!content.empty()) return content;
+  }
+  return std::nullopt;
+}
+
+void Generation::wait() {
+  while (next()) {
+  }
+}
+
+std::string Generation::result() const {
+  const ParsedReply& reply = parser_.reply();
+  Json result = {{"text", reply.content},
+                 {"reasoning", reply.reasoning},
+                 {"calls", Json::array()},
+                 {"receipt", jobs_->receipt(0)}};
+  for (const ToolCall& call : reply.calls) {
+    const std::string id = server::make_call_id(
+        concat(result["receipt"]["receipt_hash"], ' ', result["calls"].size()));
+    result["calls"].push_back({{"id", id}, {"name", call.name}, {"arguments", call.arguments}});
+  }
+  return result.dump();
+}
+
+Matrix Generation::logprobs() const {
+  Matrix column;
+  for (const Logprobs& token : jobs_->outcome(0).logprobs) {
+    column.values.push_back(token.chosen.logprob);
+  }
+  return column;
+}
+
+}  // namespace isobit::python

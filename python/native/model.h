@@ -1,0 +1,54 @@
+#pragma once
+
+// What the Python module asks of the serving layer. Nothing here knows of Python, and any call may
+// block.
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "chat/reply.h"
+#include "serving/jobs.h"
+#include "serving/pool.h"
+
+namespace isobit::python {
+
+struct Matrix {
+  size_t columns = 1;
+  std::vector<float> values;
+};
+
+// `words` are options of the command line. The lease owns the model.
+serving::Lease load_model(const std::string& name, const std::vector<std::string>& words,
+                          const serving::Cancellation& cancellation);
+
+// With an empty `pooling`, the model's own.
+Matrix embed(const serving::Lease& model, const std::vector<std::string>& texts,
+             const std::string& pooling, bool normalize, bool truncate,
+             const serving::Cancellation& cancellation);
+
+// One reply, which starts at once. Destroying it cancels what is left.
+class Generation {
+ public:
+  // `request` is JSON in the server's terms, with `messages` or else the ids of a `prompt`. It may
+  // also have ids that are `forced`, and the flags `logprobs` and `logits`.
+  Generation(const serving::Lease& model, const std::string& request,
+             const serving::Cancellation& cancellation);
+
+  // Waits for more of the content. Nothing once the reply is done.
+  std::optional<std::string> next();
+  void wait();
+
+  // These three are for a reply that is done. The first is JSON.
+  std::string result() const;
+  Matrix logprobs() const;
+  Matrix take_logits() { return std::move(*logits_); }
+
+ private:
+  std::shared_ptr<Matrix> logits_ = std::make_shared<Matrix>();
+  ReplyParser parser_;
+  std::unique_ptr<serving::Jobs> jobs_;
+};
+
+}  // namespace isobit::python
