@@ -21,10 +21,13 @@ if(with_cuda)
 else()
   add_library(isobit_gpu INTERFACE)
 endif()
-isobit_layer(backends USES reference cpu gpu)
+isobit_layer(backends USES reference cpu gpu LINKS ${CMAKE_DL_LIBS})
 isobit_layer(op_suite USES backends)
 isobit_layer(models USES gguf graph)
 isobit_layer(runtime USES backends models)
+
+set_property(SOURCE backends/module.cpp
+             PROPERTY COMPILE_DEFINITIONS ISOBIT_VERSION="${PROJECT_VERSION}")
 
 # The cases only build graphs, and are slow to optimize.
 target_compile_options(isobit_op_suite PRIVATE -O1)

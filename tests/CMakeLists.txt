@@ -51,6 +51,16 @@ if(TARGET isobit_cli)
   target_link_libraries(faulty_isobit PRIVATE isobit_cli)
 endif()
 
+if(ISOBIT_OPENVINO)
+  add_executable(openvino_tests openvino/openvino_test.cpp)
+  target_link_libraries(openvino_tests PRIVATE isobit_runtime test_support GTest::gtest_main)
+  target_compile_definitions(openvino_tests PRIVATE ISOBIT_MODULES="${PROJECT_BINARY_DIR}")
+  # So that the backend calls the test's InferRequest::infer, which can fail.
+  set_target_properties(openvino_tests PROPERTIES ENABLE_EXPORTS ON)
+  add_dependencies(openvino_tests isobit-openvino)
+  add_test(NAME openvino COMMAND openvino_tests --gtest_brief=1)
+endif()
+
 if(with_cuda)
   # Faults are injected where the product calls the CUDA runtime, so it needs no hooks for them.
   target_sources(runtime_tests PRIVATE runtime/cuda/device_fault_test.cpp)

@@ -37,6 +37,14 @@ def isobit(tmp_path_factory):
     return Program(path, tmp_path_factory.mktemp("home"))
 
 
+@pytest.fixture(scope="session")
+def openvino(isobit):
+    """The options that choose OpenVINO's CPU device. Skips in a build without that backend."""
+    if not (isobit.path.parent / "isobit-openvino.so").exists():
+        pytest.skip("the build has no OpenVINO backend: see docs/npu.md")
+    return ("--backend", "openvino", "--device", "CPU")
+
+
 @pytest.fixture
 def serve(isobit):
     """Starts servers that stop after the test. For a wider scope, use `with Server(...)`."""

@@ -4,7 +4,7 @@
 
 #include "backends/cpu/cpu_backend.h"
 #include "backends/host_experts.h"
-#include "backends/registry.h"
+#include "backends/module.h"
 #include "backends/self_check.h"
 #include "backends/split_program.h"
 #include "base/fail.h"
@@ -55,6 +55,9 @@ PlacedProgram place(Graph graph, const EngineOptions& options, Limits limits,
                     const Backend& backend) {
   const ScheduleOptions& schedule = options.schedule;
   const FunctionOptions& function = options.function;
+  if (const auto* fixed = dynamic_cast<const FixedShapeBackend*>(&backend)) {
+    limits = fixed->narrow(graph, schedule, limits);
+  }
   if (!backend.estimate(graph, function, limits))
     return place_whole(std::move(graph), function, limits, backend);
   const auto cpu = make_cpu_backend(schedule.isa, schedule.threads);

@@ -1,9 +1,11 @@
 #include "backends/registry.h"
 
+#include <algorithm>
 #include <array>
 #include <map>
 
 #include "backends/cpu/cpu_backend.h"
+#include "backends/module.h"
 #include "backends/reference/reference_backend.h"
 #include "base/log.h"
 #include "base/machine.h"
@@ -62,6 +64,34 @@ std::map<std::string, BackendMaker>& registered() {
   return makers;
 }
 
+std::string unusable(const std::string& backend) {
+  return concat("the ", backend, " backend cannot be used");
+}
+
+std::vector<DeviceListing> list_module_devices() {
+  std::vector<DeviceListing> devices;
+  for (const auto& found : find_modules()) {
+    try {
+      std::ranges::move(load_module(found.second).list_devices(), std::back_inserter(devices));
+    } catch (const Error& error) {
+      log_line(unusable(found.first), ": ", error.what());
+    }
+  }
+  return devices;
+}
+
+std::unique_ptr<Backend> make_module_backend(const ScheduleOptions& schedule) {
+  const std::string& name = schedule.backend;
+  const auto modules = find_modules();
+  if (modules.contains(name)) {
+    return with_context(unusable(name),
+                        [&] { return load_module(modules.at(name)).make(schedule); });
+  }
+  std::vector<std::string_view> known = backend_names();
+  for (const auto& found : modules) known.push_back(found.first);
+  fail("this build has no backend ", quote(name), " (known: auto, ", join(known), ")");
+}
+
 }  // namespace
 
 void register_backend(const std::string& name, BackendMaker make) {
@@ -73,6 +103,7 @@ std::vector<DeviceListing> list_devices() {
   for (const std::string& isa : usable_isas()) {
     devices.push_back({"cpu", isa, concat(usable_cores(), " threads")});
   }
+  std::ranges::move(list_module_devices(), std::back_inserter(devices));
   devices.push_back({"reference", "scalar", "the definition of the numerics; slow"});
   return devices;
 }
@@ -89,7 +120,7 @@ std::unique_ptr<Backend> make_backend(const ScheduleOptions& schedule) {
       if (auto backend = make_gpu_backend(schedule.device, required)) return backend;
     }
   } else if (name != "cpu" && name != "reference") {
-    fail("this build has no backend ", quote(name), " (known: auto, ", join(kBackends), ")");
+    return make_module_backend(schedule);
   } else if (schedule.gpu_layers > 0) {
     fail("--gpu-layers needs a GPU backend, not ", name);
   }

@@ -169,7 +169,7 @@ void add_batch(const Command& app) {
   run.chat_template.date = parse_date(kDefaultDate);
   add_template_options(command, run.chat_template);
   add_sampling_options(command, run.settings);
-  command.group("Schedule (never changes the result)");
+  command.group("Schedule (never changes an exact backend's result)");
   add_parallel_options(command, schedule);
   add_engine_options(command, run.model.engine, ContextOption::left_out);
 

@@ -61,7 +61,7 @@ void add_function_options(const Command& command, FunctionOptions& function,
 }
 
 void add_engine_options(const Command& command, EngineOptions& options, ContextOption context) {
-  command.group("Schedule (never changes the result)");
+  command.group("Schedule (never changes an exact backend's result)");
   ScheduleOptions& schedule = options.schedule;
   command.option("--backend", "NAME",
                  with_default("One that `isobit devices` lists", schedule.backend),

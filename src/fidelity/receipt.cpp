@@ -111,7 +111,10 @@ Json make_fingerprint(const std::string& weights_hash, const EngineInfo& engine)
       {"numerics", kNumericsVersion},
   };
   for (const auto& [name, value] : function_settings(engine.function)) fingerprint[name] = value;
-  if (!engine.exact) fingerprint["inexact_backend"] = engine.backend;
+  if (!engine.exact) {
+    fingerprint["inexact_backend"] = engine.backend;
+    fingerprint["inexact_device"] = engine.device;
+  }
   return fingerprint;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/module.h"
 #include "base/fail.h"
 
 namespace isobit {
@@ -36,6 +37,9 @@ std::unique_ptr<Drafter> make_drafter(const std::shared_ptr<const gguf::File>& f
   if (name == "none" || model.outputs.logits == kNoOutput) return nullptr;
   if (name == "ngram") return make_ngram_drafter(options.schedule.sequences);
 
+  if (dynamic_cast<const FixedShapeBackend*>(make_backend(options.schedule).get()) != nullptr) {
+    fail(options.schedule.backend, " checks guesses one by one, so --draft must be none or ngram");
+  }
   EngineOptions own = {.schedule = options.schedule, .cache = options.cache};
   own.schedule.gpu_layers = options.schedule.gpu_layers == 0 ? 0 : -1;
   own.schedule.cached_prompts = 0;

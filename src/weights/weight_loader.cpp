@@ -6,33 +6,8 @@
 #include "base/machine.h"
 #include "base/reserved_memory.h"
 #include "base/stopwatch.h"
-#include "weights/cache_folder.h"
 
 namespace isobit {
-namespace {
-
-// Nothing unless every weight lies in a file whose next change would show.
-std::optional<CacheIndex> describe(const WeightLoader::Recipe& recipe) {
-  CacheIndex index = {
-      concat(recipe.version, ", numerics ", kNumericsVersion, ", ", recipe.bytes, " bytes\n")};
-  std::vector<const MappedFile*> files;
-  for (const Weight& weight : recipe.weights) {
-    const MappedFile* file = weight.mapping;
-    if (file == nullptr || !file->state().settled) return std::nullopt;
-    const auto number = std::find(files.begin(), files.end(), file) - files.begin();
-    if (number == std::ssize(files)) {
-      files.push_back(file);
-      index.sources.push_back({file->path(), file->state().text()});
-      index.key += concat("file ", file->state().text(), '\n');
-    }
-    index.key += concat(number, '+', weight.data - file->bytes().data(), ' ', weight.rows, 'x',
-                        weight.columns, ' ', type_info(weight.stored_type()).name, ' ',
-                        type_info(weight.type).name, '\n');
-  }
-  return index;
-}
-
-}  // namespace
 
 WeightLoader::WeightLoader(WeightCacheOptions cache, int threads)
     : cache_(std::move(cache)), threads_(threads == 0 ? usable_cores() : threads) {}
@@ -49,12 +24,35 @@ std::shared_ptr<WeightLoader> WeightLoader::of(const Graph& graph) {
   return graph.loader ? graph.loader : std::make_shared<WeightLoader>();
 }
 
+std::optional<CacheIndex> WeightLoader::entry_for(const std::string& version,
+                                                  const std::vector<Weight>& weights) const {
+  if (cache_.folder.empty()) return std::nullopt;
+  CacheIndex index = {version + '\n'};
+  std::vector<const MappedFile*> files;
+  for (const Weight& weight : weights) {
+    const MappedFile* file = weight.mapping;
+    if (file == nullptr || !file->state().settled) return std::nullopt;
+    const auto number = std::find(files.begin(), files.end(), file) - files.begin();
+    if (number == std::ssize(files)) {
+      files.push_back(file);
+      index.sources.push_back({file->path(), file->state().text()});
+      index.key += concat("file ", file->state().text(), '\n');
+    }
+    index.key += concat(number, '+', weight.data - file->bytes().data(), ' ', weight.rows, 'x',
+                        weight.columns, ' ', type_info(weight.stored_type()).name, ' ',
+                        type_info(weight.type).name, '\n');
+  }
+  return index;
+}
+
 std::shared_ptr<const uint8_t> WeightLoader::load(const Recipe& recipe,
                                                   const std::function<void(uint8_t*)>& make) {
   if (recipe.bytes == 0) return nullptr;
   const Stopwatch clock;
   const CacheFolder folder(cache_);
-  const std::optional<CacheIndex> index = cache_.folder.empty() ? std::nullopt : describe(recipe);
+  const std::optional<CacheIndex> index = entry_for(
+      concat(recipe.version, ", numerics ", kNumericsVersion, ", ", recipe.bytes, " bytes"),
+      recipe.weights);
   if (const auto file = index ? folder.find(index->key) : nullptr) {
     file->prefer_huge_pages();
     profile_.push_back({"mapping cached weights", clock.seconds()});

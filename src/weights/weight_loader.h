@@ -6,6 +6,7 @@
 
 #include "graph/graph.h"
 #include "isobit/engine.h"
+#include "weights/cache_folder.h"
 
 namespace isobit {
 
@@ -30,6 +31,13 @@ class WeightLoader {
   // `make` fills zeroed memory.
   std::shared_ptr<const uint8_t> load(const Recipe& recipe,
                                       const std::function<void(uint8_t*)>& make);
+
+  // For a backend that reads and writes its entries itself. There is no entry if the cache is off,
+  // or unless every weight lies in a file whose next change would show.
+  std::optional<CacheIndex> entry_for(const std::string& version,
+                                      const std::vector<Weight>& weights) const;
+  CacheFolder folder() const { return CacheFolder(cache_); }
+  void record(LoadStep step) { profile_.push_back(std::move(step)); }
 
   int threads() const { return threads_; }
   const std::vector<LoadStep>& profile() const { return profile_; }

@@ -1,0 +1,115 @@
+"""The OpenVINO backend, as the program shows it. tests/openvino checks what it computes."""
+
+import json
+import re
+import shutil
+import subprocess
+
+import numpy as np
+
+from cli.tiny_bert import write_bert
+from cli.tiny_gguf import write_model
+
+SMALL = ("--ctx", 128, "--chunk", 1, "--threads", 1)
+
+
+def test_it_is_listed_but_never_chosen(isobit, openvino, tiny_model):
+    assert re.search(r"^openvino +CPU .*not exact$", isobit("devices").stdout, re.M)
+    assert "openvino" not in isobit("run", tiny_model, "hi", "-n", 1).stderr
+
+
+def test_its_receipts_say_that_they_cannot_be_verified(
+    isobit, openvino, receipt, refused, tiny_model, file
+):
+    inexact, exact = receipt("hi", *openvino, *SMALL), receipt("hi")
+    assert inexact["fingerprint"]["inexact_backend"] == "openvino"
+    assert re.fullmatch(r"CPU, .*, OpenVINO [\d.]+", inexact["fingerprint"]["inexact_device"])
+    assert "inexact_backend" not in exact["fingerprint"]
+    model = ("--model", tiny_model)
+    assert "made on 'openvino'" in refused("verify", file(json.dumps(inexact)), *model)
+    assert "not exact" in refused("verify", file(json.dumps(exact)), *model, *openvino, *SMALL[2:])
+    isobit("verify", file(json.dumps(exact)), *model)
+
+
+def test_a_missing_device_is_an_error(isobit, openvino, refused, tiny_model):
+    present = isobit("devices").stdout
+    for device in ("NPU", "GPU", "AUTO", "cpu"):
+        if not re.search(f"^openvino +{device}", present, re.M):
+            line = refused("run", tiny_model, "hi", "--backend", "openvino", "--device", device)
+            assert re.search(rf"no device '{device}' \(usable: .*CPU\)", line)
+
+
+def test_a_draft_model_is_refused(openvino, refused, tiny_model):
+    assert "--draft" in refused("run", tiny_model, "hi", *openvino, "--draft", tiny_model)
+
+
+def test_a_missing_or_wrong_library_is_named(isobit, openvino, refused, tiny_model, tmp_path):
+    env = {"ISOBIT_OPENVINO_LIBS": str(tmp_path)}
+    line = refused("run", tiny_model, "hi", *openvino, env=env)
+    assert re.search(rf"libopenvino\.so\.\d+ is not in {tmp_path}", line)
+    listed = isobit("devices", env=env)
+    assert "openvino" not in listed.stdout and "is not in" in listed.stderr
+
+    source = """struct Version { const char *build, *description; };
+        struct Version get_openvino_version() { return (struct Version){"2025.4.0-1-abc", ""}; }"""
+    command = ["gcc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "libopenvino.so.2540"]
+    subprocess.run(command, input=source, text=True, check=True)
+    line = refused("run", tiny_model, "hi", *openvino, env=env)
+    assert re.search(r"built for OpenVINO 20\d\d\.\d+\.\d+, but .*2540 is 2025\.4\.0$", line)
+
+
+def test_compiled_graphs_are_cached_by_every_option(isobit, openvino, tmp_path):
+    model, cache = write_model(tmp_path / "model.gguf"), tmp_path / "cache"
+
+    def run(*args, env=None):
+        options = (*openvino, *SMALL, "--weight-cache", cache, "--json", "--verbose", *args)
+        done = isobit("run", model, "a", "--raw", "-n", 2, "--seed", 1, *options, env=env)
+        assert ("compiling the" in done.stderr) != ("importing the cached" in done.stderr)
+        return "compiling the" in done.stderr, json.loads(done.stdout)["digest"]
+
+    isobit("tokenize", model, input="")  # by then the file is old enough to be cached from
+    compiled, digest = run()
+    assert compiled and run() == (False, digest)
+    (entry,) = cache.glob("*.data")
+    entry.write_bytes(entry.read_bytes()[:-1])
+    assert run() == (True, digest)
+
+    for changed in (("--ctx", 256), ("--requant", "q4_0"), ("--embd", "f16")):
+        assert run(*changed)[0], changed
+    stand_in = {"NPUW_DEVICES": "CPU"}
+    assert [run("--device", "NPU", env=stand_in)[0] for _ in range(2)] == [True, False]
+    assert run("--device", "NPU", env=stand_in | {"NPUW_FOLD": "YES"})[0]
+    assert run() == (False, digest)
+    write_model(model, seed=1)
+    assert run()[1] != digest
+
+
+def test_a_server_reports_its_context_and_refuses_more(openvino, serve, tiny_model):
+    server = serve(tiny_model, *openvino, "--chunk", 16)
+    assert "context 4096" in "".join(server.log)
+    assert server.get("/props").json["default_generation_settings"]["n_ctx"] == 4096
+    refusal = server.post("/v1/completions", {"prompt": [1] * 4097}, status=400)
+    assert "4097" in refusal.text and "4096" in refusal.text
+    assert server.metrics()["n_decode_total"] == 0
+    server.post("/v1/completions", {"prompt": [1] * 20, "max_tokens": 2})
+    assert server.metrics()["n_decode_total"] > 0
+
+
+def test_an_encoder_is_close_to_the_cpu(isobit, openvino, tmp_path):
+    model = write_bert(tmp_path)
+
+    def embed(*args):
+        done = isobit("embed", model, "a b a", "b", *args)
+        return np.array([item["embedding"] for item in json.loads(done.stdout)])
+
+    expected, actual = embed("--act", "int16"), embed(*openvino)
+    assert abs(actual - expected).max() < 0.005 < abs(actual - expected[::-1]).max()
+
+
+def test_the_gate_judges_it_by_limits(openvino, gate, tmp_path):
+    gate.goldens = shutil.copytree(gate.goldens, tmp_path / "with-logits")
+    gate("--short", "--record", "--base-logits", "--phases", "kld")
+    kld = ("--short", *openvino, "--ctx", 512, "--phases", "placement,kld")
+    report = gate(*kld)
+    assert report.models[0]["held_to"] == "limits" and "mean KLD" in report.stdout
+    assert list(gate(*kld, "--max-mean-kld", 0, status=1).failed) == ["kld"]
