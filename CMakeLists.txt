@@ -30,6 +30,10 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(cxx_options -ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow
                 -Wno-missing-field-initializers $<$<BOOL:${ISOBIT_WERROR}>:-Werror>)
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${cxx_options}>")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64")
+  # As on x86, where the parsers are tested.
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fsigned-char>)
+endif()
 if(ISOBIT_FUZZ)
   add_compile_options(-g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
   add_link_options(-fsanitize=address,undefined)

@@ -17,3 +17,19 @@ function(isobit_layer folder)
                              $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src>)
   target_link_libraries(isobit_${name} ${scope} ${ARG_USES} ${ARG_LINKS})
 endfunction()
+
+# isobit_cpu_kernels(NAME HEADER [OPTION...]) compiles the CPU's kernels for one instruction set.
+function(isobit_cpu_kernels name header)
+  set(target isobit_${name}_kernels)
+  add_library(${target} OBJECT backends/cpu/kernels/matmul.cpp backends/cpu/kernels/table.cpp)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/include
+                             ${PROJECT_SOURCE_DIR}/src)
+  target_compile_definitions(${target} PRIVATE ISOBIT_ISA=${name}
+                             ISOBIT_SIMD_HEADER="backends/cpu/kernels/${header}")
+  target_compile_options(${target} PRIVATE ${ARGN})
+  if(ISOBIT_FUZZ)
+    # Unrolled and sanitized, the kernels take many minutes to compile.
+    target_compile_options(${target} PRIVATE -O0 -fno-sanitize=fuzzer-no-link)
+  endif()
+  target_sources(isobit_cpu PRIVATE $<TARGET_OBJECTS:${target}>)
+endfunction()

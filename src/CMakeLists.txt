@@ -32,20 +32,18 @@ set_property(SOURCE backends/module.cpp
 # The cases only build graphs, and are slow to optimize.
 target_compile_options(isobit_op_suite PRIVATE -O1)
 
+set_property(SOURCE backends/cpu/packed_weights.cpp formats/encode.cpp PROPERTY COMPILE_OPTIONS -O3)
+
 # Only the kernels are compiled for an instruction set; the rest of the program runs anywhere.
-set(avx2_kernels backends/cpu/kernels_avx2.cpp backends/cpu/matmul_avx2.cpp)
-set(portable_kernels backends/cpu/kernels_portable.cpp backends/cpu/matmul_portable.cpp)
-set_property(SOURCE ${avx2_kernels} backends/cpu/packed_weights.cpp formats/encode.cpp
-             PROPERTY COMPILE_OPTIONS -O3)
-set_property(SOURCE ${portable_kernels} PROPERTY COMPILE_OPTIONS -Wno-psabi)
+isobit_cpu_kernels(portable simd_portable.h)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set_property(SOURCE ${avx2_kernels} APPEND PROPERTY COMPILE_OPTIONS
-               -mavx2 -mfma -mf16c -mtune=haswell)
-endif()
-if(ISOBIT_FUZZ)
-  # Unrolled and sanitized, the kernels take many minutes to compile.
-  set_property(SOURCE ${avx2_kernels} ${portable_kernels}
-               APPEND PROPERTY COMPILE_OPTIONS -O0 -fno-sanitize=fuzzer-no-link)
+  set(avx2 -O3 -mavx2 -mfma -mf16c)
+  isobit_cpu_kernels(avx2 simd_avx2.h ${avx2} -mtune=haswell)
+  isobit_cpu_kernels(avxvnni simd_avx2.h ${avx2} -mavxvnni -mtune=haswell -DISOBIT_WITH_VNNI)
+  isobit_cpu_kernels(avx512 simd_avx512.h ${avx2} -mavx512vnni -mavx512bw -mavx512dq -mavx512vl
+                     -mtune=icelake-server)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64")
+  isobit_cpu_kernels(neon simd_neon.h -O3 -march=armv8.2-a+dotprod)
 endif()
 
 if(ISOBIT_CORE_ONLY)

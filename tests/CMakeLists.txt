@@ -1,13 +1,25 @@
 # tests/LAYER/*_test.cpp make the program LAYER_tests; tests/LAYER/NAME_fuzz.cpp makes NAME_fuzz.
-find_package(GTest REQUIRED)
 
 # Tests spend their time in the product, so they compile with little optimization.
 add_compile_options(-O0)
 
+add_library(random_model STATIC support/random_model.cpp)
+target_include_directories(random_model PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(random_model PUBLIC isobit_gguf)
+target_compile_options(random_model PRIVATE -O2)
+
+add_executable(digests digests/digests.cpp)
+target_link_libraries(digests PRIVATE isobit_runtime isobit_op_suite random_model)
+if(CMAKE_CROSSCOMPILING)
+  return()
+endif()
+
+find_package(GTest REQUIRED)
+
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+list(FILTER support_sources EXCLUDE REGEX "/random_model\\.cpp$")
 add_library(test_support STATIC ${support_sources})
-target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(test_support PUBLIC isobit_gguf GTest::gtest)
+target_link_libraries(test_support PUBLIC random_model GTest::gtest)
 target_compile_definitions(test_support PRIVATE ISOBIT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_compile_options(test_support PRIVATE -O2)
 

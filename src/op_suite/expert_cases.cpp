@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/fail.h"
+#include "numerics/functions.h"
 #include "op_suite/op_case.h"
 
 namespace isobit::op_suite {
@@ -29,8 +30,8 @@ OpCase experts_case(TensorType type, ActivationWidth activations, const ExpertSh
   const auto constants = [&](int count) { return random_floats(c.random, biased ? count : 0); };
   const Value input = c.add_input(shape.width, awkward_rows(c.random, tokens, shape.width));
   const Value x = g.rms_norm(input, random_floats(c.random, shape.width, 2), 1e-5f);
-  const Value logits =
-      g.matmul(weight(TensorType::f32, shape.experts, shape.width), x, constants(shape.experts));
+  const Weight router = weight(TensorType::f32, shape.experts, shape.width);
+  const Value logits = g.matmul(router, x, constants(shape.experts));
   const Value route = g.route(logits, shape.chosen, constants(shape.experts));
   const auto times = [&](int rows, int columns, Value value) {
     const Weight all = weight(type, shape.experts * rows, columns);
@@ -65,11 +66,12 @@ OpCase delta_net_case(int heads, const DeltaNetShape& shape, int taps, bool awkw
     return c.add_input(width, std::move(rows));
   };
   const int width = 2 * shape.key_heads * shape.key_size + heads * shape.value_size;
-  const Value qkv = c.builder.convolve(input(width, 2), random_floats(c.random, taps * width));
+  const Value x = input(width, 2);
+  const Value qkv = c.builder.convolve(x, random_floats(c.random, taps * width));
   const Value alpha = input(heads, 25);
   const Value beta = input(heads, 3);
   std::vector<float> rates = random_floats(c.random, heads, 3);
-  for (float& rate : rates) rate = -std::exp2(rate);
+  for (float& rate : rates) rate = -power_of_two(rate);
   c.graph = c.builder.finish(
       {qkv, c.builder.delta_net(qkv, alpha, beta, shape, rates, random_floats(c.random, heads))});
   return c;

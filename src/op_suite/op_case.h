@@ -29,7 +29,7 @@ struct OpCase {
   Value add_input(int width, std::vector<float> rows);
 
   std::string name;
-  Random random;
+  Random random;  // draw from it in one argument of a call at most: compilers differ in their order
   GraphBuilder builder;
   Graph graph;
   FunctionOptions function;

@@ -58,15 +58,19 @@ def test_no_logit_depends_on_libm(isobit):
     assert any(LIBM.fullmatch(name.split("@")[0]) for _, name in tests)
 
 
-def test_avx2_code_is_shared_with_no_other_file(isobit):
-    """The linker keeps one copy of an inline function, which must not be the AVX2 one."""
-    objects = isobit.path.parent / "src/CMakeFiles/isobit_cpu.dir/backends/cpu"
+def test_an_instruction_sets_code_is_shared_with_no_other_file(isobit):
+    """The linker keeps one copy of an inline function, which must run on every CPU."""
+    objects = isobit.path.parent / "src/CMakeFiles"
 
-    def shared(name):
-        return [s for kind, s in symbols(objects / name) if kind == "W" and "cpu::avx2::" not in s]
+    def shared(path, isa):
+        return [s for kind, s in symbols(path) if kind == "W" and f"cpu::{isa}::" not in s]
 
-    assert shared("kernels_avx2.cpp.o") == []
-    assert shared("cpu_program.cpp.o")
+    kernels = list(objects.glob("isobit_*_kernels.dir/**/*.o"))
+    assert kernels
+    for path in kernels:
+        isa = re.search(r"isobit_(\w+)_kernels", str(path))[1]
+        assert isa == "portable" or shared(path, isa) == [], path
+    assert shared(objects / "isobit_cpu.dir/backends/cpu/cpu_program.cpp.o", "avx2")
 
 
 @pytest.mark.parametrize("flag", ["-ffast-math", "-funsafe-math-optimizations"])

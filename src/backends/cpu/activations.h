@@ -8,7 +8,7 @@
 
 namespace isobit::cpu {
 
-// Bytes, in the order of the weights' quads.
+// Bytes, in the order of the weights' quads, or in their own.
 struct NarrowGroup {
   int8_t codes[kGroupSize];
   float scale;
@@ -25,9 +25,13 @@ struct WideGroup {
   int16_t high_half_sums[2];
 };
 
-enum class InputForm { floats, narrow, wide };
+// How an instruction set multiplies a weight's byte by an activation's. With quads, it sums four
+// products in 32 bits, and the weights' bytes are unsigned or signed.
+enum class ByteDot { unsigned_pairs, unsigned_quads, signed_quads };
 
-// Byte products come in pairs, summed in 16 bits. This many pairs cannot overflow them.
+enum class InputForm { floats, narrow, narrow_in_order, wide };
+
+// Pairs of byte products are summed in 16 bits. This many pairs cannot overflow them.
 template <class Format>
 ISOBIT_INLINE constexpr int byte_pairs_in_int16() {
   constexpr CodeBounds kBounds = code_bounds<Format>();
@@ -35,10 +39,14 @@ ISOBIT_INLINE constexpr int byte_pairs_in_int16() {
 }
 
 template <class Format>
-ISOBIT_INLINE constexpr InputForm input_form(ActivationWidth width) {
+ISOBIT_INLINE constexpr InputForm input_form(ActivationWidth width, ByteDot dot) {
   if constexpr (Format::kQuantized) {
-    return width == ActivationWidth::int8 && byte_pairs_in_int16<Format>() > 0 ? InputForm::narrow
-                                                                               : InputForm::wide;
+    if (width != ActivationWidth::int8) return InputForm::wide;
+    if (dot == ByteDot::unsigned_pairs) {
+      return byte_pairs_in_int16<Format>() > 0 ? InputForm::narrow : InputForm::wide;
+    }
+    // A quad that is summed whole must not span halves that are scaled apart.
+    return Format::kSubScales == SubScales::per_16 ? InputForm::narrow_in_order : InputForm::narrow;
   } else {
     return InputForm::floats;
   }
@@ -52,12 +60,12 @@ struct MatMulInput {
   void* groups;  // NarrowGroup or WideGroup
 };
 
-inline constexpr size_t kUnpackedGroupBytes = 1216;
+inline constexpr size_t kUnpackedGroupBytes = size_t{1216} * kMostBlockPanels;
 
-// Room for one thread: a panel's totals, and a slice of unpacked weights.
+// Room for one thread: a block's totals, and a slice of unpacked weights.
 ISOBIT_INLINE size_t matmul_scratch_bytes(int columns, int tokens) {
   return slice_length(columns) / kGroupSize * kUnpackedGroupBytes +
-         static_cast<size_t>(tokens) * kPanelRows * sizeof(float);
+         static_cast<size_t>(tokens) * kMostBlockPanels * kPanelRows * sizeof(float);
 }
 
 // Tokens are multiplied this many at a time.

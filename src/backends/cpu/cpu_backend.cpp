@@ -1,5 +1,11 @@
 #include "backends/cpu/cpu_backend.h"
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
+#endif
+
 #include "backends/cpu/cpu_program.h"
 #include "base/fail.h"
 #include "base/machine.h"
@@ -9,18 +15,36 @@ namespace {
 
 struct Isa {
   std::string name;
-  const cpu::Kernels* kernels;
+  cpu::Kernels (*kernels)();
 };
 
+#ifdef __x86_64__
+// Clang 14 has no name for it in __builtin_cpu_supports.
+bool has_avx_vnni() {
+  unsigned features = 0;
+  unsigned other = 0;
+  return __get_cpuid_count(7, 1, &features, &other, &other, &other) != 0 &&
+         (features & bit_AVXVNNI) != 0;
+}
+#endif
+
+// The fastest first.
 std::vector<Isa> find_isas() {
   std::vector<Isa> isas;
-#ifdef __x86_64__
+#if defined(__x86_64__)
   // Every CPU with these two also has F16C.
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-    isas.push_back({"avx2", &cpu::kAvx2Kernels});
+    if (__builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512bw") &&
+        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
+      isas.push_back({"avx512", cpu::avx512::kernels});
+    }
+    if (has_avx_vnni()) isas.push_back({"avxvnni", cpu::avxvnni::kernels});
+    isas.push_back({"avx2", cpu::avx2::kernels});
   }
+#elif defined(__aarch64__)
+  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) isas.push_back({"neon", cpu::neon::kernels});
 #endif
-  isas.push_back({"portable", &cpu::kPortableKernels});
+  isas.push_back({"portable", cpu::portable::kernels});
   return isas;
 }
 
@@ -36,7 +60,7 @@ class CpuBackend final : public Backend {
 
   std::unique_ptr<Program> load(Graph graph, const FunctionOptions& function,
                                 const Limits& limits) const override {
-    return cpu::make_program(std::move(graph), function, limits, *isa_.kernels, threads_);
+    return cpu::make_program(std::move(graph), function, limits, isa_.kernels(), threads_);
   }
 
  private:

@@ -22,7 +22,7 @@ class CpuProgram final : public Program {
         values_(graph_, limits),
         memory_(graph_, limits, kv_narrow(function)),
         weights_(graph_, pool_),
-        multiplier_(graph_, function.activations, limits, kernels, pool_),
+        multiplier_(graph_, function.activations, limits, kernels_, pool_),
         scratch_(AttendTask::kScratchBytes * threads, "scratch space") {
     for (const RopeTable& table : graph_.rope_tables) {
       rotations_.emplace_back(static_cast<size_t>(limits.rows) * table.pairs());
@@ -274,7 +274,7 @@ class CpuProgram final : public Program {
   }
 
   Graph graph_;
-  const Kernels& kernels_;
+  const Kernels kernels_;
   ThreadPool pool_;
   HostValues values_;
   SequenceMemory memory_;

@@ -58,6 +58,7 @@ struct DeltaNetTask {
 };
 
 struct Kernels {
+  ByteDot byte_dot;
   void (*quantize)(const MatMulInput& input, float bound, int token);
   void (*matmul)(const PackedMatrix& matrix, int first_panel, int last_panel,
                  const MatMulInput& input, float* out, uint8_t* scratch);
@@ -77,7 +78,13 @@ struct Kernels {
   void (*delta_net)(const DeltaNetTask& task);
 };
 
-extern const Kernels kPortableKernels;
-extern const Kernels kAvx2Kernels;
+// Each may be called only on a CPU that has its instructions.
+// clang-format off
+namespace portable { Kernels kernels(); }
+namespace avx2 { Kernels kernels(); }
+namespace avxvnni { Kernels kernels(); }
+namespace avx512 { Kernels kernels(); }
+namespace neon { Kernels kernels(); }
+// clang-format on
 
 }  // namespace isobit::cpu

@@ -43,7 +43,8 @@ Multiplier::Multiplier(const Graph& graph, ActivationWidth width, const Limits& 
 
 InputForm Multiplier::form_for(const PackedMatrix& matrix) const {
   InputForm form = InputForm::floats;
-  visit_format(matrix.type, [&]<class Format>(Format) { form = input_form<Format>(width_); });
+  visit_format(matrix.type,
+               [&]<class Format>(Format) { form = input_form<Format>(width_, kernels_.byte_dot); });
   return form;
 }
 
@@ -59,7 +60,8 @@ void Multiplier::multiply(const Job& job, int source) {
   }
   // A new run starts its prefetching from cold, which matters only when memory is the limit.
   constexpr size_t kLeastBytes = 64 << 10;
-  const int least = static_cast<int>(divide_up(kLeastBytes, matrix.panel_bytes * job.tokens));
+  const int least = round_up(
+      static_cast<int>(divide_up(kLeastBytes, matrix.panel_bytes * job.tokens)), kMostBlockPanels);
   const int panels = divide_up(matrix.rows, kPanelRows);
   for_each_run(pool_, panels, least, [&](int first, int last, int thread) {
     kernels_.matmul(matrix, first, last, input, job.out, scratch_[thread].kernel.data());
@@ -90,7 +92,7 @@ void Multiplier::plan_experts(const Job& job, const op::ExpertMatMul& op, const 
     while (first < expert_ends_[expert]) {
       const int count = std::min(kMostTaskPairs, expert_ends_[expert] - first);
       const int parts = divide_up(kTasksPerThread * pool_.size() * count, pairs);
-      const int length = round_up(divide_up(rows, parts), kPanelRows);
+      const int length = round_up(divide_up(rows, parts), kMostBlockPanels * kPanelRows);
       for (int row = 0; row < rows; row += length) {
         tasks_.push_back({expert, first, count, row, std::min(length, rows - row)});
       }

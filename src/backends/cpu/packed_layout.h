@@ -1,7 +1,7 @@
 #pragma once
 
 // How the CPU holds a matrix. Rows go across the SIMD lanes, so no sum is ever horizontal and one
-// layout serves any number of tokens. A panel is 16 rows, stored block by block; a tile is 8.
+// layout serves any number of tokens. A panel is 16 rows, stored block by block.
 
 #include <cstddef>
 
@@ -9,9 +9,9 @@
 
 namespace isobit::cpu {
 
-inline constexpr int kLanes = 8;
-inline constexpr int kPanelTiles = 2;
-inline constexpr int kPanelRows = kPanelTiles * kLanes;
+inline constexpr int kPanelRows = 16;
+// An instruction set may multiply this many panels at once, so work is shared out in multiples.
+inline constexpr int kMostBlockPanels = 2;
 
 // A row's group is 8 quads of 4 codes. Quad q holds weights 2q, 2q+1, 16+2q and 17+2q, which keeps
 // the two halves of a group apart in 16-bit sums, for formats that scale them apart.

@@ -4,7 +4,9 @@
 
 namespace isobit::cpu::ISOBIT_ISA {
 
-static_assert(kLanes == kKeyLanes && kStripColumns == 2 * kLanes);
+static_assert(kStripColumns == kPanelRows);
+
+inline constexpr int kBlockColumns = kBlockPanels * kStripColumns;
 
 // Queries are taken through a tile this many at a time.
 inline constexpr int kBlockQueries = 6;
@@ -45,33 +47,42 @@ inline void store_kv(const KvHistory& history, int position, const float* key, c
   }
 }
 
-// Rows of int16 times the strip that starts at code `start`. Calls take(row, half, dots) for each 8
-// columns of the result.
-template <int kRows, class Take>
-ISOBIT_INLINE void multiply_strip(const int16_t* rows, int row_stride, const uint8_t* codes,
-                                  bool narrow, int start, int pairs, const Take& take) {
-  const int half_bytes = kStripColumns * (narrow ? 1 : 2);
-  const uint8_t* strip = codes + start * (narrow ? 1 : 2);
-  Words sums[kRows][2];
+// Rows of int16 times the first `pairs` of kStrips strips, from column `first` of a matrix whose
+// columns are `depth` long. Calls take(row, column, dots) for each vector of the result.
+template <int kRows, int kStrips, class Take>
+ISOBIT_INLINE void multiply_strips(const int16_t* rows, const uint8_t* codes, bool narrow,
+                                   int depth, int first, int pairs, const Take& take) {
+  constexpr int kTiles = kStrips * kPanelTiles;
+  const int code_bytes = narrow ? 1 : 2;
+  const int strip_bytes = kStripColumns * depth * code_bytes;
+  const uint8_t* strip = codes + first * depth * code_bytes;
+  Words sums[kRows][kTiles];
   ISOBIT_UNROLL
-  for (int i = 0; i < 2 * kRows; ++i) sums[i / 2][i % 2] = Words{};
-  for (int pair = 0; pair < pairs; ++pair, strip += 2 * half_bytes) {
-    __builtin_prefetch(strip + 2048);
-    const Words columns[2] = {
-        narrow ? load_signed_byte_pairs(strip) : load<Words>(strip),
-        narrow ? load_signed_byte_pairs(strip + half_bytes) : load<Words>(strip + half_bytes)};
+  for (int i = 0; i < kTiles * kRows; ++i) sums[i / kTiles][i % kTiles] = Words{};
+  for (int pair = 0; pair < pairs; ++pair, strip += 2 * kStripColumns * code_bytes) {
+    Words columns[kTiles];
+    ISOBIT_UNROLL
+    for (int tile = 0; tile < kTiles; ++tile) {
+      const uint8_t* from =
+          strip + tile / kPanelTiles * strip_bytes + tile % kPanelTiles * 2 * kLanes * code_bytes;
+      if (tile % kPanelTiles == 0)
+        __builtin_prefetch(from + (kStrips == 1 ? 2048 : kStrips * strip_bytes));
+      columns[tile] = narrow ? load_signed_byte_pairs(from) : load<Words>(from);
+    }
     ISOBIT_UNROLL
     for (int row = 0; row < kRows; ++row) {
-      const Words word = broadcast_word(rows + row * row_stride + 2 * pair);
+      const Words word = broadcast_word(rows + row * depth + 2 * pair);
       ISOBIT_UNROLL
-      for (int half = 0; half < 2; ++half) {
-        sums[row][half] += dot_pairs(columns[half], word);
-        pin(sums[row][half]);
+      for (int tile = 0; tile < kTiles; ++tile) {
+        sums[row][tile] = add_dot_pairs(sums[row][tile], columns[tile], word);
+        pin(sums[row][tile]);
       }
     }
   }
   ISOBIT_UNROLL
-  for (int i = 0; i < 2 * kRows; ++i) take(i / 2, i % 2, to_floats(sums[i / 2][i % 2]));
+  for (int i = 0; i < kTiles * kRows; ++i) {
+    take(i / kTiles, first + i % kTiles * kLanes, to_floats(sums[i / kTiles][i % kTiles]));
+  }
 }
 
 ISOBIT_INLINE float largest_lane(Floats x) {
@@ -80,11 +91,30 @@ ISOBIT_INLINE float largest_lane(Floats x) {
   return largest;
 }
 
-ISOBIT_INLINE float sum_lanes(Floats x) {
-  float lanes[kLanes];
-  store(lanes, x);
-  return sum_key_lanes(lanes);
-}
+// Adds up a float for each key, in the order that the numerics fix whatever the width of a vector.
+class KeySums {
+ public:
+  // The keys of one tile of the next strip.
+  ISOBIT_INLINE void add(int tile, Floats x) {
+    for (int part = 0; part < kLanes / kPartLanes; ++part) {
+      parts_[tile % kParts] +=
+          load<Part>(reinterpret_cast<const float*>(&x.lanes) + part * kPartLanes);
+    }
+  }
+
+  ISOBIT_INLINE float total() const {
+    float lanes[kKeyLanes];
+    __builtin_memcpy(lanes, parts_, sizeof lanes);
+    return sum_key_lanes(lanes);
+  }
+
+ private:
+  static constexpr int kPartLanes = kLanes < kKeyLanes ? kLanes : kKeyLanes;
+  static constexpr int kParts = kKeyLanes / kPartLanes;
+  using Part = float __attribute__((vector_size(4 * kPartLanes)));
+
+  Part parts_[kParts] = {};
+};
 
 // Turns `keys` scores, of which [begin, end) are visible, into weight codes.
 template <bool kMasked>
@@ -92,7 +122,7 @@ ISOBIT_INLINE Partial weigh(float* scores, const float* value_scales, int keys, 
                             float query_scale, int16_t* codes) {
   const auto visible = [&](int key, Floats x, float otherwise) ISOBIT_INLINE_LAMBDA {
     if constexpr (!kMasked) return x;
-    const Ints index = Ints{0, 1, 2, 3, 4, 5, 6, 7} + key;
+    const Ints index = lane_numbers() + key;
     return select((index >= begin) & (index < end), x, Floats(otherwise));
   };
   Floats top(-infinity());
@@ -101,25 +131,30 @@ ISOBIT_INLINE Partial weigh(float* scores, const float* value_scales, int keys, 
   }
   const float exponent = tile_exponent(largest_lane(top), query_scale);
 
-  Floats den(0.0f);
-  Floats weight_sum(0.0f);
+  KeySums den;
+  KeySums weight_sum;
   Floats heaviest(0.0f);
-  for (int key = 0; key < keys; key += kLanes) {
-    const Floats e =
-        power_of_two(fused(load_floats(scores + key), Floats(query_scale), Floats(-exponent)));
-    const Floats weight = visible(key, e * load_floats(value_scales + key), 0);
-    den = den + visible(key, e, 0);
-    weight_sum = weight_sum + weight;
-    heaviest = at_least(weight, heaviest);
-    store(scores + key, weight);
+  for (int strip = 0; strip < keys; strip += kStripColumns) {
+    ISOBIT_UNROLL
+    for (int tile = 0; tile < kPanelTiles; ++tile) {
+      const int key = strip + tile * kLanes;
+      const Floats e =
+          power_of_two(fused(load_floats(scores + key), Floats(query_scale), Floats(-exponent)));
+      const Floats weight = visible(key, e * load_floats(value_scales + key), 0);
+      den.add(tile, visible(key, e, 0));
+      weight_sum.add(tile, weight);
+      heaviest = at_least(weight, heaviest);
+      store(scores + key, weight);
+    }
   }
   const TileResult tile =
-      tile_result(exponent, sum_lanes(den), largest_lane(heaviest), sum_lanes(weight_sum));
+      tile_result(exponent, den.total(), largest_lane(heaviest), weight_sum.total());
 
   const auto rounded = [&](int key) ISOBIT_INLINE_LAMBDA {
     return Words(
         weight_code_with_rounder(load_floats(scores + key), Floats(tile.inverse_unit)).lanes);
   };
+  static_assert(kBlockColumns % (2 * kLanes) == 0);
   for (int key = 0; key < keys; key += 2 * kLanes) {
     const Words pairs = low_halves(rounded(key), rounded(key + kLanes));
     __builtin_memcpy(codes + key, &pairs, sizeof pairs);
@@ -141,13 +176,12 @@ template <int kQueries>
   const KvTile tile = history.tile_of(first_key);
   QueryState* states = scratch.states + first;
   const int keys =
-      round_up(smaller(kTileKeys, states[kQueries - 1].end - first_key), kStripColumns);
+      round_up(smaller(kTileKeys, states[kQueries - 1].end - first_key), kBlockColumns);
 
-  for (int key = 0; key < keys; key += kStripColumns) {
-    multiply_strip<kQueries>(
-        scratch.query_codes + first * size, size, tile.keys, history.narrow.keys, key * size,
-        size / 2, [&](int query, int half, Floats dots) ISOBIT_INLINE_LAMBDA {
-          const int at = key + half * kLanes;
+  for (int key = 0; key < keys; key += kBlockColumns) {
+    multiply_strips<kQueries, kBlockPanels>(
+        scratch.query_codes + first * size, tile.keys, history.narrow.keys, size, key, size / 2,
+        [&](int query, int at, Floats dots) ISOBIT_INLINE_LAMBDA {
           store(scratch.scores[query] + at, dots * load_floats(tile.key_scales + at));
         });
   }
@@ -168,13 +202,16 @@ template <int kQueries>
     }
     state.factors = fold(state.span, partial);
   }
-  for (int element = 0; element < size; element += kStripColumns) {
-    multiply_strip<kQueries>(
-        scratch.weight_codes[0], kTileKeys, tile.values, history.narrow.values, element * kTileKeys,
-        keys / 2, [&](int query, int half, Floats dots) ISOBIT_INLINE_LAMBDA {
-          float* num = scratch.span_num + (first + query) * padded + element + half * kLanes;
-          fold_numerators(num, dots, states[query].factors);
-        });
+  for (int element = 0; element < size; element += kBlockColumns) {
+    const int strips = smaller(kBlockPanels, (padded - element) / kStripColumns);
+    with_constant<kBlockPanels>(strips, [&](auto block) ISOBIT_INLINE_LAMBDA {
+      multiply_strips<kQueries, block.value>(
+          scratch.weight_codes[0], tile.values, history.narrow.values, kTileKeys, element, keys / 2,
+          [&](int query, int at, Floats dots) ISOBIT_INLINE_LAMBDA {
+            fold_numerators(scratch.span_num + (first + query) * padded + at, dots,
+                            states[query].factors);
+          });
+    });
   }
 }
 

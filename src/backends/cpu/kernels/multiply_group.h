@@ -1,31 +1,54 @@
 #pragma once
 
-// One group of one panel, times a few tokens: the innermost step of every quantized matmul.
+// One group of a panel or a block, times a few tokens: the innermost step of every quantized
+// matmul.
 
 #include "backends/cpu/kernels/weight_groups.h"
 
 namespace isobit::cpu::ISOBIT_ISA {
 
+// What a run of quads starts from, to make up for the codes being raised.
+template <class Sums, class Weights>
+ISOBIT_INLINE Words start_of_quads(const Weights& weights, const NarrowGroup& x, int first) {
+  if constexpr (Sums::kRaised) {
+    const uint32_t halves = !Sums::kHasHalfScales ? 0xffffffff : first == 0 ? 0xffff : 0xffff0000;
+    return dot_pairs(broadcast_word(x.half_sums), weights.half_zeros(0) & halves);
+  } else {
+    return Words{};
+  }
+}
+
 // sums[token][tile] = the products of one run of code vectors, from `first` on.
-template <class Sums, int kTokens, class Weights>
+template <class Sums, int kTokens, int kTiles, class Weights>
 ISOBIT_INLINE void sum_products(const Weights& weights, const typename Sums::Group* x, int first,
-                                Words (&sums)[kTokens][kPanelTiles]) {
+                                Words (&sums)[kTokens][kTiles]) {
+  if constexpr (Sums::kByQuads) {
+    ISOBIT_UNROLL
+    for (int token = 0; token < kTokens; ++token) {
+      const Words start = start_of_quads<Sums>(weights, x[token], first);
+      ISOBIT_UNROLL
+      for (int tile = 0; tile < kTiles; ++tile) sums[token][tile] = start;
+    }
+  }
   ISOBIT_UNROLL
   for (int i = 0; i < Sums::kRun; ++i) {
-    const Words codes[kPanelTiles] = {weights.codes(first + i, 0), weights.codes(first + i, 1)};
+    Words codes[kTiles];
+    ISOBIT_UNROLL
+    for (int tile = 0; tile < kTiles; ++tile) codes[tile] = weights.codes(first + i, tile);
     ISOBIT_UNROLL
     for (int token = 0; token < kTokens; ++token) {
       const Words word =
           broadcast_word(reinterpret_cast<const uint8_t*>(x[token].codes) + 4 * (first + i));
       ISOBIT_UNROLL
-      for (int tile = 0; tile < kPanelTiles; ++tile) {
+      for (int tile = 0; tile < kTiles; ++tile) {
         Words& sum = sums[token][tile];
-        if constexpr (Sums::kNarrow) {
+        if constexpr (Sums::kByQuads) {
+          sum = add_dot_quads(sum, codes[tile], word);
+        } else if constexpr (Sums::kNarrow) {
           const Words product = dot_bytes(codes[tile], word);
           sum = i == 0 ? product : add_pairs(sum, product);
         } else {
-          const Words product = dot_pairs(codes[tile], word);
-          sum = i == 0 ? product : sum + product;
+          sum = i == 0 ? dot_pairs(codes[tile], word) : add_dot_pairs(sum, codes[tile], word);
         }
         pin(sum);
       }
@@ -50,26 +73,41 @@ ISOBIT_INLINE Words sum_offsets(const Group& x, Words half_offsets) {
   }
 }
 
-template <class Sums, int kTokens, class Weights>
+// The group's integer sum, rounded once, from those of its last two runs.
+template <class Sums, class Weights>
+ISOBIT_INLINE Floats join_runs(const Weights& weights, int tile, const Words& earlier, Words last) {
+  if constexpr (Sums::kByQuads && Sums::kHasHalfScales) {
+    // A zero may come out negative, which the +0 that totals start from hides.
+    return fused(to_floats(earlier), weights.half_scale(0, tile),
+                 to_floats(last) * weights.half_scale(1, tile));
+  } else if constexpr (Sums::kNarrow || Sums::kRun == Sums::kCodeVectors) {
+    return to_floats(last);
+  } else {
+    return wide_sum_to_floats(earlier, last);
+  }
+}
+
+template <class Sums, int kTokens, int kTiles, class Weights>
 ISOBIT_INLINE void multiply_group(const Weights& weights, const typename Sums::Group* x,
-                                  Floats (*acc)[kPanelTiles]) {
+                                  Floats (*acc)[kTiles]) {
   constexpr int kRuns = Sums::kCodeVectors / Sums::kRun;
-  if constexpr (kRuns > 1 && kTokens > 3) {
-    // Two sums a token are alive, and there are only 16 registers.
+  constexpr bool kByPairs = Sums::kNarrow && !Sums::kByQuads;
+  if constexpr (kRuns > 1 && kTokens > 3 && 2 * kTokens * kTiles >= kRegisters) {
+    // Two sums a token and tile are alive, and would not fit.
     multiply_group<Sums, 3>(weights, x, acc);
     multiply_group<Sums, kTokens - 3>(weights, x + 3, acc + 3);
   } else {
-    Words earlier[kTokens][kPanelTiles];
+    Words earlier[kTokens][kTiles];
     ISOBIT_UNROLL
     for (int run = 0; run < kRuns; ++run) {
-      Words sums[kTokens][kPanelTiles];
+      Words sums[kTokens][kTiles];
       sum_products<Sums>(weights, x, run * Sums::kRun, sums);
       ISOBIT_UNROLL
       for (int token = 0; token < kTokens; ++token) {
         ISOBIT_UNROLL
-        for (int tile = 0; tile < kPanelTiles; ++tile) {
+        for (int tile = 0; tile < kTiles; ++tile) {
           Words sum = sums[token][tile];
-          if constexpr (Sums::kNarrow) {
+          if constexpr (kByPairs) {
             sum = dot_pairs(sum, weights.half_scales(tile));
             if (run > 0) sum += earlier[token][tile];
           }
@@ -78,12 +116,10 @@ ISOBIT_INLINE void multiply_group(const Weights& weights, const typename Sums::G
             earlier[token][tile] = sum;
             continue;
           }
-          if constexpr (Sums::kRaised) {
+          if constexpr (kByPairs && Sums::kRaised) {
             sum += dot_pairs(broadcast_word(x[token].half_sums), weights.half_zeros(tile));
           }
-          const Floats dot = Sums::kNarrow || kRuns == 1
-                                 ? to_floats(sum)
-                                 : wide_sum_to_floats(earlier[token][tile], sum);
+          const Floats dot = join_runs<Sums>(weights, tile, earlier[token][tile], sum);
           Floats next = fused(dot * weights.scale(tile), Floats(x[token].scale), acc[token][tile]);
           if constexpr (Sums::kHasHalfOffsets) {
             const Floats offsets = to_floats(sum_offsets(x[token], weights.half_offsets(tile)));

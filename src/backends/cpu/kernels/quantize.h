@@ -5,62 +5,84 @@
 
 namespace isobit::cpu::ISOBIT_ISA {
 
-ISOBIT_INLINE Words swap_128(Words x) {
-  return __builtin_shufflevector(x, x, 4, 5, 6, 7, 0, 1, 2, 3);
-}
-ISOBIT_INLINE Words swap_64(Words x) {
-  return __builtin_shufflevector(x, x, 2, 3, 0, 1, 6, 7, 4, 5);
-}
-ISOBIT_INLINE Words swap_32(Words x) {
-  return __builtin_shufflevector(x, x, 1, 0, 3, 2, 5, 4, 7, 6);
+template <int kDistance, int... kLane>
+ISOBIT_INLINE Words swap_lanes(Words x, std::integer_sequence<int, kLane...> /*lanes*/) {
+  return __builtin_shufflevector(x, x, (kLane ^ kDistance)...);
 }
 
-template <class Combine>
+template <int kDistance = kLanes / 2, class Combine>
 ISOBIT_INLINE uint32_t reduce_lanes(Words x, const Combine& combine) {
-  x = combine(x, swap_128(x));
-  x = combine(x, swap_64(x));
-  return combine(x, swap_32(x))[0];
+  if constexpr (kDistance == 0) {
+    return x[0];
+  } else {
+    const Words others = swap_lanes<kDistance>(x, std::make_integer_sequence<int, kLanes>{});
+    return reduce_lanes<kDistance / 2>(combine(x, others), combine);
+  }
+}
+
+inline constexpr int kGroupVectors = kGroupSize / kLanes;
+inline constexpr int kHalfVectors = kGroupVectors / 2;
+
+// The low bytes of both vectors' lanes, two in the low half of each lane.
+ISOBIT_INLINE Words low_byte_pairs(const Words* codes) {
+  const Words pairs = low_halves(codes[0], codes[1]);
+  return (pairs & 0xff) | (pairs >> 8 & 0xff00);
+}
+
+ISOBIT_INLINE void store_codes(const Words* codes, InputForm form, NarrowGroup& group) {
+  static_assert(kGroupVectors % 4 == 0);
+  ISOBIT_UNROLL
+  for (int i = 0; i < kGroupVectors / 4; ++i) {
+    const Words quads =
+        form == InputForm::narrow
+            ? low_byte_pairs(codes + 2 * i) | low_byte_pairs(codes + kHalfVectors + 2 * i) << 16
+            : low_halves(low_byte_pairs(codes + 4 * i), low_byte_pairs(codes + 4 * i + 2));
+    __builtin_memcpy(group.codes + 4 * kLanes * i, &quads, sizeof quads);
+  }
+}
+
+ISOBIT_INLINE void store_codes(const Words* codes, InputForm /*form*/, WideGroup& group) {
+  for (int i = 0; i < kHalfVectors; ++i) {
+    const Words pairs = (codes[i] & 0xffff) | codes[kHalfVectors + i] << 16;
+    __builtin_memcpy(group.codes + 2 * kLanes * i, &pairs, sizeof pairs);
+  }
 }
 
 // quantize_by_largest, for one group.
 template <class Group>
-ISOBIT_INLINE void quantize_group(const float* x, float bound, Group& group) {
+ISOBIT_INLINE void quantize_group(const float* x, float bound, InputForm form, Group& group) {
   const auto larger = [](Words a, Words b) { return a > b ? a : b; };
-  const auto plus = [](Words a, Words b) { return a + b; };
   Words largest{};
-  for (int i = 0; i < 4; ++i) largest = larger(largest, load<Words>(x + kLanes * i) & 0x7fffffff);
+  for (int i = 0; i < kGroupVectors; ++i) {
+    largest = larger(largest, load<Words>(x + kLanes * i) & 0x7fffffff);
+  }
   const Quantizer quantizer = quantizer_for(reduce_lanes(largest, larger), bound);
 
-  Words codes[4] = {};
+  Words codes[kGroupVectors] = {};
   if (quantizer.multiplier != 0) {
     ISOBIT_UNROLL
-    for (int i = 0; i < 4; ++i) {
+    for (int i = 0; i < kGroupVectors; ++i) {
       const Floats scaled = load_floats(x + kLanes * i) * Floats(quantizer.multiplier);
       codes[i] = Words((scaled + Floats(kRounder)).lanes) - bits_of(kRounder);
     }
   }
-  const auto first_sum = static_cast<int32_t>(reduce_lanes(codes[0] + codes[1], plus));
-  const auto second_sum = static_cast<int32_t>(reduce_lanes(codes[2] + codes[3], plus));
-  group.scale = quantizer.scale;
-  group.scaled_sum = quantizer.scale * static_cast<float>(first_sum + second_sum);
+  store_codes(codes, form, group);
 
-  if constexpr (sizeof group.codes[0] == 1) {
-    const auto low_bytes = [](Words pairs) { return (pairs & 0xff) | (pairs >> 8 & 0xff00); };
-    const Words quads =
-        low_bytes(low_halves(codes[0], codes[1])) | low_bytes(low_halves(codes[2], codes[3])) << 16;
-    __builtin_memcpy(group.codes, &quads, sizeof quads);
-    group.half_sums[0] = first_sum;
-    group.half_sums[1] = second_sum;
-  } else {
-    for (int i = 0; i < 2; ++i) {
-      const Words pairs = (codes[i] & 0xffff) | codes[2 + i] << 16;
-      __builtin_memcpy(group.codes + 2 * kLanes * i, &pairs, sizeof pairs);
+  int32_t sums[2];
+  ISOBIT_UNROLL
+  for (int half = 0; half < 2; ++half) {
+    Words sum{};
+    for (int i = 0; i < kHalfVectors; ++i) sum += codes[half * kHalfVectors + i];
+    sums[half] = reduce_lanes(sum, [](Words a, Words b) { return a + b; });
+    if constexpr (sizeof group.codes[0] == 1) {
+      group.half_sums[half] = sums[half];
+    } else {
+      group.half_sums[half] = sums[half] & 255;
+      group.high_half_sums[half] = sums[half] >> 8;
     }
-    group.half_sums[0] = first_sum & 255;
-    group.half_sums[1] = second_sum & 255;
-    group.high_half_sums[0] = first_sum >> 8;
-    group.high_half_sums[1] = second_sum >> 8;
   }
+  group.scale = quantizer.scale;
+  group.scaled_sum = quantizer.scale * static_cast<float>(sums[0] + sums[1]);
 }
 
 template <class Group>
@@ -71,17 +93,18 @@ void quantize_token(const MatMulInput& input, float bound, int token) {
     const ActivationRun run = activation_run(input.columns, input.tokens, first, first_token);
     Group* groups = static_cast<Group*>(input.groups) + run.start + (token - first_token);
     for (int group = 0; group < run.groups; ++group) {
-      quantize_group(x + (first + group) * kGroupSize, bound, groups[group * run.tokens]);
+      quantize_group(x + (first + group) * kGroupSize, bound, input.form,
+                     groups[group * run.tokens]);
     }
     first += run.groups;
   }
 }
 
 inline void quantize(const MatMulInput& input, float bound, int token) {
-  if (input.form == InputForm::narrow) {
-    quantize_token<NarrowGroup>(input, bound, token);
-  } else {
+  if (input.form == InputForm::wide) {
     quantize_token<WideGroup>(input, bound, token);
+  } else {
+    quantize_token<NarrowGroup>(input, bound, token);
   }
 }
 

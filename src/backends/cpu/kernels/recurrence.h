@@ -1,12 +1,11 @@
 #pragma once
 
-#include "backends/cpu/kernels/attention.h"
 #include "backends/cpu/kernels/rows.h"
 #include "numerics/recurrence.h"
 
 namespace isobit::cpu::ISOBIT_ISA {
 
-static_assert(kDeltaLanes == kLanes);
+static_assert(kDeltaLanes % kLanes == 0 && kDeltaLanes == kKeyLanes);
 
 // The state is [tap][channel].
 inline void convolve(const ConvolveTask& task) {
@@ -27,14 +26,18 @@ inline void convolve(const ConvolveTask& task) {
 }
 
 ISOBIT_INLINE void make_unit(const float* x, int size, float epsilon, float* unit) {
-  Floats squares(0.0f);
-  for (int i = 0; i < size; i += kLanes)
-    squares = fused(load_floats(x + i), load_floats(x + i), squares);
-  const Floats factor(unit_factor(sum_lanes(squares), epsilon));
+  float squares[kDeltaLanes] = {};
+  for (int start = 0; start < size; start += kDeltaLanes) {
+    for (int i = 0; i < kDeltaLanes; i += kLanes) {
+      const Floats elements = load_floats(x + start + i);
+      store(squares + i, fused(elements, elements, load_floats(squares + i)));
+    }
+  }
+  const Floats factor(unit_factor(sum_key_lanes(squares), epsilon));
   for (int i = 0; i < size; i += kLanes) store(unit + i, load_floats(x + i) * factor);
 }
 
-// The product of `vector` with eight columns, whose elements i are element(i).
+// The product of `vector` with a column in each lane, whose elements i are element(i).
 template <class Element>
 ISOBIT_INLINE Floats dot_columns(const float* vector, int size, const Element& element) {
   Floats sums[kDeltaLanes];
@@ -48,7 +51,7 @@ ISOBIT_INLINE Floats dot_columns(const float* vector, int size, const Element& e
   return ((sums[0] + sums[1]) + (sums[2] + sums[3])) + ((sums[4] + sums[5]) + (sums[6] + sums[7]));
 }
 
-// The state is [column / 8][key element][column % 8].
+// The state is [column / kLanes][key element][column % kLanes].
 inline void delta_net(const DeltaNetTask& task) {
   const int size = task.op.key_size;
   const Floats scale(1.0f / square_root(static_cast<float>(size)));

@@ -1,17 +1,19 @@
 #pragma once
 
-// simd_portable.h says what each of these means.
+// AVX2, with or without AVX-VNNI. simd_portable.h says what each of these means.
 
 #include <immintrin.h>
 
+#define ISOBIT_LANES 8
 #include "backends/cpu/kernels/vectors.h"
 
-// Accumulators stay in registers only if every index is a constant.
 #define ISOBIT_UNROLL _Pragma("GCC unroll 16")
 
 namespace isobit::cpu::ISOBIT_ISA {
 
+inline constexpr int kRegisters = 16;
 inline constexpr int kRegisterTokens = 6;
+inline constexpr int kBlockPanels = 1;
 
 ISOBIT_INLINE Floats fused(Floats a, Floats b, Floats c) {
   return _mm256_fmadd_ps(a.lanes, b.lanes, c.lanes);
@@ -22,13 +24,30 @@ ISOBIT_INLINE Floats at_least(Floats x, Floats bound) {
 }
 ISOBIT_INLINE Floats at_most(Floats x, Floats bound) { return _mm256_min_ps(x.lanes, bound.lanes); }
 
+ISOBIT_INLINE Words dot_pairs(Words a, Words b) {
+  return Words(_mm256_madd_epi16(__m256i(a), __m256i(b)));
+}
+
+#ifdef ISOBIT_WITH_VNNI
+#define ISOBIT_EXTENDS_AVX2
+inline constexpr ByteDot kByteDot = ByteDot::unsigned_quads;
+
+ISOBIT_INLINE Words add_dot_quads(Words sum, Words weights, Words signed_bytes) {
+  return Words(_mm256_dpbusd_avx_epi32(__m256i(sum), __m256i(weights), __m256i(signed_bytes)));
+}
+
+ISOBIT_INLINE Words add_dot_pairs(Words sum, Words a, Words b) {
+  return Words(_mm256_dpwssd_avx_epi32(__m256i(sum), __m256i(a), __m256i(b)));
+}
+#else
+inline constexpr ByteDot kByteDot = ByteDot::unsigned_pairs;
+
 ISOBIT_INLINE Words dot_bytes(Words unsigned_bytes, Words signed_bytes) {
   return Words(_mm256_maddubs_epi16(__m256i(unsigned_bytes), __m256i(signed_bytes)));
 }
 
-ISOBIT_INLINE Words dot_pairs(Words a, Words b) {
-  return Words(_mm256_madd_epi16(__m256i(a), __m256i(b)));
-}
+ISOBIT_INLINE Words add_dot_pairs(Words sum, Words a, Words b) { return sum + dot_pairs(a, b); }
+#endif
 
 ISOBIT_INLINE Floats load_f16(const uint8_t* from) { return _mm256_cvtph_ps(load<__m128i>(from)); }
 
@@ -76,7 +95,6 @@ ISOBIT_INLINE Words low_halves(Words first, Words second) {
   return Words(_mm256_permute4x64_epi64(packed, 0xd8));
 }
 
-// Stops the compiler from regrouping integer sums, which makes it spill the accumulators.
 ISOBIT_INLINE void pin(Words& accumulator) { asm volatile("" : "+x"(accumulator)); }
 
 }  // namespace isobit::cpu::ISOBIT_ISA

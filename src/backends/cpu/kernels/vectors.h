@@ -1,23 +1,31 @@
 #pragma once
 
-// Eight lanes, with the operations that every instruction set spells the same way. The file that
-// includes the kernels defines ISOBIT_ISA, so that no inline function is shared between two sets.
+// Vectors of ISOBIT_LANES lanes, with the operations that every instruction set spells the same
+// way.
 
-#include "backends/cpu/packed_layout.h"
+#include <utility>
+
+#include "backends/cpu/activations.h"
 
 namespace isobit::cpu::ISOBIT_ISA {
 
-using FloatLanes = float __attribute__((vector_size(32)));
-using Words = uint32_t __attribute__((vector_size(32)));
-using Ints = int32_t __attribute__((vector_size(32)));
-using Shorts = int16_t __attribute__((vector_size(32)));
-using Halfwords = uint16_t __attribute__((vector_size(32)));
+// A tile is the rows of a panel that one vector holds.
+inline constexpr int kLanes = ISOBIT_LANES;
+inline constexpr int kPanelTiles = kPanelRows / kLanes;
+
+using FloatLanes = float __attribute__((vector_size(4 * kLanes)));
+using Words = uint32_t __attribute__((vector_size(4 * kLanes)));
+using Ints = int32_t __attribute__((vector_size(4 * kLanes)));
+using Shorts = int16_t __attribute__((vector_size(4 * kLanes)));
+using Halfwords = uint16_t __attribute__((vector_size(4 * kLanes)));
+using Bytes = int8_t __attribute__((vector_size(4 * kLanes)));
 
 // A class, so that the templates in numerics/ find its overloads.
 struct Floats {
   Floats() = default;
   ISOBIT_INLINE Floats(FloatLanes all) : lanes(all) {}
-  ISOBIT_INLINE explicit Floats(float x) : lanes{x, x, x, x, x, x, x, x} {}
+  // Subtracting zero copies x to every lane, where adding it would change -0.
+  ISOBIT_INLINE explicit Floats(float x) : lanes(x - FloatLanes{}) {}
 
   FloatLanes lanes;
 };
@@ -40,6 +48,26 @@ ISOBIT_INLINE void store(float* to, Floats x) { __builtin_memcpy(to, &x.lanes, s
 ISOBIT_INLINE Words splat(uint32_t word) { return Words{} + word; }
 ISOBIT_INLINE Words broadcast_word(const void* from) { return splat(load<uint32_t>(from)); }
 ISOBIT_INLINE Words splat_pair(int16_t x) { return splat(static_cast<uint16_t>(x) * 0x10001u); }
+
+template <int... kLane>
+ISOBIT_INLINE Ints lane_numbers(std::integer_sequence<int, kLane...> /*lanes*/) {
+  return Ints{kLane...};
+}
+ISOBIT_INLINE Ints lane_numbers() {
+  return lane_numbers(std::make_integer_sequence<int, kLanes>{});
+}
+
+// An instruction set defines the one that its kByteDot calls for. The first sums adjacent products
+// into pairs, and callers see to it that the sums fit. The second adds each lane's four products.
+Words dot_bytes(Words unsigned_bytes, Words signed_bytes);
+Words add_dot_quads(Words sum, Words weights, Words signed_bytes);
+
+ISOBIT_INLINE Words first_of_pairs(Words pairs) { return Words(Ints(pairs << 16) >> 16); }
+ISOBIT_INLINE Words second_of_pairs(Words pairs) { return Words(Ints(pairs) >> 16); }
+ISOBIT_INLINE Words even_signed_bytes(Words bytes) {
+  return Words(Shorts(Halfwords(bytes) << 8) >> 8);
+}
+ISOBIT_INLINE Words odd_signed_bytes(Words bytes) { return Words(Shorts(bytes) >> 8); }
 
 ISOBIT_INLINE Words add_pairs(Words a, Words b) { return Words(Halfwords(a) + Halfwords(b)); }
 ISOBIT_INLINE Words multiply_pairs(Words a, Words b) { return Words(Halfwords(a) * Halfwords(b)); }

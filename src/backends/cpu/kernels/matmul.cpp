@@ -1,11 +1,21 @@
-#pragma once
+#include "backends/cpu/kernels/simd.h"
 
+#include "backends/cpu/kernels/matmul.h"
 #include "backends/cpu/kernels/multiply_group.h"
 #include "formats/formats.h"
 
 namespace isobit::cpu::ISOBIT_ISA {
+namespace {
 
-using PanelSums = Floats[kPanelTiles];
+static_assert(kMostBlockPanels % kBlockPanels == 0);
+
+// Adjacent panels that are multiplied together. Those past `count` repeat the last.
+struct Block {
+  const uint8_t* panels[kBlockPanels];
+  int count;
+};
+
+using BlockSums = Floats[kBlockTiles];
 
 // Up to this many tokens, reading the weights is what takes the time, so they are not unpacked.
 // With a codebook the look-ups take it, and more kernels would gain little.
@@ -39,6 +49,7 @@ ISOBIT_INLINE void prefetch_next_window(const uint8_t* from) {
 template <class Format, class Group>
 class PanelReader {
  public:
+  PanelReader() = default;
   ISOBIT_INLINE PanelReader(const uint8_t* panel, int block_groups)
       : next_(panel), block_groups_(block_groups) {}
 
@@ -69,35 +80,34 @@ class PanelReader {
  private:
   using Layout = PackedBlock<Format>;
 
-  const uint8_t* next_;
+  const uint8_t* next_ = nullptr;
   const uint8_t* header_ = nullptr;
   int group_ = 0;
-  int block_groups_;
+  int block_groups_ = 0;
 };
 
-// Runs accumulate(acc) on zeroed accumulators, then adds them to `totals`.
-template <int kTokens, class Accumulate>
-ISOBIT_INLINE void add_slice(PanelSums* totals, const Accumulate& accumulate) {
-  PanelSums acc[kTokens];
+// Runs accumulate(acc) on zeroed accumulators, then adds them to `totals` from `first_tile` on.
+template <int kTokens, int kTiles, class Accumulate>
+ISOBIT_INLINE void add_slice(BlockSums* totals, int first_tile, const Accumulate& accumulate) {
+  Floats acc[kTokens][kTiles];
   ISOBIT_UNROLL
-  for (int i = 0; i < kTokens * kPanelTiles; ++i)
-    acc[i / kPanelTiles][i % kPanelTiles] = Floats(0.0f);
+  for (int i = 0; i < kTokens * kTiles; ++i) acc[i / kTiles][i % kTiles] = Floats(0.0f);
   accumulate(acc);
   ISOBIT_UNROLL
-  for (int i = 0; i < kTokens * kPanelTiles; ++i) {
-    Floats& total = totals[i / kPanelTiles][i % kPanelTiles];
-    total = total + acc[i / kPanelTiles][i % kPanelTiles];
+  for (int i = 0; i < kTokens * kTiles; ++i) {
+    Floats& total = totals[i / kTiles][first_tile + i % kTiles];
+    total = total + acc[i / kTiles][i % kTiles];
   }
 }
 
 template <class Format, class Group, int kTokens>
 [[gnu::noinline]] void stream_panel(const uint8_t* panel, int block_groups,
-                                    const MatMulInput& input, PanelSums* totals) {
+                                    const MatMulInput& input, BlockSums* totals, int first_tile) {
   PanelReader<Format, Group> reader(panel, block_groups);
   for (int first = 0; first < input.columns / kGroupSize;) {
     const ActivationRun run = activation_run(input.columns, kTokens, first, 0);
     const Group* x = static_cast<const Group*>(input.groups) + run.start;
-    add_slice<kTokens>(totals, [&](PanelSums* acc) ISOBIT_INLINE_LAMBDA {
+    add_slice<kTokens, kPanelTiles>(totals, first_tile, [&](auto* acc) ISOBIT_INLINE_LAMBDA {
       reader.read(run.groups, [&](const auto& weights, int index) ISOBIT_INLINE_LAMBDA {
         multiply_group<ArithmeticOf<Format, Group>, kTokens>(weights, x + index * kTokens, acc);
       });
@@ -108,9 +118,9 @@ template <class Format, class Group, int kTokens>
 
 template <class Sums, int kTokens>
 [[gnu::noinline]] void multiply_run(const UnpackedGroup<Sums>* weights, const ActivationRun& run,
-                                    const typename Sums::Group* x, PanelSums* totals) {
+                                    const typename Sums::Group* x, BlockSums* totals) {
   const int stride = kRegisterTokens == kTileTokens ? kTokens : run.tokens;
-  add_slice<kTokens>(totals, [&](PanelSums* acc) ISOBIT_INLINE_LAMBDA {
+  add_slice<kTokens, kBlockTiles>(totals, 0, [&](BlockSums* acc) ISOBIT_INLINE_LAMBDA {
     for (const auto* end = weights + run.groups; weights != end; ++weights, x += stride) {
       prefetch_ahead<kTokens * sizeof *x>(reinterpret_cast<const uint8_t*>(x));
       multiply_group<Sums, kTokens>(*weights, x, acc);
@@ -120,7 +130,7 @@ template <class Sums, int kTokens>
 
 template <class Sums>
 [[gnu::noinline]] void multiply_slice(const UnpackedGroup<Sums>* weights, int first_group,
-                                      const MatMulInput& input, PanelSums* totals) {
+                                      const MatMulInput& input, BlockSums* totals) {
   for (int token = 0; token < input.tokens; token += kRegisterTokens) {
     const int in_tile = token % kTileTokens;
     const ActivationRun run =
@@ -133,12 +143,15 @@ template <class Sums>
 }
 
 template <class Format, class Group>
-void multiply_quantized(const uint8_t* panel, int block_groups, const MatMulInput& input,
-                        PanelSums* totals) {
+void multiply_quantized(const Block& block, int block_groups, const MatMulInput& input,
+                        BlockSums* totals) {
   if constexpr (kStreamedTokens < Format >> 0) {
     if (input.tokens <= kStreamedTokens<Format>) {
       with_constant<kStreamedTokens<Format>>(input.tokens, [&](auto tokens) {
-        stream_panel<Format, Group, tokens.value>(panel, block_groups, input, totals);
+        for (int i = 0; i < block.count; ++i) {
+          stream_panel<Format, Group, tokens.value>(block.panels[i], block_groups, input, totals,
+                                                    i * kPanelTiles);
+        }
       });
       return;
     }
@@ -146,11 +159,15 @@ void multiply_quantized(const uint8_t* panel, int block_groups, const MatMulInpu
   using Unpacked = UnpackedGroup<ArithmeticOf<Format, Group>>;
   static_assert(sizeof(Unpacked) <= kUnpackedGroupBytes);
   auto* unpacked = reinterpret_cast<Unpacked*>(totals + input.tokens);
-  PanelReader<Format, Group> reader(panel, block_groups);
+  PanelReader<Format, Group> readers[kBlockPanels];
+  for (int i = 0; i < kBlockPanels; ++i) readers[i] = {block.panels[i], block_groups};
   for (int first = 0; first < input.columns / kGroupSize;) {
     const int groups = activation_run(input.columns, input.tokens, first, 0).groups;
-    reader.read(groups, [&](const auto& weights, int index)
-                            ISOBIT_INLINE_LAMBDA { unpacked[index].fill(weights); });
+#pragma GCC unroll 1
+    for (int i = 0; i < kBlockPanels; ++i) {
+      readers[i].read(groups, [&](const auto& weights, int index)
+                                  ISOBIT_INLINE_LAMBDA { unpacked[index].fill(i, weights); });
+    }
     multiply_slice(unpacked, first, input, totals);
     first += groups;
   }
@@ -164,66 +181,77 @@ ISOBIT_INLINE Floats load_weights(const uint8_t* from) {
 }
 
 template <class Format, int kTokens>
-[[gnu::noinline]] void multiply_float_slice(const uint8_t* weights, int length, const float* x,
-                                            size_t columns, PanelSums* totals) {
-  add_slice<kTokens>(totals, [&](PanelSums* acc) ISOBIT_INLINE_LAMBDA {
-    for (int column = 0; column < length; ++column, weights += packed_panel_bytes<Format>(1)) {
-      prefetch_ahead<1>(weights);
-      const PanelSums w = {load_weights<Format>(weights),
-                           load_weights<Format>(weights + kLanes * Format::kBytes)};
+[[gnu::noinline]] void multiply_float_slice(const Block& block, int first, int last, const float* x,
+                                            size_t columns, BlockSums* totals) {
+  add_slice<kTokens, kBlockTiles>(totals, 0, [&](BlockSums* acc) ISOBIT_INLINE_LAMBDA {
+    for (int column = first; column < last; ++column) {
+      BlockSums weights;
+      ISOBIT_UNROLL
+      for (int tile = 0; tile < kBlockTiles; ++tile) {
+        const uint8_t* from = block.panels[tile / kPanelTiles] + packed_panel_bytes<Format>(column);
+        if (tile % kPanelTiles == 0) prefetch_ahead<1>(from);
+        weights[tile] = load_weights<Format>(from + tile % kPanelTiles * kLanes * Format::kBytes);
+      }
       ISOBIT_UNROLL
       for (int token = 0; token < kTokens; ++token) {
         const Floats element(x[token * columns + column]);
-        acc[token][0] = fused(w[0], element, acc[token][0]);
-        acc[token][1] = fused(w[1], element, acc[token][1]);
+        ISOBIT_UNROLL
+        for (int tile = 0; tile < kBlockTiles; ++tile) {
+          acc[token][tile] = fused(weights[tile], element, acc[token][tile]);
+        }
       }
     }
   });
 }
 
 template <class Format>
-void multiply_floats(const uint8_t* panel, const MatMulInput& input, PanelSums* totals) {
+void multiply_floats(const Block& block, const MatMulInput& input, BlockSums* totals) {
   const int columns = input.columns;
   for (int token = 0; token < input.tokens; token += kTileTokens) {
     const float* x = input.floats + static_cast<size_t>(token) * columns;
     for (int first = 0; first < columns; first += slice_length(columns)) {
+      const int last = smaller(first + slice_length(columns), columns);
       with_constant<kTileTokens>(smaller(kTileTokens, input.tokens - token), [&](auto tokens) {
-        multiply_float_slice<Format, tokens.value>(panel + packed_panel_bytes<Format>(first),
-                                                   smaller(slice_length(columns), columns - first),
-                                                   x + first, columns, totals + token);
+        multiply_float_slice<Format, tokens.value>(block, first, last, x, columns, totals + token);
       });
     }
   }
 }
 
 template <class Format>
-void multiply_panel(const uint8_t* panel, const MatMulInput& input, PanelSums* totals) {
+void multiply_block(const Block& block, const MatMulInput& input, BlockSums* totals) {
   if constexpr (Format::kQuantized) {
     using Base = typename BaseOf<Format>::Type;
     constexpr int kBlockGroups = PackedBlock<Format>::kGroups;
     if (input.form == InputForm::wide) {
-      multiply_quantized<Base, WideGroup>(panel, kBlockGroups, input, totals);
-    } else if constexpr (input_form<Format>(ActivationWidth::int8) == InputForm::narrow) {
-      multiply_quantized<Base, NarrowGroup>(panel, kBlockGroups, input, totals);
+      multiply_quantized<Base, WideGroup>(block, kBlockGroups, input, totals);
+    } else if constexpr (input_form<Format>(ActivationWidth::int8, kByteDot) != InputForm::wide) {
+      multiply_quantized<Base, NarrowGroup>(block, kBlockGroups, input, totals);
     }
   } else {
-    multiply_floats<Format>(panel, input, totals);
+    multiply_floats<Format>(block, input, totals);
   }
 }
 
-inline void multiply_panels(const PackedMatrix& matrix, int first_panel, int last_panel,
-                            const MatMulInput& input, float* out, uint8_t* scratch) {
-  void (*multiply)(const uint8_t*, const MatMulInput&, PanelSums*) = nullptr;
-  visit_format(matrix.type, [&]<class Format>(Format) { multiply = multiply_panel<Format>; });
-  auto* totals = reinterpret_cast<PanelSums*>(scratch);
-  for (int panel = first_panel; panel < last_panel; ++panel) {
-    __builtin_memset(scratch, 0, input.tokens * sizeof(PanelSums));
-    multiply(matrix.data + panel * matrix.panel_bytes, input, totals);
-    const int rows = smaller(kPanelRows, matrix.rows - panel * kPanelRows);
+}  // namespace
+
+void matmul(const PackedMatrix& matrix, int first_panel, int last_panel, const MatMulInput& input,
+            float* out, uint8_t* scratch) {
+  void (*multiply)(const Block&, const MatMulInput&, BlockSums*) = nullptr;
+  visit_format(matrix.type, [&]<class Format>(Format) { multiply = multiply_block<Format>; });
+  auto* totals = reinterpret_cast<BlockSums*>(scratch);
+  for (int panel = first_panel; panel < last_panel; panel += kBlockPanels) {
+    Block block = {.count = smaller(kBlockPanels, last_panel - panel)};
+    for (int i = 0; i < kBlockPanels; ++i) {
+      block.panels[i] = matrix.data + smaller(panel + i, last_panel - 1) * matrix.panel_bytes;
+    }
+    __builtin_memset(scratch, 0, input.tokens * sizeof(BlockSums));
+    multiply(block, input, totals);
+    const int rows = smaller(block.count * kPanelRows, matrix.rows - panel * kPanelRows);
     for (int token = 0; token < input.tokens; ++token) {
       float* to = out + static_cast<size_t>(token) * matrix.rows + panel * kPanelRows;
-      if (rows == kPanelRows) {
-        __builtin_memcpy(to, totals[token], sizeof(PanelSums));
+      if (rows == kBlockPanels * kPanelRows) {
+        __builtin_memcpy(to, totals[token], sizeof(BlockSums));
       } else {
         __builtin_memcpy(to, totals[token], rows * sizeof(float));
       }
