@@ -19,6 +19,7 @@
 #include "io/json.h"
 #include "io/text_file.h"
 #include "runtime/sampler.h"
+#include "text/unicode.h"
 
 namespace isobit::cli {
 namespace {
@@ -37,6 +38,16 @@ bool input_is_piped() {
   return false;
 }
 
+// How an editor ends lines and files is no part of a message, but would change the reply.
+std::string as_message(std::string_view saved) {
+  saved.remove_suffix(trailing_space(saved));
+  std::string text;
+  for (size_t at = 0; at < saved.size(); ++at) {
+    if (saved.substr(at, 2) != "\r\n") text += saved[at] == '\r' ? '\n' : saved[at];
+  }
+  return text;
+}
+
 // The file or the piped input, then PROMPT.
 std::string read_prompt(const RunArguments& arguments) {
   std::string text;
@@ -45,9 +56,15 @@ std::string read_prompt(const RunArguments& arguments) {
   } else if (!arguments.prompt || input_is_piped()) {
     text = read_text_file("-");
   }
+  if (!arguments.raw) text = as_message(text);
+  if (text.find('\r') != std::string::npos) {
+    log_line("the prompt has CR or CRLF line ends, which --raw keeps as they are");
+  }
   if (arguments.prompt) {
     require_utf8(*arguments.prompt, "PROMPT");
-    text += text.empty() ? *arguments.prompt : " " + *arguments.prompt;
+    const bool is_paragraph = !arguments.raw && text.find('\n') != std::string::npos;
+    if (!text.empty()) text += is_paragraph ? "\n\n" : " ";
+    text += *arguments.prompt;
   }
   if (text.empty() && !arguments.raw) {
     fail("the prompt is empty: give PROMPT, --file or piped input, or chat on a terminal");

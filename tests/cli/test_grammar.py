@@ -87,6 +87,11 @@ def test_a_grammar_binds_the_answer_of_a_thinking_model(run, file, tmp_path):
         ("--json-schema", '{"items": {"uniqueItems": true}}', "#/items/uniqueItems"),
         ("--json-schema", "{'type': 'string'}", "is not valid JSON"),
         ("--json-schema", '{"name": "a", "schema": {}}', "not a request's wrapper"),
+        (
+            "--json-schema",
+            '{"type": "object", "required": ["nmae"], "additionalProperties": false}',
+            "'nmae' is required, but is not among the properties",
+        ),
         ("--json-schema", "false", "matches no text"),
     ],
 )

@@ -13,6 +13,7 @@ TEST(TextFile, DropsAByteOrderMarkAndRefusesOtherEncodings) {
   EXPECT_EQ(read_text_file(folder.write("f", "\xEF\xBB\xBFh\xC3\xA9\r\n")), "h\xC3\xA9\r\n");
   EXPECT_FAILS(read_text_file(folder.write("f", "caf\xE9!")), "not UTF-8 (bad byte at offset 3)");
   EXPECT_FAILS(read_text_file(folder.write("f", "h\0i\0"sv)), "NUL byte at offset 1");
+  EXPECT_FAILS(read_text_file(folder.write("f", "a\r\n\ncaf\xE9")), "offset 7, on line 3");
   EXPECT_FAILS(read_text_file(folder.path()), "Is a directory");
 }
 
