@@ -15,6 +15,7 @@ namespace isobit::batch {
 namespace {
 
 constexpr double kSecondsBetweenReports = 5;
+constexpr uint64_t kErrorsShown = 5;
 
 }  // namespace
 
@@ -46,7 +47,8 @@ std::optional<Line> Output::resume(const std::string& setup, LineReader& lines) 
            "); remove the file or name another");
     }
     if (is_torn) break;
-    count(row);
+    ++rows_;
+    if (!error_in(row).empty()) ++errors_;
     bytes += row.size() + 1;
   }
   if (!earlier.eof()) fail_errno("cannot read " + name_);
@@ -57,7 +59,9 @@ std::optional<Line> Output::resume(const std::string& setup, LineReader& lines) 
 }
 
 void Output::add(std::string row) {
-  count(row);
+  ++rows_;
+  const std::string error = error_in(row);
+  if (!error.empty() && ++errors_ <= kErrorsShown) log_line(error);
   row += '\n';
   for (std::string_view rest = row; !rest.empty();) {
     const ssize_t written = write(file_.number(), rest.data(), rest.size());
@@ -73,11 +77,6 @@ void Output::add(std::string row) {
 void Output::finish() {
   if (is_file_ && fsync(file_.number()) != 0) fail_errno("cannot write to " + name_);
   log_line("done: ", status());
-}
-
-void Output::count(std::string_view row) {
-  ++rows_;
-  if (holds_error(row)) ++errors_;
 }
 
 std::string Output::status() const {

@@ -24,7 +24,6 @@ class Output {
   void finish();
 
  private:
-  void count(std::string_view row);
   std::string status() const;
 
   std::string name_;

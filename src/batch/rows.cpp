@@ -84,8 +84,8 @@ const server::Route& route_for(const Fields& request) {
   return *std::ranges::find(routes, url, &server::Route::path);
 }
 
-std::string body_for(const Request& request, const serving::Model& model) {
-  const Fields fields(request.json);
+std::string body_for(const Fields& fields, const serving::Model& model) {
+  const std::string custom_id = fields.required_text("custom_id");
   Json body = fields.require("body");
   const Fields given = fields.object("body");
   if (given.flag("stream") == true) given.reject("stream", "a batch cannot stream");
@@ -93,7 +93,8 @@ std::string body_for(const Request& request, const serving::Model& model) {
   body["model"] = model.name();
   const Json* seed = given.find("seed");
   if (seed == nullptr ? !model.defaults().seed : !seed->is_number_unsigned() && *seed == -1) {
-    body["seed"] = std::stoull(request.hash.substr(0, 8), nullptr, 16);
+    // Of the name alone, so that the order of keys, or one that nothing reads, changes no reply.
+    body["seed"] = std::stoull(Sha256().add(custom_id).finish().substr(0, 8), nullptr, 16);
   }
   return json_text(body);
 }
@@ -131,9 +132,8 @@ void drop_circumstances(Json& body) {
 
 Json ask(const Request& request, serving::Pool& pool, const serving::Cancellation& stop) {
   const Fields fields(request.json);
-  fields.required_text("custom_id");
   const server::Route& route = route_for(fields);
-  Capture capture(body_for(request, *pool.acquire("")));
+  Capture capture(body_for(fields, *pool.acquire("")));
   server::Exchange exchange({.method = "POST", .path = std::string(route.path)}, capture, stop);
   route.handle(exchange, pool);
   Json body = Json::parse(capture.response);
@@ -173,7 +173,10 @@ std::string_view why_not(std::string_view row, std::string_view start) {
 
 bool is_whole(std::string_view row) { return Json::accept(row); }
 
-bool holds_error(std::string_view row) { return !row.ends_with(R"("error":null})"); }
+std::string error_in(std::string_view row) {
+  if (row.ends_with(R"("error":null})")) return "";
+  return Json::parse(row).value(Json::json_pointer("/error/message"), "");
+}
 
 std::string answer(const std::string& setup, const Line& line, serving::Pool& pool,
                    const serving::Cancellation& stop) {

@@ -23,7 +23,8 @@ std::string row_start(const std::string& setup, const Line& line);
 // Why `row`, which may be cut short, is not the one that has this `start`. Empty if it may be.
 std::string_view why_not(std::string_view row, std::string_view start);
 bool is_whole(std::string_view row);
-bool holds_error(std::string_view row);
+// A whole row's error message. Empty if it has none.
+std::string error_in(std::string_view row);
 
 // The row that the pool's served model gives, with no newline. Throws only for what another
 // attempt might not meet, such as a device's failure, since no row may depend on that.

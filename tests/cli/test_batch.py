@@ -1,6 +1,7 @@
 """`isobit batch`. tests/oracle/test_ray.py runs the same job on Ray."""
 
 import contextlib
+import hashlib
 import json
 import re
 import subprocess
@@ -94,6 +95,7 @@ def test_the_schedule_and_a_kill_change_no_byte(isobit, batch, piped, tiny_model
     kept = rows_in(out)
     log = isobit("batch", tiny_model, file(job), out, "-t", 1).stderr
     assert f"{kept} of 200 rows" in log and "done: 200 of 200 rows, 4 with errors" in log
+    assert "isobit: line 185 is not valid JSON" in log
     assert 40 <= kept < 200 and out.read_bytes() == whole.encode()
 
 
@@ -154,6 +156,7 @@ def test_seeds_come_from_the_request(batch):
     lines = [chat(n, receipt=True, **seed) for n, seed in enumerate([{}, {}, {"seed": -1}])]
     derived = seeds(lines)
     assert len(set(derived)) == 3 and seeds(lines[::-1]) == derived[::-1]
+    assert derived[0] == int(hashlib.sha256(b"0").hexdigest()[:8], 16)
     assert seeds([*lines, chat(3, receipt=True, seed=9)], "--seed", 4) == [4, 4, derived[2], 9]
 
 
