@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "backends/registry.h"
 #include "base/log.h"
 #include "cli/command_list.h"
 #include "cli/model.h"
@@ -100,9 +101,12 @@ bool verify_command(const VerifyArguments& arguments) {
   std::optional<LoadedEngine> loaded;
   if (weights == receipts.front().weights) {
     model.require_generation();
-    const EngineInfo& info = loaded.emplace(model, options).info();
-    if (!info.exact)
-      fail("the ", info.backend, " backend is not exact; choose another with --backend");
+    // Before the load, which on such a backend can take minutes. `auto` picks only exact ones.
+    const std::string& backend = options.schedule.backend;
+    if (backend != "auto" && !make_backend(options.schedule)->exact()) {
+      fail("the ", backend, " backend is not exact; choose another with --backend");
+    }
+    loaded.emplace(model, options);
   }
 
   std::vector<Verdict> verdicts;

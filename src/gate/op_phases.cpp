@@ -27,6 +27,16 @@ struct SolvedCase {
   std::exception_ptr error;
 };
 
+// Overflows and subnormals have a defined result only on an exact backend.
+void make_ordinary(OpCase& op_case) {
+  Random& random = op_case.random;
+  for (std::vector<float>& input : op_case.inputs) input = random_floats(random, input.size());
+  for (Weight& weight : op_case.graph.weights) {
+    std::vector<uint8_t> bytes = random_weights(random, weight.type, weight.rows, weight.columns);
+    weight = op_case.add_weight(weight.type, weight.rows, weight.columns, std::move(bytes));
+  }
+}
+
 std::deque<SolvedCase> gather_cases(const Subject& subject) {
   std::deque<SolvedCase> cases;
   std::map<std::string, int> uses;
@@ -34,10 +44,7 @@ std::deque<SolvedCase> gather_cases(const Subject& subject) {
   const auto take = [&](OpCase&& op_case) {
     if (const int use = ++uses[op_case.name]; use > 1) op_case.name += concat(" (", use, ")");
     if (subject.options.short_form && index++ % kShortFormStride != 0) return;
-    // Overflows and subnormals have a defined result only on an exact backend.
-    for (std::vector<float>& input : op_case.inputs) {
-      if (!subject.device.exact) input = random_floats(op_case.random, input.size());
-    }
+    if (!subject.device.exact) make_ordinary(op_case);
     cases.push_back({std::move(op_case)});
   };
   // Only a GPU has other kernels for these, and they take longer than all the others.

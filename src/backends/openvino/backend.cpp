@@ -46,8 +46,9 @@ class OpenVinoBackend final : public FixedShapeBackend {
     choose_device_types(graph);
     const std::vector<CompiledBucket> compiled =
         compile(graph, buckets_for(graph, limits), device_);
-    return with_openvino("cannot make the tensors on " + device_.name,
-                         [&] { return make_program(std::move(graph), limits, compiled); });
+    return with_openvino<DeviceError>("cannot make the tensors on " + device_.name, [&] {
+      return make_program(std::move(graph), limits, compiled);
+    });
   }
 
  private:

@@ -73,8 +73,10 @@ class Compiler {
       loader_->record({concat("importing the cached ", bucket.name, " graph"), clock.seconds()});
       return cached;
     }
-    ov::CompiledModel compiled =
-        with_openvino(concat("cannot compile the ", bucket.name, " graph for ", device_.name), [&] {
+    if (entry)
+      log_line("compiling the ", bucket.name, " graph, which later loads take from the cache");
+    ov::CompiledModel compiled = with_openvino<DeviceError>(
+        concat("cannot compile the ", bucket.name, " graph for ", device_.name), [&] {
           return core().compile_model(translate(graph_, bucket, weights_, pool_), device_.name,
                                       device_.properties);
         });

@@ -237,7 +237,11 @@ class Translator {
 
   void give(const std::string& name, const Value& value) {
     results_.push_back(std::make_shared<v0::Result>(value));
-    results_.back()->output(0).set_names({name});
+    // A parameter that is also a result must keep its own name.
+    ov::descriptor::Tensor& tensor = results_.back()->get_output_tensor(0);
+    auto names = value.get_names();
+    names.insert(name);
+    tensor.set_names(names);
   }
 
   Value wanted(const Value& all) {

@@ -64,7 +64,7 @@ void choose_device_types(Graph& graph) {
     Weight& weight = graph.weights[node.multiplied_weight()];
     if (bits_of_type(weight.type) > 0) continue;
     const TypeInfo& type = type_info(weight.type);
-    if (type.quantized) widened.insert(type.name);
+    if (type.quantized && weight.mapping != nullptr) widened.insert(type.name);
     weight.file_type = weight.stored_type();
     weight.type = type.quantized ? TensorType::q8_0 : TensorType::f16;
   }
