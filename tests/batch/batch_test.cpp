@@ -25,7 +25,8 @@ TEST(BatchLines, KeepTheirTextAndNumberHoweverTheyAreSaved) {
     std::string file = expected[0].text;
     for (uint64_t number = 2; number < 20; ++number) {
       const std::string text = pick({"", "{}", "7 7", "{\"a\": \"\xC3\xA9\"}", "\xFF", "a\0b"sv});
-      file += end + pick({"", "\xEF\xBB\xBF"}) + pick({"", " \t"}) + text + pick({"", "\t "});
+      file.append(end).append(pick({"", "\xEF\xBB\xBF"})).append(pick({"", " \t"}));
+      file.append(text).append(pick({"", "\t "}));
       if (!text.empty()) expected.push_back({number, text});
     }
     const std::vector<Line> lines = read_lines(folder, file + pick({"", end}));
