@@ -27,10 +27,10 @@ jobs:
           persist-credentials: false
       - run: git config --system --add safe.directory '*'
       - run: scripts/test -DISOBIT_WERROR=ON
+      - run: scripts/lint
       - run: scripts/test-packages
       - uses: actions/upload-artifact@v4
         with:
           name: packages
           path: dist
           if-no-files-found: error
-      - run: scripts/lint

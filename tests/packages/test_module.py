@@ -202,7 +202,7 @@ threading.Event().wait(0.2)
 
 
 def test_ctrl_c_from_another_thread_closing_forking_and_exiting(run, wheel, real_model):
-    assert run("timeout", 100, wheel / "bin/python", "-c", STOPS, real_model).splitlines() == [
+    assert run("timeout", 60, wheel / "bin/python", "-c", STOPS, real_model).splitlines() == [
         "interrupted 1",
         "closed 1",
         "the model was loaded before a fork; load it in this process",

@@ -10,7 +10,8 @@ ROOT = Path(__file__).resolve().parents[2]
 PROMPT = "What is the capital of France?"
 ASK = """
 import sys, isobit
-reply = isobit.Model(sys.argv[1]).chat(sys.argv[2], seed=1, max_tokens=32)
+model = isobit.Model(sys.argv[1])
+reply = model.chat(sys.argv[2], seed=1, max_tokens=32)
 print(reply.text, reply.digest, sep="\\n")
 """
 BESIDE_TORCH = f"""
@@ -21,6 +22,8 @@ assert not flushes()
 torch.set_flush_denormal(True)
 assert flushes()
 {ASK}
+receipt = model.generate("a", max_tokens=1, logit_bias={{0: 1e-40}}).receipt
+assert receipt["sampling"]["logit_bias"]["0"] == 1e-40
 assert flushes()
 """
 
