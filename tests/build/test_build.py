@@ -81,7 +81,7 @@ def test_unsafe_math_is_refused(tmp_path, flag):
         return subprocess.run(command, capture_output=True).returncode == 0
 
     assert compiles() and not compiles(flag)
-    command = ["cmake", "-S", ROOT, "-B", tmp_path, f"-DCMAKE_CXX_FLAGS={flag}"]
+    command = ["cmake", "-G", "Ninja", "-S", ROOT, "-B", tmp_path, f"-DCMAKE_CXX_FLAGS={flag}"]
     assert (
         f"cannot be built with {flag}"
         in subprocess.run(command, capture_output=True).stderr.decode()
