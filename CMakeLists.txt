@@ -11,6 +11,7 @@ option(ISOBIT_CORE_ONLY "Build only the layers that need nothing but the standar
 option(ISOBIT_FUZZ "Build the fuzz targets, with ASan and UBSan (clang only)" OFF)
 option(ISOBIT_CUDA "Build the CUDA backend if the CUDA toolkit is found" ON)
 option(ISOBIT_OPENVINO "Build the OpenVINO backend, against the one in OpenVINO_DIR" OFF)
+option(ISOBIT_HIP "Build the GPU backend for AMD cards, in place of CUDA" OFF)
 option(ISOBIT_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -40,6 +41,7 @@ if(ISOBIT_FUZZ)
 endif()
 
 include(cmake/cuda.cmake)
+include(cmake/hip.cmake)
 include(cmake/refuse_unsafe_math.cmake)
 include(cmake/layer.cmake)
 include(cmake/chat_page.cmake)

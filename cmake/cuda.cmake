@@ -1,6 +1,6 @@
 # Sets with_cuda, and if it is true enables the language with the flags that the numerics need.
 set(with_cuda OFF)
-if(ISOBIT_CUDA AND NOT ISOBIT_FUZZ)
+if(ISOBIT_CUDA AND NOT ISOBIT_HIP AND NOT ISOBIT_FUZZ)
   include(CheckLanguage)
   check_language(CUDA)
   if(CMAKE_CUDA_COMPILER)
@@ -13,8 +13,8 @@ if(ISOBIT_CUDA AND NOT ISOBIT_FUZZ)
 endif()
 
 if(with_cuda)
-  # The driver compiles the PTX of 90 for later cards.
-  set(CMAKE_CUDA_ARCHITECTURES 80-real 90 CACHE STRING "The GPUs to compile for")
+  # The driver compiles the PTX of 90 for later cards. Those before 80 get the portable kernels.
+  set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90 CACHE STRING "The GPUs to compile for")
   enable_language(CUDA)
   set(CMAKE_CUDA_FLAGS_RELEASE "-O2")
   # CMake learned this flag only in 3.25.2.

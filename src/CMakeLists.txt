@@ -18,6 +18,19 @@ if(with_cuda)
     set_property(SOURCE backends/gpu/kernels/attention_by_blocks.cu
                  PROPERTY COMPILE_OPTIONS -gencode=arch=compute_90a,code=sm_90a)
   endif()
+elseif(ISOBIT_HIP)
+  set_source_files_properties(${portable_gpu_kernels} PROPERTIES LANGUAGE HIP
+                              SKIP_UNITY_BUILD_INCLUSION ON)
+  add_library(isobit_gpu STATIC ${gpu_host_sources} ${portable_gpu_kernels})
+  set_target_properties(isobit_gpu PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  target_link_libraries(isobit_gpu PUBLIC isobit_weights ${HIP_RUNTIME_LIBRARY})
+  target_include_directories(isobit_gpu SYSTEM PUBLIC
+                             $<BUILD_INTERFACE:${CMAKE_HIP_COMPILER_ROCM_ROOT}/include>)
+  # Without their settings, as in gfx90a:xnack-.
+  list(TRANSFORM CMAKE_HIP_ARCHITECTURES REPLACE ":.*" "" OUTPUT_VARIABLE hip_cards)
+  list(JOIN hip_cards " " hip_cards)
+  target_compile_definitions(isobit_gpu PUBLIC ISOBIT_WITH_HIP __HIP_PLATFORM_AMD__
+                             PRIVATE ISOBIT_HIP_ARCHITECTURES="${hip_cards}")
 else()
   add_library(isobit_gpu INTERFACE)
 endif()

@@ -52,6 +52,8 @@ endforeach()
 
 target_link_libraries(backends_tests PRIVATE isobit_op_suite)
 
+add_subdirectory(gpu_stand_in EXCLUDE_FROM_ALL)
+
 if(TARGET serving_tests)
   # So that tests can hold up a step, or fail it.
   target_link_options(serving_tests PRIVATE LINKER:--wrap=_ZN6isobit6Engine4stepEv)

@@ -10,23 +10,25 @@
 #include "base/log.h"
 #include "base/machine.h"
 
-#ifdef ISOBIT_WITH_CUDA
+#if defined(ISOBIT_WITH_CUDA) || defined(ISOBIT_WITH_HIP)
 #include "backends/gpu/cuda_backend.h"
 #endif
 
 namespace isobit {
 namespace {
 
-#ifdef ISOBIT_WITH_CUDA
+#if defined(ISOBIT_WITH_CUDA) || defined(ISOBIT_WITH_HIP)
 
-constexpr std::array kBackends = {"cuda", "cpu", "reference"};
+constexpr const char* kGpu = gpu::kBackendName;
+constexpr std::array kBackends = {kGpu, "cpu", "reference"};
 
 std::vector<DeviceListing> list_gpus() {
   std::vector<DeviceListing> devices;
   for (const gpu::Card& card : gpu::find_cards().usable) {
     devices.push_back(
-        {"cuda", std::to_string(card.index),
-         concat(card.name, ", sm_", card.capability, ", ", card.memory_bytes >> 20, " MiB")});
+        {kGpu, std::to_string(card.index),
+         concat(card.name, ", ", card.architecture, card.portable ? ", portable kernels" : "", ", ",
+                card.memory_bytes >> 20, " MiB")});
   }
   return devices;
 }
@@ -40,14 +42,15 @@ std::unique_ptr<Backend> make_gpu_backend(const std::string& device, bool requir
     indices.push_back(card.index);
   }
   if (!indices.empty())
-    fail("there is no usable cuda device ", quote(device), " (usable: ", join(indices), ")");
-  if (required) fail("the cuda backend cannot be used: ", cards.problem);
-  if (cards.has_driver) log_line("not using cuda: ", cards.problem);
+    fail("there is no usable ", kGpu, " device ", quote(device), " (usable: ", join(indices), ")");
+  if (required) fail("the ", kGpu, " backend cannot be used: ", cards.problem);
+  if (cards.has_driver) log_line("not using ", kGpu, ": ", cards.problem);
   return nullptr;
 }
 
 #else
 
+constexpr const char* kGpu = "cuda";
 constexpr std::array kBackends = {"cpu", "reference"};
 
 std::vector<DeviceListing> list_gpus() { return {}; }
@@ -113,8 +116,8 @@ std::vector<std::string_view> backend_names() { return {kBackends.begin(), kBack
 std::unique_ptr<Backend> make_backend(const ScheduleOptions& schedule) {
   const std::string& name = schedule.backend;
   if (registered().contains(name)) return registered().at(name)(schedule);
-  if (name == "cuda" || name == "auto") {
-    const bool required = name == "cuda" || schedule.gpu_layers > 0 || !schedule.device.empty();
+  if (name == kGpu || name == "auto") {
+    const bool required = name == kGpu || schedule.gpu_layers > 0 || !schedule.device.empty();
     const bool prefers_cpu = schedule.gpu_layers == 0 || schedule.isa != "auto";
     if (required || !prefers_cpu) {
       if (auto backend = make_gpu_backend(schedule.device, required)) return backend;

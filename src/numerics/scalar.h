@@ -12,7 +12,7 @@
 static_assert(FLT_EVAL_METHOD == 0, "float arithmetic must round to binary32 after every step");
 
 // Always inlined, so that the linker never holds a copy made for one instruction set.
-#ifdef __CUDACC__
+#if defined(__CUDACC__) || defined(__HIP__)
 #define ISOBIT_INLINE __host__ __device__ __forceinline__
 #else
 #define ISOBIT_INLINE [[gnu::always_inline]] inline

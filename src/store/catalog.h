@@ -20,9 +20,9 @@ struct Companion {
 struct CatalogEntry {
   std::string_view tag;
   std::string_view family;
-  std::string_view source;                 // owner/repo:QUANT
-  int megabytes;                           // of the stored model, roughly
-  std::string_view backends = "cpu cuda";  // those it suits
+  std::string_view source;                     // owner/repo:QUANT
+  int megabytes;                               // of the stored model, roughly
+  std::string_view backends = "cpu cuda hip";  // those it suits
   std::string_view revision = "main";
   std::string_view sha256 = {};  // of the source's weights; if empty, the hub's own is used
   std::span<const Companion> companions = {};

@@ -6,7 +6,7 @@ namespace isobit::store {
 namespace {
 
 // Dense models of 27B weights and more are too slow for a chat on a CPU.
-constexpr std::string_view kGpuOnly = "cuda";
+constexpr std::string_view kGpuOnly = "cuda hip";
 constexpr std::string_view kAnywhere = CatalogEntry().backends;
 
 constexpr Companion kPhi4MiniCompanions[] = {

@@ -86,3 +86,23 @@ def test_unsafe_math_is_refused(tmp_path, flag):
         f"cannot be built with {flag}"
         in subprocess.run(command, capture_output=True).stderr.decode()
     )
+
+
+@pytest.mark.parametrize(
+    "flag",
+    [
+        "-ffast-math",
+        "-ffp-contract=fast",
+        "-fgpu-flush-denormals-to-zero",
+        "-fno-hip-fp32-correctly-rounded-divide-sqrt",
+    ],
+)
+def test_unsafe_math_is_refused_for_hip(flag):
+    def complaint(setting):
+        script = ROOT / "cmake/refuse_unsafe_math.cmake"
+        command = ["cmake", "-DCMAKE_BUILD_TYPE=Debug", setting, "-P", script]
+        return " ".join(subprocess.run(command, capture_output=True, text=True).stderr.split())
+
+    assert complaint("-DCMAKE_HIP_FLAGS=-ffp-contract=off") == ""
+    for variable in ("CMAKE_HIP_FLAGS", "CMAKE_HIP_FLAGS_DEBUG"):
+        assert f"cannot be built with {flag}" in complaint(f"-D{variable}=-g {flag}")

@@ -78,7 +78,8 @@ Buffers::Buffers(const Graph& graph, const FunctionOptions& function, const Limi
     : memory(mode) {
   for (const Weight& weight : graph.weights) matrices.push_back(make_matrix(weight, memory));
   take_matmul_memory(graph, limits, function.activations == ActivationWidth::int16);
-  slice_sums = memory.take<float>(quantized.empty() ? 0 : slice_sums_floats(multiprocessors));
+  if constexpr (!kIsHip)
+    slice_sums = memory.take<float>(quantized.empty() ? 0 : slice_sums_floats(multiprocessors));
 
   const size_t most_rows = limits.rows;
   const BufferPlan plan = plan_buffers(graph, limits, kFusedNodes);

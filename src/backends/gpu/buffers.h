@@ -40,7 +40,7 @@ struct Buffers {
   // By row length, since the padding after a row must stay zero. `spread` is for experts.
   std::map<int, QuantizedBuffer> quantized;
   std::map<int, QuantizedBuffer> spread;
-  float* slice_sums;
+  float* slice_sums = nullptr;
   ExpertGroups groups;
 
   PerPool<Slots> pages{};

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <driver_types.h>
-
+#include "backends/gpu/runtime.h"
 #include "isobit/error.h"
 
 namespace isobit::gpu {

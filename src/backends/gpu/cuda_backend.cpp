@@ -1,12 +1,12 @@
 #include "backends/gpu/cuda_backend.h"
 
+#include "backends/gpu/architectures.h"
 #include "backends/gpu/buffers.h"
 #include "base/fail.h"
 
 namespace isobit::gpu {
 namespace {
 
-constexpr int kOldestCapability = 80;
 // For the staging buffer, kernels' code and stacks, and captured graphs.
 constexpr uint64_t kRuntimeBytes = uint64_t{384} << 20;
 
@@ -14,7 +14,7 @@ class CudaBackend final : public Backend {
  public:
   explicit CudaBackend(Card card) : card_(std::move(card)) {}
 
-  std::string name() const override { return "cuda"; }
+  std::string name() const override { return kBackendName; }
   std::string device() const override { return concat(card_.index, ": ", card_.name); }
   bool exact() const override { return true; }
 
@@ -38,6 +38,28 @@ class CudaBackend final : public Backend {
   Card card_;
 };
 
+// Fills in what a card runs. Returns why it can run nothing, or else an empty string.
+std::string choose_kernels(const cudaDeviceProp& properties, Card& card) {
+#ifdef ISOBIT_WITH_HIP
+  // Its settings follow the name, as in gfx90a:xnack-.
+  const std::string_view target = properties.gcnArchName;
+  card.architecture = target.substr(0, target.find(':'));
+  card.portable = true;
+  const std::string compiled = " " ISOBIT_HIP_ARCHITECTURES " ";
+  if (compiled.find(concat(' ', card.architecture, ' ')) != std::string::npos) return "";
+  return concat(card.name, " is ", card.architecture, ", and this build is for ",
+                ISOBIT_HIP_ARCHITECTURES);
+#else
+  const int capability = 10 * properties.major + properties.minor;
+  card.architecture = concat("sm_", capability);
+  const std::vector<int> compiled = compiled_capabilities();
+  const KernelSet kernels = kernel_set_for(capability, compiled);
+  card.portable = kernels == KernelSet::portable;
+  if (kernels != KernelSet::none) return "";
+  return concat(card.name, " is sm_", capability, ", older than sm_", compiled.front());
+#endif
+}
+
 }  // namespace
 
 Cards find_cards() {
@@ -46,19 +68,21 @@ Cards find_cards() {
   cards.has_driver = cudaDriverGetVersion(&driver_version) == cudaSuccess && driver_version > 0;
   int count = 0;
   if (const cudaError_t status = cudaGetDeviceCount(&count); status != cudaSuccess) {
-    cards.problem = cards.has_driver ? cudaGetErrorString(status) : "no NVIDIA driver is installed";
+    cards.problem =
+        cards.has_driver || kIsHip ? cudaGetErrorString(status) : "no NVIDIA driver is installed";
     return cards;
   }
   for (int index = 0; index < count; ++index) {
     cudaDeviceProp properties{};
     check(cudaGetDeviceProperties(&properties, index), "listing the devices");
-    const Card card = {index, properties.name, 10 * properties.major + properties.minor,
-                       properties.multiProcessorCount, properties.totalGlobalMem};
-    if (card.capability >= kOldestCapability) {
+    Card card = {.index = index,
+                 .name = properties.name,
+                 .multiprocessors = properties.multiProcessorCount,
+                 .memory_bytes = properties.totalGlobalMem};
+    if (const std::string problem = choose_kernels(properties, card); problem.empty()) {
       cards.usable.push_back(card);
     } else {
-      cards.problem =
-          concat(card.name, " is sm_", card.capability, ", older than sm_", kOldestCapability);
+      cards.problem = problem;
     }
   }
   return cards;

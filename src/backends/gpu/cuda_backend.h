@@ -6,6 +6,12 @@
 
 namespace isobit::gpu {
 
+#ifdef ISOBIT_WITH_HIP
+inline constexpr const char* kBackendName = "hip";
+#else
+inline constexpr const char* kBackendName = "cuda";
+#endif
+
 struct Cards {
   std::vector<Card> usable;
   // Why there are not more, in a line.

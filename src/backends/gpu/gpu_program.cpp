@@ -19,7 +19,7 @@ class GpuProgram final : public Program {
       : graph_(std::move(graph)),
         device_(card.index),
         stream_(make_stream(card)),
-        queue_{stream_.get(), card.multiprocessors},
+        queue_{stream_.get(), card.multiprocessors, card.portable},
         buffers_(graph_, function, limits, card.multiprocessors, DeviceMemory::Mode::allocate),
         writer_(graph_, limits),
         delegates_(graph_, limits),
@@ -82,7 +82,7 @@ class GpuProgram final : public Program {
       work();
       check(cudaStreamSynchronize(queue_.stream), "running a step");
     } catch (const DeviceError&) {
-      cudaStreamSynchronize(queue_.stream);
+      static_cast<void>(cudaStreamSynchronize(queue_.stream));
       throw;
     }
   }
@@ -103,7 +103,8 @@ class GpuProgram final : public Program {
     try {
       Launcher(queue_, graph_, buffers_, bucket_, delegates_).launch_step(outcomes_.get());
     } catch (...) {
-      if (cudaStreamEndCapture(queue_.stream, &captured) == cudaSuccess) cudaGraphDestroy(captured);
+      if (cudaStreamEndCapture(queue_.stream, &captured) == cudaSuccess)
+        static_cast<void>(cudaGraphDestroy(captured));
       throw;
     }
     check(cudaStreamEndCapture(queue_.stream, &captured), "capturing a step");

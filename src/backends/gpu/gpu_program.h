@@ -7,7 +7,8 @@ namespace isobit::gpu {
 struct Card {
   int index;
   std::string name;
-  int capability;  // 90 for sm_90
+  std::string architecture;  // such as sm_90 or gfx1100
+  bool portable;             // whether it runs the portable kernels
   int multiprocessors;
   uint64_t memory_bytes;
 };

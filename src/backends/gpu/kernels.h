@@ -2,8 +2,6 @@
 
 // Each function queues kernels on a stream, or throws a DeviceError.
 
-#include <driver_types.h>
-
 #include "backends/gpu/layouts.h"
 #include "backends/gpu/step_data.h"
 #include "graph/ops.h"
@@ -13,10 +11,11 @@ namespace isobit::gpu {
 
 struct Queue {
   // For a kernel that follows something other than a kernel.
-  Queue in_turn() const { return {stream, multiprocessors, false}; }
+  Queue in_turn() const { return {stream, multiprocessors, portable, false}; }
 
   cudaStream_t stream;
   int multiprocessors;
+  bool portable;         // whether the card runs the portable kernels
   bool overlaps = true;  // whether a kernel may start before the one before it has ended
 };
 
@@ -66,9 +65,12 @@ struct MatMulArgs {
   float* slice_sums;
   ExpertRouting routing;
 };
+// These three are for tensor cores, and a HIP build lacks them.
 size_t slice_sums_floats(int multiprocessors);
 void multiply_quantized(const Queue& queue, const MatMulArgs& args);
 void multiply_experts(const Queue& queue, const MatMulArgs& args);
+// For the portable set, with or without experts.
+void multiply_by_dots(const Queue& queue, const MatMulArgs& args);
 // For one part, with or without experts.
 void multiply_floats(const Queue& queue, const MatMulArgs& args, const float* x);
 

@@ -116,8 +116,11 @@ void Launcher::multiply(int index) {
     args.parts[args.part_count++] = part(next);
     launched_[next] = true;
   }
-  if (args.routing.routes == nullptr) return multiply_quantized(queue_, args);
-  multiply_experts(queue_, args);
+  if (queue_.portable) return multiply_by_dots(queue_, args);
+  if constexpr (!kIsHip) {
+    if (args.routing.routes == nullptr) return multiply_quantized(queue_, args);
+    multiply_experts(queue_, args);
+  }
 }
 
 }  // namespace isobit::gpu

@@ -4,10 +4,9 @@
 // m16n8k32 instruction takes. In a fragment, lane 4 * g + t holds part t of rows g and g + 8, or of
 // column g.
 
-#include <vector_types.h>
-
 #include <cstddef>
 
+#include "backends/gpu/runtime.h"
 #include "base/arithmetic.h"
 #include "formats/codebook_record.h"
 #include "numerics/attention.h"

@@ -1,8 +1,6 @@
 #pragma once
 
-// Owners for what the CUDA runtime hands out.
-
-#include <cuda_runtime_api.h>
+// Owners for what the GPU's runtime hands out.
 
 #include <memory>
 #include <vector>
@@ -17,13 +15,15 @@ template <auto kRelease>
 struct Release {
   template <class Handle>
   void operator()(Handle handle) const {
-    kRelease(handle);
+    static_cast<void>(kRelease(handle));
   }
 };
 
-using Stream = std::unique_ptr<CUstream_st, Release<cudaStreamDestroy>>;
-using CapturedGraph = std::unique_ptr<CUgraph_st, Release<cudaGraphDestroy>>;
-using ExecutableGraph = std::unique_ptr<CUgraphExec_st, Release<cudaGraphExecDestroy>>;
+using Stream = std::unique_ptr<std::remove_pointer_t<cudaStream_t>, Release<cudaStreamDestroy>>;
+using CapturedGraph =
+    std::unique_ptr<std::remove_pointer_t<cudaGraph_t>, Release<cudaGraphDestroy>>;
+using ExecutableGraph =
+    std::unique_ptr<std::remove_pointer_t<cudaGraphExec_t>, Release<cudaGraphExecDestroy>>;
 
 // Host memory that the device can read and write.
 template <class Item>

@@ -1,6 +1,6 @@
 #pragma once
 
-// 16-bit dot products on int8 tensor cores, and the layouts that feed them.
+// 16-bit dot products from int8 products, and the layouts that feed them.
 
 #include "backends/gpu/kernels/common.cuh"
 
@@ -31,8 +31,14 @@ struct HeadPieces {
   static constexpr int kPatches = kTileKeys / 8 * kChunks;  // of one piece of the keys or values
 };
 
+// The portable set multiplies only signed bytes. So its low bytes count as signed, and a code's
+// high byte is that of the code plus this.
+inline constexpr int kLowByteBias = kPortable ? 128 : 0;
+
 // The high bytes of four narrow codes.
-ISOBIT_DEVICE unsigned sign_bytes(unsigned bytes) { return (bytes >> 7 & 0x01010101) * 0xff; }
+ISOBIT_DEVICE unsigned sign_bytes(unsigned bytes) {
+  return kPortable ? 0 : (bytes >> 7 & 0x01010101) * 0xff;
+}
 
 struct Patches {
   ISOBIT_DEVICE Patches from(size_t patch) const {
@@ -44,7 +50,7 @@ struct Patches {
 
   ISOBIT_DEVICE void put(int column, int slot, int code) const {
     *low_byte(column, slot) = code;
-    if (!narrow) low_byte(column, slot)[kPatchBytes] = code >> 8;
+    if (!narrow) low_byte(column, slot)[kPatchBytes] = (code + kLowByteBias) >> 8;
   }
 
   // A fragment is eight codes: their high bytes, then their low bytes. Any eight will do, if both
@@ -121,10 +127,53 @@ struct SplitRows {
   uint4 low;
 };
 
+#if ISOBIT_PORTABLE_KERNELS
+
+// A sum of products of codes, four at a time. Parts may wrap; the total fits.
+struct SplitSum {
+  ISOBIT_DEVICE void add(unsigned a_high, unsigned a_low, unsigned b_high, unsigned b_low) {
+    high = dot_bytes(a_high, b_high, high);
+    middle = dot_bytes(a_high, b_low, dot_bytes(a_low, b_high, middle));
+    low = dot_bytes(a_low, b_low, low);
+  }
+  ISOBIT_DEVICE unsigned total() const {
+    return (static_cast<unsigned>(high) * 256 + middle) * 256 + low;
+  }
+
+  int high = 0;
+  int middle = 0;
+  int low = 0;
+};
+
+// As below, but for the first `used_rows` alone, at most 8. The columns stay in their lanes.
+template <int kChunks, class Column>
+ISOBIT_DEVICE uint4 dot_codes(const SplitRows (&rows)[kChunks], int used_rows, const Column& column,
+                              uint4 before = {}) {
+  const int t = lane_index() % 4;
+#pragma unroll 1
+  for (int row = 0; row < used_rows; ++row) {
+    const auto of_row = [&](unsigned word) { return __shfl_sync(kAllLanes, word, 4 * row + t); };
+    SplitSum sum;
+#pragma unroll
+    for (int i = 0; i < kChunks; ++i) {
+      const uint4 b = column(i);
+      sum.add(of_row(rows[i].high.x), of_row(rows[i].low.x), b.x, b.z);
+      sum.add(of_row(rows[i].high.z), of_row(rows[i].low.z), b.y, b.w);
+    }
+    const unsigned total = across_lanes<1, 2>(sum.total(), Plus{});
+    const unsigned left = __shfl_sync(kAllLanes, total, 8 * t);
+    const unsigned right = __shfl_sync(kAllLanes, total, 8 * t + 4);
+    if (lane_index() / 4 == row) before = {before.x + left, before.y + right};
+  }
+  return before;
+}
+
+#else
+
 // column(i) is the lane's fragment for codes 32 i onwards. Parts may wrap; the total fits.
 template <int kChunks, class Column>
-ISOBIT_DEVICE uint4 dot_codes(const SplitRows (&rows)[kChunks], const Column& column,
-                              uint4 before = {}) {
+ISOBIT_DEVICE uint4 dot_codes(const SplitRows (&rows)[kChunks], int /*used_rows*/,
+                              const Column& column, uint4 before = {}) {
   int4 high{};
   int4 middle{};
   int4 low = {static_cast<int>(before.x), static_cast<int>(before.y), static_cast<int>(before.z),
@@ -142,6 +191,8 @@ ISOBIT_DEVICE uint4 dot_codes(const SplitRows (&rows)[kChunks], const Column& co
   };
   return {total(0), total(1), total(2), total(3)};
 }
+
+#endif
 
 ISOBIT_DEVICE float4 to_floats(uint4 sums) {
   const auto one = [](unsigned sum) { return static_cast<float>(static_cast<int>(sum)); };

@@ -7,10 +7,10 @@
 namespace isobit::gpu {
 namespace {
 
-constexpr int kWarps = 4;
-constexpr int kThreads = kWarps * kWarp;
+constexpr int kTaskWarps = 4;
+constexpr int kTaskThreads = kTaskWarps * kWarp;
 constexpr int kResidentBlocks = 2;
-constexpr int kBlockQueries = kWarps * 16;
+constexpr int kBlockQueries = kTaskWarps * 16;
 constexpr int kKeyStrips = kTileKeys / 8;
 static_assert(kBlockQueries == RowBlock::kMaxRows);
 
@@ -65,9 +65,11 @@ ISOBIT_DEVICE void weigh(float (&scores)[kKeyStrips][4], const float* value_scal
   }
 
   const auto two_codes = [&](int strip, int h) {
-    return __byte_perm(bits_of(weight_code_with_rounder(scores[strip][2 * h], inverse_unit[h])),
-                       bits_of(weight_code_with_rounder(scores[strip][2 * h + 1], inverse_unit[h])),
-                       0x5410);
+    const unsigned both = __byte_perm(
+        bits_of(weight_code_with_rounder(scores[strip][2 * h], inverse_unit[h])),
+        bits_of(weight_code_with_rounder(scores[strip][2 * h + 1], inverse_unit[h])), 0x5410);
+    constexpr unsigned kBiases = kLowByteBias * 0x10001;
+    return (both + kBiases) ^ kBiases;
   };
   const auto fragment = [&](int chunk, int h) {
     const unsigned pairs[4] = {two_codes(4 * chunk, h), two_codes(4 * chunk + 1, h),
@@ -80,11 +82,22 @@ ISOBIT_DEVICE void weigh(float (&scores)[kKeyStrips][4], const float* value_scal
     codes[chunk] = {fragment(chunk, 0), fragment(chunk, 1)};
 }
 
-template <int kSize>
+template <int kSize, bool kTakesTurns = kPortable>
 struct Stage {
   using Pieces = HeadPieces<kSize>;
   StagedPatch keys[kKeyStrips][Pieces::kChunks];
   StagedPatch values[Pieces::kLength / 8][kTileKeys / 32];
+  float key_scales[kTileKeys];
+  float value_scales[kTileKeys];
+};
+
+// The portable set's cards have 64 KiB of shared memory, so keys and values take turns in it.
+template <int kSize>
+struct Stage<kSize, true> {
+  union {
+    decltype(Stage<kSize, false>::keys) keys;
+    decltype(Stage<kSize, false>::values) values;
+  };
   float key_scales[kTileKeys];
   float value_scales[kTileKeys];
 };
@@ -97,14 +110,14 @@ ISOBIT_DEVICE void stage_piece(StagedPatch* to, const Patches& all, int piece) {
   const Patches from = all.from(piece * kPatches);
   if (from.narrow) {
 #pragma unroll 4
-    for (int i = threadIdx.x; i < kPatches * kVectors; i += kThreads) {
+    for (int i = threadIdx.x; i < kPatches * kVectors; i += kTaskThreads) {
       const uint4 low = reinterpret_cast<const uint4*>(from.start)[i];
       to[i / kVectors].low[i % kVectors] = low;
       to[i / kVectors].high[i % kVectors] = {sign_bytes(low.x), sign_bytes(low.y),
                                              sign_bytes(low.z), sign_bytes(low.w)};
     }
   } else {
-    copy_async<kPatches * sizeof(StagedPatch), kThreads>(to, from.start, threadIdx.x);
+    copy_async<kPatches * sizeof(StagedPatch), kTaskThreads>(to, from.start, threadIdx.x);
   }
   commit_copies();
 }
@@ -172,8 +185,8 @@ ISOBIT_DEVICE void sum_span(const AttendArgs& args, const Task& task, Stage<kSiz
   // Keys arrive while the last tile's values are in use, and values while the keys are.
   const auto copy_keys = [&](int page) {
     const KvTile tile = kv_tile<kSize>(args.kv, page, task.kv_head);
-    copy_async<2 * sizeof stage.key_scales, kThreads>(stage.key_scales, tile.key_scales,
-                                                      threadIdx.x);
+    copy_async<2 * sizeof stage.key_scales, kTaskThreads>(stage.key_scales, tile.key_scales,
+                                                          threadIdx.x);
     stage_piece<kSize>(stage.keys[0], tile.keys, 0);
   };
   int page = pages[task.first_tile];
@@ -209,7 +222,7 @@ ISOBIT_DEVICE void sum_span(const AttendArgs& args, const Task& task, Stage<kSiz
     const KvTile tile = kv_tile<kSize>(args.kv, page, task.kv_head);
     page = pages[min(index + 1, task.last_tile)];
     await_patches();
-    stage_piece<kSize>(stage.values[0], tile.values, task.piece);
+    if constexpr (!kPortable) stage_piece<kSize>(stage.values[0], tile.values, task.piece);
 
     uint4 sums[kKeyStrips] = {};
 #pragma unroll 1
@@ -236,20 +249,29 @@ ISOBIT_DEVICE void sum_span(const AttendArgs& args, const Task& task, Stage<kSiz
     }
     const int first_key = index * kTileKeys;
     SplitRows weights[kTileKeys / 32];
-    if (first_key >= task.begin_of_all && first_key + kTileKeys <= task.end_of_all) {
+    if (!kPortable && first_key >= task.begin_of_all && first_key + kTileKeys <= task.end_of_all) {
       weigh<false>(scores, stage.value_scales, first_key, queries, weights);
     } else {
       weigh<true>(scores, stage.value_scales, first_key, queries, weights);
     }
 
     await_patches();
-    if (index < task.last_tile) copy_keys(page);
+    if constexpr (kPortable) {
+      stage_piece<kSize>(stage.values[0], tile.values, task.piece);
+      await_patches();
+    } else if (index < task.last_tile) {
+      copy_keys(page);
+    }
     multiply_patches(weights, stage.values, [&](int strip, const uint4& products) {
       const float4 dots = to_floats(products);
 #pragma unroll
       for (int i = 0; i < 4; ++i)
         num[strip][i] = fold_numerator(num[strip][i], part(dots, i), queries[i / 2].factors);
     });
+    if (kPortable && index < task.last_tile) {
+      __syncthreads();
+      copy_keys(page);
+    }
   }
 }
 
@@ -313,7 +335,7 @@ ISOBIT_DEVICE void fold_span(const AttendArgs& args, const Task& task,
 }
 
 template <int kSize>
-__global__ void __launch_bounds__(kThreads, kResidentBlocks)
+__global__ void __launch_bounds__(kTaskThreads, kResidentBlocks)
     blocks_kernel(const __grid_constant__ AttendArgs args) {
   constexpr int kPieces = HeadPieces<kSize>::kCount;
   extern __shared__ __align__(128) uint4 shared[];
@@ -345,8 +367,8 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks)
 void attend_by_blocks(const Queue& queue, const AttendArgs& args) {
   visit_head_size(args.kv.head_size, [&](auto size) {
     constexpr int kSize = decltype(size)::value;
-    launch(queue, blocks_kernel<kSize>, kResidentBlocks * queue.multiprocessors, kThreads,
-           sizeof(Stage<kSize>), args);
+    launch(queue, blocks_kernel<kSize>, kResidentBlocks * queue.multiprocessors, kTaskThreads,
+           queue.portable ? sizeof(Stage<kSize, true>) : sizeof(Stage<kSize, false>), args);
   });
 }
 

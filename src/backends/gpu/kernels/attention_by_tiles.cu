@@ -149,7 +149,7 @@ __global__ void __launch_bounds__(kWarps* kWarp, 2)
 #pragma unroll
       for (int n = 0; n < 2; ++n)
         key_sums[n] = dot_codes(
-            q, [&](int i) { return keys[n][i]; }, key_sums[n]);
+            q, queries, [&](int i) { return keys[n][i]; }, key_sums[n]);
     }
 #pragma unroll
     for (int n = 0; n < 2; ++n) {
@@ -177,7 +177,8 @@ __global__ void __launch_bounds__(kWarps* kWarp, 2)
 #pragma unroll
       for (int n = 0; n < kStrips; ++n) {
         const int strip = warp + n * kWarps;
-        const float4 dots = to_floats(dot_codes(weights, [&](int i) { return values[n][i]; }));
+        const float4 dots =
+            to_floats(dot_codes(weights, queries, [&](int i) { return values[n][i]; }));
         if (lane / 4 >= queries || strip >= kPieceStrips) continue;
         reinterpret_cast<float2*>(nums)[strip * 4 + lane % 4] = {dots.x, dots.y};
       }

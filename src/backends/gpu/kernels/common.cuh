@@ -5,15 +5,33 @@
 #include "backends/gpu/check.h"
 #include "backends/gpu/kernels.h"
 
+#ifdef ISOBIT_WITH_HIP
+#include "backends/gpu/kernels/hip_intrinsics.cuh"
+#endif
+
+// The portable set uses no PTX and no tensor cores. nvcc picks a set for each architecture, so host
+// code must ask Queue::portable instead.
+#if defined(ISOBIT_WITH_HIP) || (defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 800)
+#define ISOBIT_PORTABLE_KERNELS 1
+#else
+#define ISOBIT_PORTABLE_KERNELS 0
+#endif
+
 #define ISOBIT_DEVICE __device__ __forceinline__
 
 namespace isobit::gpu {
 
+inline constexpr bool kPortable = ISOBIT_PORTABLE_KERNELS;
 inline constexpr unsigned kAllLanes = 0xffffffff;
 
 template <class... Parameters, class... Arguments>
 void launch(const Queue& queue, void (*kernel)(Parameters...), dim3 grid, int threads,
             size_t shared_bytes, const Arguments&... arguments) {
+#ifdef ISOBIT_WITH_HIP
+  static_cast<void>(hipGetLastError());  // drops any that was already reported
+  hipLaunchKernelGGL(kernel, grid, dim3(threads), shared_bytes, queue.stream, arguments...);
+  check(hipGetLastError(), "launching a kernel");
+#else
   if (shared_bytes > 0) {
     check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                static_cast<int>(shared_bytes)),
@@ -29,6 +47,7 @@ void launch(const Queue& queue, void (*kernel)(Parameters...), dim3 grid, int th
   const cudaLaunchConfig_t config = {grid,         dim3(threads), shared_bytes,
                                      queue.stream, &overlap,      overlaps ? 1u : 0u};
   check(cudaLaunchKernelEx(&config, kernel, arguments...), "launching a kernel");
+#endif
 }
 
 // Every kernel lets the next one start at once. That one may read weights and the step's data, but
@@ -65,8 +84,10 @@ ISOBIT_DEVICE void store_product(const MatMulArgs::Part& target, int token, int 
       target.bias == nullptr ? total : total + target.bias[expert * rows + row];
 }
 
-ISOBIT_DEVICE void prefetch_line(const void* address) {
+ISOBIT_DEVICE void prefetch_line([[maybe_unused]] const void* address) {
+#if !ISOBIT_PORTABLE_KERNELS
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+#endif
 }
 
 // Thread `index` of `threads` fetches its share into L2.
@@ -79,10 +100,14 @@ ISOBIT_DEVICE void prefetch(const void* start, int bytes, int index, int threads
 
 // Starts copying 16 bytes to shared memory.
 ISOBIT_DEVICE void copy_vector_async(void* to, const void* from) {
+#if ISOBIT_PORTABLE_KERNELS
+  *static_cast<uint4*>(to) = *static_cast<const uint4*>(from);
+#else
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(
                    static_cast<unsigned>(__cvta_generic_to_shared(to))),
                "l"(from)
                : "memory");
+#endif
 }
 
 // Thread `index` of kThreads starts copying its share.
@@ -97,12 +122,18 @@ ISOBIT_DEVICE void copy_async(void* to, const void* from, int index) {
   }
 }
 
-ISOBIT_DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+ISOBIT_DEVICE void commit_copies() {
+#if !ISOBIT_PORTABLE_KERNELS
+  asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+}
 
 // Returns once all but the latest kPending commits have landed, for the whole warp.
 template <int kPending>
 ISOBIT_DEVICE void await_own_copies() {
+#if !ISOBIT_PORTABLE_KERNELS
   asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+#endif
   __syncwarp();
 }
 
@@ -112,6 +143,19 @@ ISOBIT_DEVICE void await_copies() {
   await_own_copies<kPending>();
   __syncthreads();
 }
+
+// Four signed bytes times four, plus a sum, which may wrap.
+ISOBIT_DEVICE int dot_bytes(unsigned a, unsigned b, int sum) {
+  return __dp4a(static_cast<int>(a), static_cast<int>(b), sum);
+}
+
+// What lane 4 * g + `t` holds, for a lane of the same g.
+ISOBIT_DEVICE uint4 from_part(uint4 own, int t) {
+  const auto word = [&](unsigned x) { return __shfl_sync(kAllLanes, x, t, 4); };
+  return {word(own.x), word(own.y), word(own.z), word(own.w)};
+}
+
+#ifndef ISOBIT_WITH_HIP
 
 #define ISOBIT_MMA(types)                                                                       \
   asm("mma.sync.aligned.m16n8k32.row.col.s32." types                                            \
@@ -141,6 +185,8 @@ ISOBIT_DEVICE int4 half_mma(unsigned a0, unsigned a1, unsigned b) {
       : "r"(a0), "r"(a1), "r"(b), "r"(0));
   return d;
 }
+
+#endif
 
 template <class Vector>
 ISOBIT_DEVICE auto part(const Vector& vector, int index) {

@@ -6,7 +6,7 @@
 namespace isobit::gpu {
 namespace {
 
-constexpr int kWarps = 4;
+constexpr int kHeadWarps = 4;
 
 __global__ void rotations_kernel(Rows rows, const double* turns, int pairs, RopeMagnitude magnitude,
                                  Rotation* out) {
@@ -41,7 +41,11 @@ struct RotationSource {
 
 template <int kCount>
 ISOBIT_DEVICE uint32_t largest_in_warp(const float (&x)[kCount]) {
+#if ISOBIT_PORTABLE_KERNELS
+  return across_lanes<1, 16>(largest_magnitude_bits(x, kCount), Larger{});
+#else
   return __reduce_max_sync(kAllLanes, largest_magnitude_bits(x, kCount));
+#endif
 }
 
 // sum_of_squares.
@@ -85,11 +89,11 @@ struct Jobs {
 };
 
 template <int kSize>
-__global__ void __launch_bounds__(kWarps* kWarp)
+__global__ void __launch_bounds__(kHeadWarps* kWarp)
     heads_kernel(const __grid_constant__ Jobs jobs, int size) {
   constexpr int kCount = kSize / kWarp;
   let_next_kernel_start();
-  int head = blockIdx.y * kWarps + warp_index();
+  int head = blockIdx.y * kHeadWarps + warp_index();
   const HeadJob& job = jobs.each[head < jobs.each[0].heads ? 0 : 1];
   if (head >= jobs.each[0].heads) head -= jobs.each[0].heads;
   const int row = blockIdx.x;
@@ -202,9 +206,9 @@ void compute_rotations(const Queue& queue, const Rows& rows, const double* turns
 }
 
 void prepare_heads(const Queue& queue, int head_size, const HeadJob& first, const HeadJob& second) {
-  const dim3 grid(first.rows.count, divide_up(first.heads + second.heads, kWarps));
+  const dim3 grid(first.rows.count, divide_up(first.heads + second.heads, kHeadWarps));
   visit_head_size(head_size, [&](auto size) {
-    launch(queue, heads_kernel<decltype(size)::value>, grid, kWarps * kWarp, 0,
+    launch(queue, heads_kernel<decltype(size)::value>, grid, kHeadWarps * kWarp, 0,
            Jobs{{first, second}}, head_size);
   });
 }

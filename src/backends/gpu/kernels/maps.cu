@@ -5,7 +5,7 @@
 namespace isobit::gpu {
 namespace {
 
-constexpr int kThreads = 256;
+constexpr int kMapThreads = 256;
 
 template <class Element>
 ISOBIT_DEVICE float4 four_of(int at, int width, const Element& element) {
@@ -80,7 +80,7 @@ template <class Compute>
 __global__ void map_kernel(const __grid_constant__ MapArgs args, Compute compute) {
   let_next_kernel_start();
   const int row = blockIdx.x;
-  const int at = 4 * (blockIdx.y * kThreads + threadIdx.x);
+  const int at = 4 * (blockIdx.y * kMapThreads + threadIdx.x);
   if (row >= args.rows.header->count || at >= args.width) return;
   wait_for_inputs();
   const float4 x = compute(args, row, at);
@@ -99,8 +99,8 @@ __global__ void map_kernel(const __grid_constant__ MapArgs args, Compute compute
 
 template <class Compute>
 void map(const Queue& queue, const MapArgs& args, Compute compute) {
-  const dim3 grid(args.rows.count, divide_up(args.width, 4 * kThreads));
-  launch(queue, map_kernel<Compute>, grid, kThreads, 0, args, compute);
+  const dim3 grid(args.rows.count, divide_up(args.width, 4 * kMapThreads));
+  launch(queue, map_kernel<Compute>, grid, kMapThreads, 0, args, compute);
 }
 
 }  // namespace

@@ -25,6 +25,7 @@ ISOBIT_DEVICE ActivationPair load_token(const ActivationStep& step, int pair, in
 template <class Format, bool kWide>
 __global__ void __launch_bounds__(kMaxSlices* kWarp, 3)
     pair_kernel(const __grid_constant__ MatMulArgs args) {
+  if (kPortable) return;
   using Layout = WeightStep<Format>;
   __shared__ float slice_sums[kMaxSlices][kTileRows];
   let_next_kernel_start();

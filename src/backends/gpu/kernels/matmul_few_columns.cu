@@ -130,6 +130,7 @@ ISOBIT_DEVICE void finish_tile(const MatMulArgs& args, int index, int tokens,
 template <class Format, bool kWide, int kColumns>
 __global__ void __launch_bounds__(kMaxSlices* kWarp, kResidentBlocks)
     few_columns_kernel(const __grid_constant__ MatMulArgs args, int tiles, int window_batches) {
+  if (kPortable) return;
   using Columns = ActivationBatch<Format, kColumns>;
   // Two sets, so that one barrier a tile is enough.
   __shared__ SliceSums<Columns::kTiles> slice_sums[2];

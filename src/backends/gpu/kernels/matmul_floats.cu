@@ -1,7 +1,9 @@
 // The matmul for F32, F16 and BF16 weights. Their sums are chains of fma, which tensor cores cannot
 // repeat. A lane takes one row, and a warp one slice.
 
+#ifndef ISOBIT_WITH_HIP
 #include <cuda_fp16.h>
+#endif
 
 #include "backends/gpu/kernels/row_output.cuh"
 #include "formats/formats.h"
@@ -134,12 +136,13 @@ __global__ void __launch_bounds__(kSmallThreads)
 
 void multiply_floats(const Queue& queue, const MatMulArgs& args, const float* x) {
   constexpr int kManyTokens = 8;
-  constexpr int kMostSmallColumns = 4096;
+  // The portable set's cards have 64 KiB of shared memory.
+  const int most_small_columns = queue.portable ? 2048 : 4096;
   const DeviceMatrix& matrix = args.parts[0].matrix;
   const bool routed = args.routing.routes != nullptr;
   const dim3 small_grid(divide_up(matrix.rows, kSmallRows), args.rows.count);
   if (matrix.type == TensorType::f32 && !routed && matrix.columns % 4 == 0 &&
-      matrix.columns <= kMostSmallColumns &&
+      matrix.columns <= most_small_columns &&
       small_grid.x * small_grid.y <= 4u * queue.multiprocessors) {
     return launch(queue, small_kernel, small_grid, kSmallThreads,
                   slice_length(matrix.columns) / 4 * sizeof(SmallStep), args, x);

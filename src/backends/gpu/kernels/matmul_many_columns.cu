@@ -30,6 +30,7 @@ struct Stage {
 template <class Format, bool kWide>
 __global__ void __launch_bounds__(kWarps* kWarp, 2)
     many_columns_kernel(const __grid_constant__ MatMulArgs args) {
+  if (kPortable) return;
   using Layout = WeightStep<Format>;
   constexpr int kColumnsPerToken = kWide ? 2 : 1;
   extern __shared__ uint4 shared[];

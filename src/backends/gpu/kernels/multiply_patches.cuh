@@ -122,6 +122,47 @@ ISOBIT_DEVICE void multiply_patches(const SplitRows (&rows)[kChunks],
   for (int strip = 0; strip < kStrips; ++strip) take(strip, sums[strip]);
 }
 
+#elif ISOBIT_PORTABLE_KERNELS
+
+// Calls take(strip, sums) for every strip. Sixteen codes at a time, a lane gathers its two rows.
+template <int kStrips, int kChunks, class Take>
+ISOBIT_DEVICE void multiply_patches(const SplitRows (&rows)[kChunks],
+                                    const StagedPatch (&patches)[kStrips][kChunks],
+                                    const Take& take) {
+  unsigned sums[kStrips][4] = {};
+#pragma unroll 1
+  for (int half = 0; half < 2 * kChunks; ++half) {
+    // The high and low bytes of each row. Registers cannot be indexed, so this picks among them.
+    uint4 own{};
+#pragma unroll
+    for (int i = 0; i < 2 * kChunks; ++i) {
+      const auto word = [&](const uint4& words, int row) { return part(words, i % 2 * 2 + row); };
+      const SplitRows& chunk = rows[i / 2];
+      if (i == half)
+        own = {word(chunk.high, 0), word(chunk.low, 0), word(chunk.high, 1), word(chunk.low, 1)};
+    }
+    const uint4 a[4] = {from_part(own, 0), from_part(own, 1), from_part(own, 2), from_part(own, 3)};
+#pragma unroll
+    for (int i = 0; i < 2 * kStrips; ++i) {
+      const StagedPatch& patch = patches[i / 2][half / 2];
+      const int column = half % 2 * 8 + lane_index() % 4 * 2 + i % 2;
+      const uint4 high = patch.high[column];
+      const uint4 low = patch.low[column];
+      SplitSum upper;
+      SplitSum lower;
+#pragma unroll
+      for (int t = 0; t < 4; ++t) {
+        upper.add(a[t].x, a[t].y, part(high, t), part(low, t));
+        lower.add(a[t].z, a[t].w, part(high, t), part(low, t));
+      }
+      sums[i / 2][i % 2] += upper.total();
+      sums[i / 2][2 + i % 2] += lower.total();
+    }
+  }
+#pragma unroll
+  for (int i = 0; i < kStrips; ++i) take(i, uint4{sums[i][0], sums[i][1], sums[i][2], sums[i][3]});
+}
+
 #else
 
 // Calls take(strip, sums) for every strip.
@@ -131,7 +172,7 @@ ISOBIT_DEVICE void multiply_patches(const SplitRows (&rows)[kChunks],
                                     const Take& take) {
 #pragma unroll
   for (int strip = 0; strip < kStrips; ++strip) {
-    take(strip, dot_codes(rows, [&](int i) {
+    take(strip, dot_codes(rows, kTileRows, [&](int i) {
            const auto* words = reinterpret_cast<const uint4*>(&patches[strip][i]) + lane_index();
            uint4 b;
            asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"

@@ -5,9 +5,9 @@
 namespace isobit::gpu {
 namespace {
 
-constexpr int kThreads = 256;
+constexpr int kNormThreads = 256;
 
-static_assert(kThreads == kSquareLanes);
+static_assert(kNormThreads == kSquareLanes);
 
 // The tree of sum_in_lanes, where each thread holds one lane.
 ISOBIT_DEVICE float sum_across_block(float own, float (&shared)[kSquareLanes]) {
@@ -21,7 +21,7 @@ ISOBIT_DEVICE float sum_across_block(float own, float (&shared)[kSquareLanes]) {
 
 // Every block of a row sums all of its squares, a thread to a lane, and then finishes its share.
 template <bool kAdds>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kNormThreads)
     norm_kernel(const __grid_constant__ NormArgs args, float epsilon) {
   constexpr int kBatch = 16;
   __shared__ float lane_sums[kSquareLanes];
@@ -34,19 +34,19 @@ __global__ void __launch_bounds__(kThreads)
     const float4 a = load_four(args.a + start, at, width);
     return kAdds ? map_four(a, load_four(args.b + start, at, width), Plus{}) : a;
   };
-  int at = 4 * (blockIdx.y * kThreads + threadIdx.x);
+  int at = 4 * (blockIdx.y * kNormThreads + threadIdx.x);
   float4 gain = load_four(args.gain, at < width ? at : 0, width);
   wait_for_inputs();
 
   float squares = 0;
-  for (int first = threadIdx.x; first < width; first += kBatch * kThreads) {
+  for (int first = threadIdx.x; first < width; first += kBatch * kNormThreads) {
     float a[kBatch];
     float b[kBatch];
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
-      const bool inside = first + i * kThreads < width;
-      a[i] = inside ? (args.a + start + first)[i * kThreads] : 0.0f;
-      b[i] = inside && kAdds ? (args.b + start + first)[i * kThreads] : 0.0f;
+      const bool inside = first + i * kNormThreads < width;
+      a[i] = inside ? (args.a + start + first)[i * kNormThreads] : 0.0f;
+      b[i] = inside && kAdds ? (args.b + start + first)[i * kNormThreads] : 0.0f;
     }
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) squares = fused(a[i] + b[i], a[i] + b[i], squares);
@@ -58,14 +58,14 @@ __global__ void __launch_bounds__(kThreads)
     if (kAdds) store_four(args.sum + start, at, width, x);
     store_output(args.out, row, at, width,
                  map_four(x, gain, [&](float a, float g) { return a * factor * g; }));
-    at += 4 * kThreads * gridDim.y;
+    at += 4 * kNormThreads * gridDim.y;
     if (at >= width) break;
     x = read(at);
     gain = load_four(args.gain, at, width);
   }
 }
 
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kNormThreads)
     layer_norm_kernel(const __grid_constant__ NormArgs args, float epsilon) {
   __shared__ float lane_sums[2][kSquareLanes];
   let_next_kernel_start();
@@ -75,13 +75,13 @@ __global__ void __launch_bounds__(kThreads)
   const float* x = args.a + static_cast<size_t>(row) * width;
   wait_for_inputs();
   float sum = 0;
-  for (int i = threadIdx.x; i < width; i += kThreads) sum += x[i];
+  for (int i = threadIdx.x; i < width; i += kNormThreads) sum += x[i];
   const float mean = sum_across_block(sum, lane_sums[0]) / static_cast<float>(width);
   float squares = 0;
-  for (int i = threadIdx.x; i < width; i += kThreads)
+  for (int i = threadIdx.x; i < width; i += kNormThreads)
     squares = fused(x[i] - mean, x[i] - mean, squares);
   const float factor = rms_factor(sum_across_block(squares, lane_sums[1]), width, epsilon);
-  for (int at = 4 * threadIdx.x; at < width; at += 4 * kThreads) {
+  for (int at = 4 * threadIdx.x; at < width; at += 4 * kNormThreads) {
     const float4 four = load_four(x, at, width);
     const float4 gain = load_four(args.gain, at, width);
     const float4 bias = load_four(args.bias, at, width);
@@ -95,14 +95,14 @@ __global__ void __launch_bounds__(kThreads)
 }  // namespace
 
 void layer_norm_rows(const Queue& queue, const NormArgs& args, float epsilon) {
-  launch(queue, layer_norm_kernel, args.rows.count, kThreads, 0, args, epsilon);
+  launch(queue, layer_norm_kernel, args.rows.count, kNormThreads, 0, args, epsilon);
 }
 
 void rms_norm_rows(const Queue& queue, const NormArgs& args, float epsilon) {
   const int shares =
-      args.rows.count < queue.multiprocessors ? divide_up(args.width, 4 * kThreads) : 1;
+      args.rows.count < queue.multiprocessors ? divide_up(args.width, 4 * kNormThreads) : 1;
   launch(queue, args.b != nullptr ? norm_kernel<true> : norm_kernel<false>,
-         dim3(args.rows.count, shares), kThreads, 0, args, epsilon);
+         dim3(args.rows.count, shares), kNormThreads, 0, args, epsilon);
 }
 
 }  // namespace isobit::gpu

@@ -2,7 +2,9 @@
 
 // From a step's bytes to the fragment and scales of one of its groups.
 
+#ifndef ISOBIT_WITH_HIP
 #include <cuda_fp16.h>
+#endif
 
 #include "backends/gpu/kernels/common.cuh"
 #include "formats/formats.h"

@@ -1,0 +1,123 @@
+// The portable kernels must give the reference's bytes at either wave width. ISOBIT_TEST_LARGE runs
+// every case of the op suite at both, and ISOBIT_TEST_MODEL names a file to check too.
+
+#include <cstdlib>
+
+#include "backends/gpu/architectures.h"
+#include "backends/gpu/cuda_backend.h"
+#include "backends/reference/reference_backend.h"
+#include "gpu_stand_in/stand_in.h"
+#include "op_suite/op_case.h"
+#include "runtime/test_model.h"
+#include "support/testing.h"
+
+namespace isobit::test {
+namespace {
+
+using namespace op_suite;
+
+constexpr stand_in::Device kDevices[] = {{"gfx1100", 32, false}, {"gfx90a:xnack-", 64, true}};
+
+std::unique_ptr<Backend> make_stand_in(const ScheduleOptions& /*schedule*/ = {}) {
+  return gpu::make_cuda_backend(gpu::find_cards().usable.at(0));
+}
+
+class StandIn : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    stand_in::device = {};
+    register_backend("stand-in", make_stand_in);
+  }
+};
+
+// The short form takes every `stride`-th case, on the devices in turn.
+void expect_reference_bytes(void (*for_each_case)(const CaseVisitor&), int stride) {
+  const bool all = std::getenv("ISOBIT_TEST_LARGE") != nullptr;
+  int index = 0;
+  int runs = 0;
+  for_each_case([&](const OpCase& op_case) {
+    if (!all && index++ % stride != 0) return;
+    const std::vector<float> expected = run_case(*make_reference_backend(), op_case);
+    for (int i = 0; i < (all ? 2 : 1); ++i) {
+      stand_in::device = kDevices[runs++ % 2];
+      EXPECT_EQ(first_difference(expected, run_case(*make_stand_in(), op_case)), "")
+          << op_case.name << ", in waves of " << stand_in::device.wave;
+    }
+  });
+  EXPECT_GE(runs, 2);
+}
+
+TEST_F(StandIn, MatMul) { expect_reference_bytes(for_each_matmul_case, 7); }
+TEST_F(StandIn, RowOpsAndLayers) { expect_reference_bytes(for_each_row_op_case, 5); }
+TEST_F(StandIn, Experts) { expect_reference_bytes(for_each_expert_case, 11); }
+TEST_F(StandIn, Recurrence) { expect_reference_bytes(for_each_recurrent_case, 7); }
+TEST_F(StandIn, Attention) { expect_reference_bytes(for_each_attention_case, 7); }
+
+void expect_cpu_results(const TestModel& model, const FunctionOptions& function) {
+  const auto generate = [&](const char* backend) {
+    Request request = {.prompt = random_tokens(1, 11), .max_tokens = 3};
+    request.sampling = {.top_k = 40, .top_p = 0.9f, .temperature = 2, .seed = 3};
+    return model.engine({.backend = backend, .context = 256}, function)
+        ->open_session()
+        .generate(request);
+  };
+  const Result expected = generate("cpu");
+  ASSERT_EQ(expected.row_hashes.size(), 3);
+  for (const stand_in::Device& device : kDevices) {
+    stand_in::device = device;
+    const Result actual = generate("stand-in");
+    EXPECT_EQ(actual.row_hashes, expected.row_hashes) << "in waves of " << device.wave;
+    EXPECT_EQ(actual.tokens, expected.tokens) << "in waves of " << device.wave;
+  }
+}
+
+TEST_F(StandIn, DrawsAndHashesAsTheCpuDoes) {
+  expect_cpu_results(TestModel({.vocabulary = 5000}), {});
+}
+
+TEST_F(StandIn, ModelFile) {
+  const char* path = std::getenv("ISOBIT_TEST_MODEL");
+  if (path == nullptr) GTEST_SKIP() << "set ISOBIT_TEST_MODEL to a GGUF file";
+  expect_cpu_results(TestModel(path), {ActivationWidth::int8});
+  expect_cpu_results(TestModel(path), {ActivationWidth::int16});
+}
+
+TEST_F(StandIn, AFaultyDotFailsTheOpSuiteAndTheSelfCheck) {
+  stand_in::device.faulty_dot = true;
+  int planted = 0;
+  const auto expect_difference = [&](const OpCase& op_case) {
+    if (op_case.name != "embed, Q4_K, tied" &&
+        !op_case.name.starts_with("attention, 1/1 heads of 2,"))
+      return;
+    EXPECT_NE(first_difference(run_case(*make_reference_backend(), op_case),
+                               run_case(*make_stand_in(), op_case)),
+              "")
+        << op_case.name;
+    ++planted;
+  };
+  for_each_embed_case(expect_difference);
+  for_each_attention_case(expect_difference);
+  EXPECT_EQ(planted, 4);
+  EXPECT_FAILS(TestModel().engine({.backend = "stand-in"}),
+               "hip (0: stand-in) failed the self-check");
+}
+
+TEST_F(StandIn, ACardThatTheBuildLacksIsRefused) {
+  stand_in::device.architecture = "gfx110";
+  const gpu::Cards cards = gpu::find_cards();
+  EXPECT_TRUE(cards.usable.empty());
+  EXPECT_EQ(cards.problem, "stand-in is gfx110, and this build is for gfx90a gfx1100");
+}
+
+TEST(KernelSet, FollowsTheCodeThatAnNvidiaCardLoads) {
+  using gpu::KernelSet;
+  EXPECT_EQ(gpu::kernel_set_for(70, {75, 80, 90}), KernelSet::none);
+  EXPECT_EQ(gpu::kernel_set_for(75, {75, 80, 90}), KernelSet::portable);
+  for (const int capability : {80, 86, 90, 120}) {
+    EXPECT_EQ(gpu::kernel_set_for(capability, {75, 80, 90}), KernelSet::tensor_core);
+    EXPECT_EQ(gpu::kernel_set_for(capability, {75}), KernelSet::portable);
+  }
+}
+
+}  // namespace
+}  // namespace isobit::test
