@@ -166,7 +166,9 @@ __global__ void __launch_bounds__(kMaxSlices* kWarp, 2)
     uint4 next_vector;
     const auto fetch = [&](int step) {
       slice.read(step, next);
-      next_vector = own_vector[step * (sizeof(ActivationStep) / sizeof(uint4))];
+      // Copied whole, it would leave the registers on gfx90a.
+      const uint4& vector = own_vector[step * (sizeof(ActivationStep) / sizeof(uint4))];
+      next_vector = {vector.x, vector.y, vector.z, vector.w};
     };
 
     fetch(slice.first);
