@@ -47,7 +47,7 @@ def test_turning_it_on_changes_no_other_command(isobit, openvino, tmp_path):
     folder = re.search("^OpenVINO_DIR:.*=(.*)", cache, re.M)[1]
 
     def commands(*options):
-        configure = ["cmake", "-S", ROOT, "-B", tmp_path, "-DISOBIT_CUDA=OFF", *options]
+        configure = ["cmake", "-GNinja", "-S", ROOT, "-B", tmp_path, "-DISOBIT_CUDA=OFF", *options]
         subprocess.run(configure, check=True, capture_output=True)
         entries = json.loads((tmp_path / "compile_commands.json").read_text())
         return {entry["command"] for entry in entries}
