@@ -30,15 +30,17 @@ class StandIn : public ::testing::Test {
   }
 };
 
-// The short form takes every `stride`-th case, on the devices in turn.
+// The short form takes every `stride`-th case, on the devices in turn. Routing votes across a warp,
+// which the width of a wave changes, so it always runs on both.
 void expect_reference_bytes(void (*for_each_case)(const CaseVisitor&), int stride) {
   const bool all = std::getenv("ISOBIT_TEST_LARGE") != nullptr;
   int index = 0;
   int runs = 0;
   for_each_case([&](const OpCase& op_case) {
-    if (!all && index++ % stride != 0) return;
+    const bool on_both = all || op_case.name.starts_with("route");
+    if (!on_both && index++ % stride != 0) return;
     const std::vector<float> expected = run_case(*make_reference_backend(), op_case);
-    for (int i = 0; i < (all ? 2 : 1); ++i) {
+    for (int i = 0; i < (on_both ? 2 : 1); ++i) {
       stand_in::device = kDevices[runs++ % 2];
       EXPECT_EQ(first_difference(expected, run_case(*make_stand_in(), op_case)), "")
           << op_case.name << ", in waves of " << stand_in::device.wave;
@@ -55,14 +57,14 @@ TEST_F(StandIn, Attention) { expect_reference_bytes(for_each_attention_case, 7);
 
 void expect_cpu_results(const TestModel& model, const FunctionOptions& function) {
   const auto generate = [&](const char* backend) {
-    Request request = {.prompt = random_tokens(1, 11), .max_tokens = 3};
+    Request request = {.prompt = random_tokens(1, 11), .max_tokens = 6};
     request.sampling = {.top_k = 40, .top_p = 0.9f, .temperature = 2, .seed = 3};
     return model.engine({.backend = backend, .context = 256}, function)
         ->open_session()
         .generate(request);
   };
   const Result expected = generate("cpu");
-  ASSERT_EQ(expected.row_hashes.size(), 3);
+  ASSERT_EQ(expected.row_hashes.size(), 6);
   for (const stand_in::Device& device : kDevices) {
     stand_in::device = device;
     const Result actual = generate("stand-in");
@@ -72,7 +74,7 @@ void expect_cpu_results(const TestModel& model, const FunctionOptions& function)
 }
 
 TEST_F(StandIn, DrawsAndHashesAsTheCpuDoes) {
-  expect_cpu_results(TestModel({.vocabulary = 5000}), {});
+  expect_cpu_results(TestModel({.vocabulary = 20000}), {});
 }
 
 TEST_F(StandIn, ModelFile) {
