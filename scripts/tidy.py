@@ -3,6 +3,7 @@
 
 Most of its time goes to parsing the same headers again, so sources with the same options are linted
 as one unit. A unit that fails, as it does if two files use one private name, is linted in halves.
+A later build adds only its own sources and instruction sets.
 """
 
 import json
@@ -27,10 +28,14 @@ def sources_by_options(builds: list[str]) -> dict[Options, list[Path]]:
     listed = subprocess.check_output(["git", "ls-files", "*.cpp"], text=True)
     tracked = {Path(name).resolve() for name in listed.splitlines()}
     groups: dict[Options, list[Path]] = defaultdict(list)
+    seen: set[tuple[Path, Options]] = set()
     for build in builds:
         for entry in json.loads(Path(build, "compile_commands.json").read_text()):
             words = shlex.split(entry["command"])
-            if (source := Path(entry["file"]).resolve()) in tracked:
+            source = Path(entry["file"]).resolve()
+            isa = tuple(word for word in words if word.startswith("-DISOBIT_ISA="))
+            if source in tracked and (source, isa) not in seen:
+                seen.add((source, isa))
                 groups[tuple(words[1 : words.index("-o")])].append(source)
     return groups
 

@@ -205,7 +205,7 @@ def _answer(blocks: list[dict[str, bytes]], command: _Command, fleet: _Fleet) ->
 
 def _run(arguments: argparse.Namespace, model: str, source: str, out: str, rest: list[str]) -> int:
     if find_spec("ray") is None:
-        raise _Failure("isobit-ray needs Ray: pip install 'isobit[ray]'")
+        raise _Failure("isobit-ray needs Ray: install isobit with its extra, [ray]")
     if not os.path.exists(source):
         raise _Failure(f"cannot open {source}: No such file or directory")
     _connect(arguments.address)
