@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import subprocess
+import time
 
 import numpy as np
 
@@ -67,7 +68,7 @@ def test_compiled_graphs_are_cached_by_every_option(isobit, openvino, tmp_path):
         assert ("compiling the" in done.stderr) != ("importing the cached" in done.stderr)
         return "compiling the" in done.stderr, json.loads(done.stdout)["digest"]
 
-    isobit("tokenize", model, input="")  # by then the file is old enough to be cached from
+    time.sleep(0.05)  # nothing is cached from a file whose next change might not show
     compiled, digest = run()
     assert compiled and run() == (False, digest)
     (entry,) = cache.glob("*.data")
@@ -77,7 +78,8 @@ def test_compiled_graphs_are_cached_by_every_option(isobit, openvino, tmp_path):
     for changed in (("--ctx", 256), ("--requant", "q4_0"), ("--embd", "f16")):
         assert run(*changed)[0], changed
     stand_in = {"NPUW_DEVICES": "CPU"}
-    assert [run("--device", "NPU", env=stand_in)[0] for _ in range(2)] == [True, False]
+    for compiles in (True, False):
+        assert run("--device", "NPU", env=stand_in) == (compiles, digest)
     assert run("--device", "NPU", env=stand_in | {"NPUW_FOLD": "YES"})[0]
     assert run() == (False, digest)
     write_model(model, seed=1)

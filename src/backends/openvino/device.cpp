@@ -63,7 +63,10 @@ ov::AnyMap npuw_properties() {
     if (!variable.starts_with("NPUW_") || equals >= variable.size() - 1) continue;
     properties[std::string(variable.substr(0, equals))] = std::string(variable.substr(equals + 1));
   }
-  if (!properties.empty()) properties["NPU_USE_NPUW"] = "YES";
+  if (properties.empty()) return properties;
+  properties["NPU_USE_NPUW"] = "YES";
+  // Cut up in the plugin's default way, small models give other logits in every run.
+  properties.emplace("NPUW_ONLINE_PIPELINE", "NONE");
   return properties;
 }
 
