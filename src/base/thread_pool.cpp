@@ -1,7 +1,9 @@
 #include "base/thread_pool.h"
 
+#include <algorithm>
 #include <system_error>
 
+#include "base/arithmetic.h"
 #include "base/fail.h"
 #include "base/float_mode.h"
 
@@ -26,7 +28,7 @@ bool wait_briefly(const Condition& condition) {
 
 }  // namespace
 
-ThreadPool::ThreadPool(int threads) {
+ThreadPool::ThreadPool(int threads) : shares_(std::max(threads, 1)) {
   try {
     for (int thread = 1; thread < threads; ++thread) {
       workers_.emplace_back([this, thread] { serve(thread); });
@@ -53,7 +55,13 @@ void ThreadPool::run(const Job& job) {
   }
   job_ = job;
   unfinished_ = job.count;
-  unclaimed_ = job.count;
+  const auto start_of = [&](int64_t thread) {
+    return static_cast<int>(divide_up<int64_t>(job.count * thread, size()));
+  };
+  for (int thread = 0; thread < size(); ++thread) {
+    shares_[thread].unclaimed.store({start_of(thread), start_of(thread + 1)},
+                                    std::memory_order_release);
+  }
   ++jobs_posted_;
   jobs_posted_.notify_all();
   take_items(0);
@@ -62,11 +70,18 @@ void ThreadPool::run(const Job& job) {
 }
 
 void ThreadPool::take_items(int thread) {
-  for (int left = unclaimed_; left > 0; left = unclaimed_) {
-    if (!unclaimed_.compare_exchange_weak(left, left - 1)) continue;
-    job_.call(job_.work, job_.count - left, thread);
-    --unfinished_;
+  int done = 0;
+  for (int distance = 0; distance < size(); ++distance) {
+    std::atomic<Items>& unclaimed = shares_[(thread + distance) % size()].unclaimed;
+    for (Items left = unclaimed; left.first < left.end; left = unclaimed) {
+      const bool own = distance == 0;
+      const Items rest = own ? Items{left.first + 1, left.end} : Items{left.first, left.end - 1};
+      if (!unclaimed.compare_exchange_weak(left, rest)) continue;
+      job_.call(job_.work, own ? left.first : rest.end, thread);
+      ++done;
+    }
   }
+  if (done > 0) unfinished_ -= done;
 }
 
 void ThreadPool::serve(int thread) {

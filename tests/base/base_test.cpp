@@ -6,6 +6,7 @@
 #include "base/machine.h"
 #include "base/output_file.h"
 #include "base/reserved_memory.h"
+#include "base/stopwatch.h"
 #include "base/thread_pool.h"
 #include "support/testing.h"
 
@@ -21,6 +22,24 @@ TEST(ThreadPool, RunsEveryItemOnceEvenAfterSleeping) {
       pool.for_each(count, [&](int item, int thread) { visits[item] += thread < threads ? 1 : 9; });
       ASSERT_EQ(visits, std::vector<int>(count, 1));
     }
+  }
+}
+
+TEST(ThreadPool, OthersFinishTheShareOfAThreadThatIsHeldUp) {
+  constexpr int kItems = 90;
+  ThreadPool pool(3);
+  for (const int held : {0, 30, 60}) {
+    std::atomic<int> done = 0;
+    int done_meanwhile = 0;
+    pool.for_each(kItems, [&](int item, int /*thread*/) {
+      if (item == held) {
+        const Stopwatch clock;
+        while (done < kItems - 1 && clock.seconds() < 20) std::this_thread::yield();
+        done_meanwhile = done;
+      }
+      ++done;
+    });
+    EXPECT_EQ(done_meanwhile, kItems - 1);
   }
 }
 
