@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cpu/attender.h"
 #include "backends/cpu/multiplier.h"
 #include "backends/cpu/packed_weights.h"
 #include "backends/cpu/sequence_memory.h"
@@ -23,7 +24,7 @@ class CpuProgram final : public Program {
         memory_(graph_, limits, kv_narrow(function)),
         weights_(graph_, pool_),
         multiplier_(graph_, function.activations, limits, kernels_, pool_),
-        scratch_(AttendTask::kScratchBytes * threads, "scratch space") {
+        attender_(kernels_, pool_) {
     for (const RopeTable& table : graph_.rope_tables) {
       rotations_.emplace_back(static_cast<size_t>(limits.rows) * table.pairs());
     }
@@ -187,23 +188,25 @@ class CpuProgram final : public Program {
     const KvCache& cache = graph_.caches[op.cache];
     const int sharing = node().width / (cache.heads * cache.head_size);
     const int task_heads = std::min(sharing, AttendTask::kMaxQueries);
-    const int parts = divide_up(sharing, task_heads);
     find_row_blocks(AttendTask::kMaxQueries / task_heads);
-    const int blocks = static_cast<int>(row_blocks_.size());
-    pool_.for_each(cache.heads * parts * blocks, [&](int item, int thread) {
-      // Late rows take longest, so they go first.
-      const RowBlock block = row_blocks_[blocks - 1 - item % blocks];
-      const int kv_head = item / blocks / parts;
-      const int skipped = item / blocks % parts * task_heads;
-      const int at = (kv_head * sharing + skipped) * cache.head_size;
-      const Row& first = row(block.first);
-      kernels_.attend({memory_.history(op.cache, kv_head, first.sequence), in(0, block.first) + at,
-                       out(block.first) + at, node().width, block.count,
-                       std::min(task_heads, sharing - skipped), first.position, cache.window,
-                       graph_.causal ? 0 : memory_.sequences().last_key(first) + 1, op.scale,
-                       node().bias.empty() ? nullptr : &node().bias[kv_head * sharing + skipped]},
-                      scratch_.data() + thread * AttendTask::kScratchBytes);
-    });
+    attend_tasks_.clear();
+    for (int kv_head = 0; kv_head < cache.heads; ++kv_head) {
+      const int end_head = (kv_head + 1) * sharing;
+      for (int head = kv_head * sharing; head < end_head; head += task_heads) {
+        const int at = head * cache.head_size;
+        // Late rows take longest, so they go first.
+        for (auto block = row_blocks_.rbegin(); block != row_blocks_.rend(); ++block) {
+          const Row& first = row(block->first);
+          attend_tasks_.push_back({memory_.history(op.cache, kv_head, first.sequence),
+                                   in(0, block->first) + at, out(block->first) + at, node().width,
+                                   block->count, std::min(task_heads, end_head - head),
+                                   first.position, cache.window,
+                                   graph_.causal ? 0 : memory_.sequences().last_key(first) + 1,
+                                   op.scale, node().bias.empty() ? nullptr : &node().bias[head]});
+        }
+      }
+    }
+    attender_.attend(attend_tasks_);
   }
 
   // Calls work(rows, state, part) for `parts` parts of each sequence, whose state starts as zeros.
@@ -280,9 +283,10 @@ class CpuProgram final : public Program {
   SequenceMemory memory_;
   PackedWeights weights_;
   Multiplier multiplier_;
-  ReservedMemory scratch_;
+  Attender attender_;
   std::vector<std::vector<Rotation>> rotations_;  // for each table, [row][pair]
   std::vector<RowBlock> row_blocks_;
+  std::vector<AttendTask> attend_tasks_;
 
   const Batch* batch_ = nullptr;
   int index_ = 0;

@@ -14,6 +14,24 @@ struct AttendTask {
   static constexpr int kMaxQueries = 48;
   static constexpr size_t kScratchBytes = size_t{320} << 10;
 
+  ISOBIT_INLINE int query_count() const { return rows * heads; }
+  ISOBIT_INLINE int padded_size() const { return round_up(history.head_size, kStripColumns); }
+
+  // The keys that a row sees.
+  ISOBIT_INLINE int first_key(int row) const {
+    return first_visible_key(first_position + row, window);
+  }
+  ISOBIT_INLINE int end_key(int row) const {
+    return fixed_end > 0 ? fixed_end : first_position + row + 1;
+  }
+  ISOBIT_INLINE int first_span() const { return first_key(0) / kSpanKeys; }
+  ISOBIT_INLINE int end_span() const { return divide_up(end_key(rows - 1), kSpanKeys); }
+
+  // What one span comes to: each query's numerators, and then each one's Partial.
+  ISOBIT_INLINE size_t span_floats() const {
+    return query_count() * (padded_size() + sizeof(Partial) / sizeof(float));
+  }
+
   KvHistory history;
   const float* queries;
   float* out;
@@ -63,7 +81,9 @@ struct Kernels {
   void (*matmul)(const PackedMatrix& matrix, int first_panel, int last_panel,
                  const MatMulInput& input, float* out, uint8_t* scratch);
   void (*store_kv)(const KvHistory& history, int position, const float* key, const float* value);
-  void (*attend)(const AttendTask& task, uint8_t* scratch);
+  void (*attend_span)(const AttendTask& task, int span, float* result, uint8_t* scratch);
+  // `spans` is null, or holds attend_span's results for all of the task's spans.
+  void (*attend)(const AttendTask& task, const float* spans, uint8_t* scratch);
   void (*rms_norm)(const float* x, const float* gain, int count, float epsilon, float* out);
   void (*rotate_head)(const float* x, int size, const Rotation* rotations, int pairs,
                       RopePairing pairing, float* out);

@@ -12,7 +12,8 @@ inline constexpr int kBlockColumns = kBlockPanels * kStripColumns;
 inline constexpr int kBlockQueries = 6;
 
 struct AttendScratch {
-  alignas(64) float span_num[AttendTask::kMaxQueries * kMaxHeadSize];
+  alignas(
+      64) float span[AttendTask::kMaxQueries * (kMaxHeadSize + sizeof(Partial) / sizeof(float))];
   alignas(64) float all_num[AttendTask::kMaxQueries * kMaxHeadSize];
   alignas(64) int16_t query_codes[AttendTask::kMaxQueries * kMaxHeadSize];
   alignas(64) float scores[kBlockQueries][kTileKeys];
@@ -208,63 +209,98 @@ template <int kQueries>
       multiply_strips<kQueries, block.value>(
           scratch.weight_codes[0], tile.values, history.narrow.values, kTileKeys, element, keys / 2,
           [&](int query, int at, Floats dots) ISOBIT_INLINE_LAMBDA {
-            fold_numerators(scratch.span_num + (first + query) * padded + at, dots,
+            fold_numerators(scratch.span + (first + query) * padded + at, dots,
                             states[query].factors);
           });
     });
   }
 }
 
-inline void close_span(QueryState& state, Partial& all, float* span_num, float* all_num,
-                       int padded) {
-  const FoldFactors factors = fold(all, state.span);
-  state.span = empty_partial();
-  for (int i = 0; i < padded; i += kLanes) {
-    fold_numerators(all_num + i, load_floats(span_num + i), factors);
-    store(span_num + i, Floats(0.0f));
+// Of a query, within the task's input and its output.
+ISOBIT_INLINE size_t query_offset(const AttendTask& task, int query) {
+  return static_cast<size_t>(query / task.heads) * task.row_width +
+         query % task.heads * task.history.head_size;
+}
+
+inline void quantize_queries(const AttendTask& task, AttendScratch& scratch) {
+  const int size = task.history.head_size;
+  for (int query = 0; query < task.query_count(); ++query) {
+    const float scale = quantize_by_norm(task.queries + query_offset(task, query), size,
+                                         scratch.query_codes + query * size);
+    const int row = query / task.heads;
+    scratch.states[query] = {task.first_key(row), task.end_key(row),
+                             query_scale(scale, task.scale)};
   }
 }
 
-inline void attend(const AttendTask& task, uint8_t* scratch_bytes) {
-  auto& scratch = *reinterpret_cast<AttendScratch*>(scratch_bytes);
-  const int size = task.history.head_size;
-  const int padded = round_up(size, kStripColumns);
-  const int queries = task.rows * task.heads;
-  const auto offset_of = [&](int query) {
-    return static_cast<size_t>(query / task.heads) * task.row_width + query % task.heads * size;
-  };
-  for (int query = 0; query < queries; ++query) {
-    const int position = task.first_position + query / task.heads;
-    const float scale =
-        quantize_by_norm(task.queries + offset_of(query), size, scratch.query_codes + query * size);
-    scratch.states[query] = {first_visible_key(position, task.window),
-                             task.fixed_end > 0 ? task.fixed_end : position + 1,
-                             query_scale(scale, task.scale), empty_partial()};
-    scratch.all[query] = starting_partial(task.sinks, query % task.heads);
-  }
-  __builtin_memset(scratch.span_num, 0, queries * padded * sizeof(float));
-  __builtin_memset(scratch.all_num, 0, queries * padded * sizeof(float));
+// Leaves the result in `scratch.span`.
+inline void fold_span(const AttendTask& task, int span, AttendScratch& scratch) {
+  const int queries = task.query_count();
+  const int numerators = queries * task.padded_size();
+  __builtin_memset(scratch.span, 0, numerators * sizeof(float));
+  for (int query = 0; query < queries; ++query) scratch.states[query].span = empty_partial();
 
-  const int end = scratch.states[queries - 1].end;
-  for (int key = scratch.states[0].begin / kTileKeys * kTileKeys; key < end; key += kTileKeys) {
+  const int begin =
+      span == task.first_span() ? task.first_key(0) / kTileKeys * kTileKeys : span * kSpanKeys;
+  const int end = smaller(task.end_key(task.rows - 1), (span + 1) * kSpanKeys);
+  for (int key = begin; key < end; key += kTileKeys) {
     for (int first = 0; first < queries; first += kBlockQueries) {
       const int count = smaller(kBlockQueries, queries - first);
       if (scratch.states[first + count - 1].end <= key) continue;
       with_constant<kBlockQueries>(
           count, [&](auto block) { fold_tile<block.value>(task.history, key, first, scratch); });
     }
-    if ((key + kTileKeys) % kSpanKeys != 0 && key + kTileKeys < end) continue;
-    for (int query = 0; query < queries; ++query) {
-      close_span(scratch.states[query], scratch.all[query], scratch.span_num + query * padded,
-                 scratch.all_num + query * padded, padded);
+  }
+  auto* partials = reinterpret_cast<uint8_t*>(scratch.span + numerators);
+  for (int query = 0; query < queries; ++query) {
+    __builtin_memcpy(partials + query * sizeof(Partial), &scratch.states[query].span,
+                     sizeof(Partial));
+  }
+}
+
+inline void add_span(const AttendTask& task, const float* span, AttendScratch& scratch) {
+  const int padded = task.padded_size();
+  const auto* partials = reinterpret_cast<const uint8_t*>(span + task.query_count() * padded);
+  for (int query = 0; query < task.query_count(); ++query) {
+    const FoldFactors factors =
+        fold(scratch.all[query], load<Partial>(partials + query * sizeof(Partial)));
+    for (int at = query * padded; at < (query + 1) * padded; at += kLanes) {
+      fold_numerators(scratch.all_num + at, load_floats(span + at), factors);
+    }
+  }
+}
+
+inline void attend_span(const AttendTask& task, int span, float* result, uint8_t* scratch_bytes) {
+  auto& scratch = *reinterpret_cast<AttendScratch*>(scratch_bytes);
+  quantize_queries(task, scratch);
+  fold_span(task, span, scratch);
+  __builtin_memcpy(result, scratch.span, task.span_floats() * sizeof(float));
+}
+
+inline void attend(const AttendTask& task, const float* spans, uint8_t* scratch_bytes) {
+  auto& scratch = *reinterpret_cast<AttendScratch*>(scratch_bytes);
+  const int queries = task.query_count();
+  const int padded = task.padded_size();
+  if (spans == nullptr) quantize_queries(task, scratch);
+  for (int query = 0; query < queries; ++query) {
+    scratch.all[query] = starting_partial(task.sinks, query % task.heads);
+  }
+  __builtin_memset(scratch.all_num, 0, queries * padded * sizeof(float));
+
+  for (int span = task.first_span(); span < task.end_span(); ++span) {
+    if (spans == nullptr) {
+      fold_span(task, span, scratch);
+      add_span(task, scratch.span, scratch);
+    } else {
+      add_span(task, spans + (span - task.first_span()) * task.span_floats(), scratch);
     }
   }
 
   for (int query = 0; query < queries; ++query) {
     const float inverse_den = 1.0f / scratch.all[query].den;
     const float* num = scratch.all_num + query * padded;
-    float* out = task.out + offset_of(query);
-    for (int i = 0; i < size; ++i) out[i] = attention_output(num[i], inverse_den);
+    float* out = task.out + query_offset(task, query);
+    for (int i = 0; i < task.history.head_size; ++i) out[i] = attention_output(num[i], inverse_den);
   }
 }
 

@@ -27,6 +27,7 @@ Kernels kernels() {
 #endif
   table.byte_dot = kByteDot;
   table.matmul = matmul;
+  table.attend_span = attend_span;
   table.attend = attend;
   table.activate = activate_row;
   return table;
