@@ -52,12 +52,18 @@ ISOBIT_INLINE constexpr InputForm input_form(ActivationWidth width, ByteDot dot)
   }
 }
 
+// How quantized weights are fetched before they are read. `window` takes the next four pages side
+// by side, which keeps more reads in flight.
+enum class Prefetch { none, near, far, window };
+inline constexpr int kPrefetchWays = 4;
+
 struct MatMulInput {
   InputForm form;
   int columns;
   int tokens;
   const float* floats;
   void* groups;  // NarrowGroup or WideGroup
+  Prefetch prefetch;
 };
 
 inline constexpr size_t kUnpackedGroupBytes = size_t{1216} * kMostBlockPanels;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/stopwatch.h"
 #include "formats/formats.h"
 
 namespace isobit::cpu {
@@ -48,9 +49,24 @@ InputForm Multiplier::form_for(const PackedMatrix& matrix) const {
   return form;
 }
 
+template <class Work>
+void Multiplier::with_best_prefetch(const Job& job, const Work& work) {
+  // With more, arithmetic takes the time, and a size seldom comes again.
+  constexpr int kMostTunedTokens = 16;
+  if (job.tokens > kMostTunedTokens) {
+    work(Prefetch::far);
+    return;
+  }
+  PrefetchTuner& tuner =
+      tuners_[{job.matrix.type, job.matrix.rows, job.matrix.columns, job.tokens}];
+  const Stopwatch clock;
+  work(tuner.choose());
+  tuner.record(clock.seconds());
+}
+
 void Multiplier::multiply(const Job& job, int source) {
   const PackedMatrix& matrix = job.matrix;
-  const MatMulInput input = {form_for(matrix), matrix.columns, job.tokens, job.x, groups_.data()};
+  MatMulInput input = {form_for(matrix), matrix.columns, job.tokens, job.x, groups_.data()};
   if (input.form != InputForm::floats && (source_ != source || form_ != input.form)) {
     for_each_run(pool_, job.tokens, kTileTokens, [&](int first, int last, int /*thread*/) {
       for (int token = first; token < last; ++token) kernels_.quantize(input, bound_, token);
@@ -58,12 +74,12 @@ void Multiplier::multiply(const Job& job, int source) {
     source_ = source;
     form_ = input.form;
   }
-  // A new run starts its prefetching from cold, which matters only when memory is the limit.
+  // A run taken from another thread starts its prefetching from cold.
   constexpr size_t kLeastBytes = 64 << 10;
   const int least = round_up(
       static_cast<int>(divide_up(kLeastBytes, matrix.panel_bytes * job.tokens)), kMostBlockPanels);
   const int panels = divide_up(matrix.rows, kPanelRows);
-  for_each_run(pool_, panels, least, [&](int first, int last, int thread) {
+  const auto multiply_panels = [&](int first, int last, int thread) {
     kernels_.matmul(matrix, first, last, input, job.out, scratch_[thread].kernel.data());
     const int row = first * kPanelRows;
     for (size_t token = 0; job.bias != nullptr && token < static_cast<size_t>(job.tokens);
@@ -71,6 +87,10 @@ void Multiplier::multiply(const Job& job, int source) {
       float* out = job.out + token * matrix.rows + row;
       kernels_.add(out, job.bias + row, std::min(matrix.rows, last * kPanelRows) - row, out);
     }
+  };
+  with_best_prefetch(job, [&](Prefetch prefetch) {
+    input.prefetch = prefetch;
+    for_each_run(pool_, panels, least, multiply_panels);
   });
 }
 
@@ -102,13 +122,17 @@ void Multiplier::plan_experts(const Job& job, const op::ExpertMatMul& op, const 
 }
 
 void Multiplier::run_expert(const ExpertTask& task, const Job& job, int expert_rows,
-                            int pairs_per_input, int thread) const {
+                            int pairs_per_input, Prefetch prefetch, int thread) const {
   const Scratch& scratch = scratch_[thread];
   const size_t columns = job.matrix.columns;
   const int* pairs = &pairs_[task.first_pair];
   auto* inputs = scratch.inputs.data<float>();
-  const MatMulInput input = {form_for(job.matrix), job.matrix.columns, task.pairs, inputs,
-                             scratch.groups.data()};
+  const MatMulInput input = {form_for(job.matrix),
+                             job.matrix.columns,
+                             task.pairs,
+                             inputs,
+                             scratch.groups.data(),
+                             prefetch};
   for (int i = 0; i < task.pairs; ++i) {
     std::copy_n(job.x + pairs[i] / pairs_per_input * columns, columns, inputs + i * columns);
     if (input.form != InputForm::floats) kernels_.quantize(input, bound_, i);
@@ -133,9 +157,11 @@ void Multiplier::run_expert(const ExpertTask& task, const Job& job, int expert_r
 void Multiplier::multiply_experts(const Job& job, const op::ExpertMatMul& op, const float* routes,
                                   bool shared_input) {
   plan_experts(job, op, routes);
-  pool_.for_each(static_cast<int>(tasks_.size()), [&](int task, int thread) {
-    run_expert(tasks_[task], job, job.matrix.rows / op.experts, shared_input ? op.chosen : 1,
-               thread);
+  with_best_prefetch(job, [&](Prefetch prefetch) {
+    pool_.for_each(static_cast<int>(tasks_.size()), [&](int task, int thread) {
+      run_expert(tasks_[task], job, job.matrix.rows / op.experts, shared_input ? op.chosen : 1,
+                 prefetch, thread);
+    });
   });
 }
 

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <map>
+
 #include "backends/cpu/kernels.h"
+#include "backends/cpu/prefetch_tuner.h"
 #include "base/reserved_memory.h"
 #include "base/thread_pool.h"
 #include "graph/batch.h"
@@ -53,9 +56,12 @@ class Multiplier {
   };
 
   InputForm form_for(const PackedMatrix& matrix) const;
+  // Calls work(prefetch), which does the job.
+  template <class Work>
+  void with_best_prefetch(const Job& job, const Work& work);
   void plan_experts(const Job& job, const op::ExpertMatMul& op, const float* routes);
   void run_expert(const ExpertTask& task, const Job& job, int expert_rows, int pairs_per_input,
-                  int thread) const;
+                  Prefetch prefetch, int thread) const;
 
   ActivationWidth width_;
   float bound_;
@@ -73,6 +79,9 @@ class Multiplier {
   ReservedMemory groups_;
   int source_ = -1;  // whose rows `groups_` holds
   InputForm form_ = InputForm::floats;
+
+  // By format, rows, columns and tokens.
+  std::map<std::tuple<TensorType, int, int, int>, PrefetchTuner> tuners_;
 
   std::vector<int> pairs_;  // by expert
   std::vector<int> expert_ends_;

@@ -2,6 +2,7 @@
 
 #include "backends/cpu/kernels/matmul.h"
 #include "backends/cpu/kernels/multiply_group.h"
+#include "backends/cpu/kernels/prefetch.h"
 #include "formats/formats.h"
 
 namespace isobit::cpu::ISOBIT_ISA {
@@ -24,34 +25,13 @@ inline constexpr int kStreamedTokens = kRegisterTokens == 1   ? 0
                                        : Format::kHasCodebook ? 1
                                                               : 4;
 
-template <int kBytes>
-ISOBIT_INLINE void prefetch_ahead(const uint8_t* from) {
-  constexpr int kDistance = 2048;
-  ISOBIT_UNROLL
-  for (int at = 0; at < kBytes; at += 64) __builtin_prefetch(from + kDistance + at);
-}
-
-// While one window of four pages is read, the next is fetched with its pages side by side. That
-// keeps more reads in flight than a single stream does, and decodes up to an eighth faster.
-template <int kBytes>
-ISOBIT_INLINE void prefetch_next_window(const uint8_t* from) {
-  constexpr size_t kPage = 4096;
-  constexpr size_t kWindow = 4 * kPage;
-  ISOBIT_UNROLL
-  for (int at = 0; at < kBytes; at += 64) {
-    const size_t offset = reinterpret_cast<uintptr_t>(from + at) % kWindow;
-    __builtin_prefetch(from + at + (kWindow - offset) + offset / 64 % 4 * kPage +
-                       offset / 256 * 64);
-  }
-}
-
 // Walks along a panel. Formats that differ only in how many blocks share a scale use one reader.
 template <class Format, class Group>
 class PanelReader {
  public:
   PanelReader() = default;
-  ISOBIT_INLINE PanelReader(const uint8_t* panel, int block_groups)
-      : next_(panel), block_groups_(block_groups) {}
+  ISOBIT_INLINE PanelReader(const uint8_t* panel, int block_groups, Prefetch prefetch)
+      : prefetcher_(panel, prefetch), next_(panel), block_groups_(block_groups) {}
 
   // Calls visit(weights, index) for each of the next `count` groups, which are a slice.
   template <class Visit>
@@ -60,11 +40,10 @@ class PanelReader {
 #pragma GCC unroll 1
     for (int index = 0; index < count; ++index, next_ += Layout::kGroupBytes) {
       if (group_ == 0 || (Format::kGroups == 1 && !kMayShareScales<Format>)) {
-        prefetch_next_window<Layout::kHeaderBytes>(next_);
         header_ = next_;
         next_ += Layout::kHeaderBytes;
       }
-      prefetch_next_window<Layout::kGroupBytes>(next_);
+      prefetcher_.advance_to(next_ + Layout::kGroupBytes);
       if constexpr (Format::kHasCodebook) {
         if (group_ == 0) look_up_block<Format>(header_, looked_up);
         visit(PackedGroup<Format, Group>{header_, reinterpret_cast<uint8_t*>(&looked_up[group_]),
@@ -80,6 +59,7 @@ class PanelReader {
  private:
   using Layout = PackedBlock<Format>;
 
+  Prefetcher prefetcher_;
   const uint8_t* next_ = nullptr;
   const uint8_t* header_ = nullptr;
   int group_ = 0;
@@ -103,7 +83,7 @@ ISOBIT_INLINE void add_slice(BlockSums* totals, int first_tile, const Accumulate
 template <class Format, class Group, int kTokens>
 [[gnu::noinline]] void stream_panel(const uint8_t* panel, int block_groups,
                                     const MatMulInput& input, BlockSums* totals, int first_tile) {
-  PanelReader<Format, Group> reader(panel, block_groups);
+  PanelReader<Format, Group> reader(panel, block_groups, input.prefetch);
   for (int first = 0; first < input.columns / kGroupSize;) {
     const ActivationRun run = activation_run(input.columns, kTokens, first, 0);
     const Group* x = static_cast<const Group*>(input.groups) + run.start;
@@ -160,7 +140,8 @@ void multiply_quantized(const Block& block, int block_groups, const MatMulInput&
   static_assert(sizeof(Unpacked) <= kUnpackedGroupBytes);
   auto* unpacked = reinterpret_cast<Unpacked*>(totals + input.tokens);
   PanelReader<Format, Group> readers[kBlockPanels];
-  for (int i = 0; i < kBlockPanels; ++i) readers[i] = {block.panels[i], block_groups};
+  for (int i = 0; i < kBlockPanels; ++i)
+    readers[i] = {block.panels[i], block_groups, input.prefetch};
   for (int first = 0; first < input.columns / kGroupSize;) {
     const int groups = activation_run(input.columns, input.tokens, first, 0).groups;
 #pragma GCC unroll 1
