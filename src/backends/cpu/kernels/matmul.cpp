@@ -26,7 +26,7 @@ inline constexpr int kStreamedTokens = kRegisterTokens == 1   ? 0
                                                               : 4;
 
 // Walks along a panel. Formats that differ only in how many blocks share a scale use one reader.
-template <class Format, class Group>
+template <class Format, class Sums>
 class PanelReader {
  public:
   PanelReader() = default;
@@ -46,11 +46,11 @@ class PanelReader {
       prefetcher_.advance_to(next_ + Layout::kGroupBytes);
       if constexpr (Format::kHasCodebook) {
         if (group_ == 0) look_up_block<Format>(header_, looked_up);
-        visit(PackedGroup<Format, Group>{header_, reinterpret_cast<uint8_t*>(&looked_up[group_]),
-                                         group_},
+        visit(PackedGroup<Format, Sums>{header_, reinterpret_cast<uint8_t*>(&looked_up[group_]),
+                                        group_},
               index);
       } else {
-        visit(PackedGroup<Format, Group>{header_, next_, group_}, index);
+        visit(PackedGroup<Format, Sums>{header_, next_, group_}, index);
       }
       if (++group_ == (kMayShareScales<Format> ? block_groups_ : Format::kGroups)) group_ = 0;
     }
@@ -83,13 +83,14 @@ ISOBIT_INLINE void add_slice(BlockSums* totals, int first_tile, const Accumulate
 template <class Format, class Group, int kTokens>
 [[gnu::noinline]] void stream_panel(const uint8_t* panel, int block_groups,
                                     const MatMulInput& input, BlockSums* totals, int first_tile) {
-  PanelReader<Format, Group> reader(panel, block_groups, input.prefetch);
+  using Sums = ArithmeticOf<Format, Group, true>;
+  PanelReader<Format, Sums> reader(panel, block_groups, input.prefetch);
   for (int first = 0; first < input.columns / kGroupSize;) {
     const ActivationRun run = activation_run(input.columns, kTokens, first, 0);
     const Group* x = static_cast<const Group*>(input.groups) + run.start;
     add_slice<kTokens, kPanelTiles>(totals, first_tile, [&](auto* acc) ISOBIT_INLINE_LAMBDA {
       reader.read(run.groups, [&](const auto& weights, int index) ISOBIT_INLINE_LAMBDA {
-        multiply_group<ArithmeticOf<Format, Group>, kTokens>(weights, x + index * kTokens, acc);
+        multiply_group<Sums, kTokens>(weights, x + index * kTokens, acc);
       });
     });
     first += run.groups;
@@ -136,10 +137,11 @@ void multiply_quantized(const Block& block, int block_groups, const MatMulInput&
       return;
     }
   }
-  using Unpacked = UnpackedGroup<ArithmeticOf<Format, Group>>;
+  using Sums = ArithmeticOf<Format, Group, false>;
+  using Unpacked = UnpackedGroup<Sums>;
   static_assert(sizeof(Unpacked) <= kUnpackedGroupBytes);
   auto* unpacked = reinterpret_cast<Unpacked*>(totals + input.tokens);
-  PanelReader<Format, Group> readers[kBlockPanels];
+  PanelReader<Format, Sums> readers[kBlockPanels];
   for (int i = 0; i < kBlockPanels; ++i)
     readers[i] = {block.panels[i], block_groups, input.prefetch};
   for (int first = 0; first < input.columns / kGroupSize;) {

@@ -116,8 +116,8 @@ ISOBIT_INLINE void multiply_group(const Weights& weights, const typename Sums::G
             earlier[token][tile] = sum;
             continue;
           }
-          if constexpr (kByPairs && Sums::kRaised) {
-            sum += dot_pairs(broadcast_word(x[token].half_sums), weights.half_zeros(tile));
+          if constexpr (!Sums::kByQuads && Sums::kRaised) {
+            sum += sum_offsets(x[token], weights.half_zeros(tile));
           }
           const Floats dot = join_runs<Sums>(weights, tile, earlier[token][tile], sum);
           Floats next = fused(dot * weights.scale(tile), Floats(x[token].scale), acc[token][tile]);

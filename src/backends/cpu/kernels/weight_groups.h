@@ -2,7 +2,7 @@
 
 // Two ways to read one group of a panel as vectors. Beside NarrowGroup activations, codes are
 // bytes, raised so that none is negative unless the instruction set multiplies signed ones. Beside
-// WideGroup ones they are int16 pairs, signed and sub-scaled.
+// WideGroup ones they are int16 pairs, sub-scaled, and signed unless they are streamed.
 
 #include "backends/cpu/activations.h"
 #include "backends/cpu/kernels/look_up.h"
@@ -42,12 +42,21 @@ constexpr int safe_run() {
   }
 }
 
-template <class Format, class Group, bool kNarrow = sizeof(Group::codes) == kGroupSize>
-using ArithmeticOf =
-    Arithmetic<Group, safe_run<Format, kNarrow>(),
-               kNarrow && Format::kSubScales == SubScales::per_16,
-               kNarrow && kByteDot != ByteDot::signed_quads && code_bounds<Format>().smallest != 0,
-               Format::kHasOffset, kHasHalfOffsets<Format>>;
+// Whether codes stay as they are stored, and their sum is corrected. That costs wide codes more for
+// each token than lowering them costs once, unless they are lowered anew for every few tokens.
+template <class Format, bool kNarrow, bool kStreamed>
+constexpr bool leaves_raised() {
+  if (code_bounds<Format>().smallest == 0) return false;
+  if (kNarrow) return kByteDot != ByteDot::signed_quads;
+  return kStreamed && !Format::kHasLevels && Format::kSubScales != SubScales::per_16 &&
+         safe_run<Format, kNarrow>() == 2 * kQuads;
+}
+
+template <class Format, class Group, bool kStreamed,
+          bool kNarrow = sizeof(Group::codes) == kGroupSize>
+using ArithmeticOf = Arithmetic<
+    Group, safe_run<Format, kNarrow>(), kNarrow && Format::kSubScales == SubScales::per_16,
+    leaves_raised<Format, kNarrow, kStreamed>(), Format::kHasOffset, kHasHalfOffsets<Format>>;
 
 template <class Format, int kRaise>
 inline constexpr Levels kRaisedLevels = [] {
@@ -57,10 +66,9 @@ inline constexpr Levels kRaisedLevels = [] {
 }();
 
 // Unpacks in registers, for a few tokens.
-template <class Format, class Group>
+template <class Format, class Sums>
 struct PackedGroup {
   using Layout = PackedBlock<Format>;
-  using Sums = ArithmeticOf<Format, Group>;
   static constexpr int kRaise = -code_bounds<Format>().smallest;
 
   ISOBIT_INLINE Words codes(int index, int tile) const {
@@ -152,7 +160,8 @@ struct PackedGroup {
       if constexpr (kByteDot == ByteDot::unsigned_pairs) return dot_bytes(splat_pair(1), bytes);
       return even_signed_bytes(bytes);
     } else {
-      return Words((odd == 0 ? Halfwords(bytes) & 0xff : Halfwords(bytes) >> 8) - uint16_t{kRaise});
+      const Halfwords stored = odd == 0 ? Halfwords(bytes) & 0xff : Halfwords(bytes) >> 8;
+      return Words(Sums::kRaised ? stored : stored - uint16_t{kRaise});
     }
   }
 };
