@@ -60,14 +60,17 @@ ISOBIT_INLINE void multiply_strips(const int16_t* rows, const uint8_t* codes, bo
   Words sums[kRows][kTiles];
   ISOBIT_UNROLL
   for (int i = 0; i < kTiles * kRows; ++i) sums[i / kTiles][i % kTiles] = Words{};
-  for (int pair = 0; pair < pairs; ++pair, strip += 2 * kStripColumns * code_bytes) {
+  // One stream in address order, however many strips are read, and only as far as the L2 cache.
+  const uint8_t* ahead = strip + (kStrips - 1) * strip_bytes + 4096;
+  const int pair_bytes = 2 * kStripColumns * code_bytes;
+  for (int pair = 0; pair < pairs; ++pair, strip += pair_bytes) {
+    ISOBIT_UNROLL
+    for (int i = 0; i < kStrips; ++i, ahead += pair_bytes) __builtin_prefetch(ahead, 0, 1);
     Words columns[kTiles];
     ISOBIT_UNROLL
     for (int tile = 0; tile < kTiles; ++tile) {
       const uint8_t* from =
           strip + tile / kPanelTiles * strip_bytes + tile % kPanelTiles * 2 * kLanes * code_bytes;
-      if (tile % kPanelTiles == 0)
-        __builtin_prefetch(from + (kStrips == 1 ? 2048 : kStrips * strip_bytes));
       columns[tile] = narrow ? load_signed_byte_pairs(from) : load<Words>(from);
     }
     ISOBIT_UNROLL
