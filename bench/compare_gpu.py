@@ -9,7 +9,7 @@ import json
 import statistics
 from pathlib import Path
 
-from peers import isobit_bench, llama_bench, output_of
+from peers import isobit_bench, label, llama_bench, output_of
 
 PREFILL, DECODE, DEPTH = 512, 128, 8192
 STREAMS = (8, 64)
@@ -17,10 +17,6 @@ STREAMS = (8, 64)
 STREAM_PROMPT = 32
 
 Rates = dict[str, list[float]]
-
-
-def label(part: str, depth: int) -> str:
-    return f"{part} at depth {depth:,}" if depth else part
 
 
 def time_isobit(program: Path, model: Path, repetitions: int, brief: bool) -> Rates:

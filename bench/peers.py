@@ -15,6 +15,10 @@ def output_of(command: Sequence[object]) -> str:
     return done.stdout
 
 
+def label(part: str, depth: int) -> str:
+    return f"{part} at depth {depth:,}" if depth else part
+
+
 def decode_rate(receipt: dict[str, Any]) -> float:
     return float((len(receipt["tokens"]) - 1) / receipt["timings"]["decode_s"])
 
