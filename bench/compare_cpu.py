@@ -22,10 +22,10 @@ class Peer:
 
 
 def measure(
-    model: Path, peers: list[Peer], args: argparse.Namespace, part: str, rounds: int
+    model: Path, peers: list[Peer], args: argparse.Namespace, prefill: int, rounds: int
 ) -> list[str]:
-    """The table's rows for prefill or for decode."""
-    sizes = ["-p", args.prefill, "-n", 0] if part == "prefill" else ["-p", 0, "-n", args.decode]
+    """The table's rows for a prefill of this many tokens, or for decode if there are none."""
+    sizes = ["-p", prefill, "-n", 0 if prefill else args.decode]
     options = [*sizes, *(["-d", args.depth] if args.depth else []), "-t", args.threads, "-r", 1]
     theirs: dict[tuple[Peer, str], list[float]] = defaultdict(list)
     ours: dict[str, list[float]] = defaultdict(list)
@@ -42,9 +42,9 @@ def measure(
     rows = []
     for act, rates in ours.items():
         rate = statistics.median(rates)
-        test_name = label(part, args.depth) + ("" if act == "int8" else f", `--act {act}`")
+        option = "" if act == "int8" else f", `--act {act}`"
         versus = "".join(f" {other:.1f} | {rate / other:.2f} |" for other in best)
-        rows.append(f"| {model.stem} | {test_name} | {rate:.1f} |{versus}")
+        rows.append(f"| {model.stem} | {label(prefill, args.depth)}{option} | {rate:.1f} |{versus}")
     return rows
 
 
@@ -72,8 +72,8 @@ def main() -> None:
     print("| File | Test | isobit |" + "".join(f" {peer.name} | Ratio |" for peer in peers))
     print("|---" * (3 + 2 * len(peers)) + "|")
     for model in args.models:
-        for part, rounds in (("prefill", args.prefill_rounds), ("decode", args.decode_rounds)):
-            print(*measure(model, peers, args, part, rounds), sep="\n", flush=True)
+        for prefill, rounds in ((args.prefill, args.prefill_rounds), (0, args.decode_rounds)):
+            print(*measure(model, peers, args, prefill, rounds), sep="\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -27,8 +27,8 @@ def time_isobit(program: Path, model: Path, repetitions: int, brief: bool) -> Ra
 
     rates = {}
     for depth in [0] if brief else [0, DEPTH]:
-        rates[label("prefill", depth)] = bench(PREFILL, depth)
-        rates[label("decode", depth)] = bench(0, depth)
+        rates[label(PREFILL, depth)] = bench(PREFILL, depth)
+        rates[label(0, depth)] = bench(0, depth)
     if brief:
         return rates
     for streams in STREAMS:
@@ -42,8 +42,7 @@ def time_llama_cpp(folder: Path, model: Path, repetitions: int, brief: bool) -> 
     rates = {}
     sizes = ["-p", PREFILL, "-n", DECODE, "-d", 0 if brief else f"0,{DEPTH}", "-r", repetitions]
     for test in llama_bench(folder / "llama-bench", model, *on_gpu, *sizes):
-        part = "prefill" if test["n_prompt"] else "decode"
-        rates[label(part, test["n_depth"])] = test["samples_ts"]
+        rates[label(test["n_prompt"], test["n_depth"])] = test["samples_ts"]
     for streams in () if brief else STREAMS:
         # The first repetition is the warm-up.
         counts = ",".join([str(streams)] * min(4, repetitions + 1))

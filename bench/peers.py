@@ -15,7 +15,9 @@ def output_of(command: Sequence[object]) -> str:
     return done.stdout
 
 
-def label(part: str, depth: int) -> str:
+def label(prefill: int, depth: int) -> str:
+    """A test's name in a table. One with no prefill is a decode."""
+    part = f"prefill {prefill}" if prefill else "decode"
     return f"{part} at depth {depth:,}" if depth else part
 
 
