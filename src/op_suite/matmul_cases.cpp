@@ -47,6 +47,24 @@ OpCase every_exponent_case(ActivationWidth width) {
   return c;
 }
 
+// A GPU runs these side by side, and the sum must wait for all of them.
+OpCase siblings_case(ActivationWidth width) {
+  constexpr int kRows = 32;
+  constexpr int kColumns = 512;
+  OpCase c(concat("matmul, three formats of one input, act ", static_cast<int>(width)));
+  c.function.activations = width;
+  const int tokens = set_steps(c, {9, 200});
+  const Value x = c.add_input(kColumns, awkward_rows(c.random, tokens, kColumns));
+  std::vector<Value> products;
+  for (const TensorType type : {TensorType::q4_k, TensorType::q6_k, TensorType::q8_0}) {
+    const Weight weight =
+        c.add_weight(type, kRows, kColumns, random_weights(c.random, type, kRows, kColumns));
+    products.push_back(c.builder.matmul(weight, x));
+  }
+  c.graph = c.builder.finish({c.builder.add(c.builder.add(products[0], products[1]), products[2])});
+  return c;
+}
+
 }  // namespace
 
 void for_each_matmul_case(const CaseVisitor& visit) {
@@ -72,8 +90,10 @@ void for_each_matmul_case(const CaseVisitor& visit) {
       }
     }
   }
-  visit(every_exponent_case(ActivationWidth::int8));
-  visit(every_exponent_case(ActivationWidth::int16));
+  for (const auto width : {ActivationWidth::int8, ActivationWidth::int16}) {
+    visit(every_exponent_case(width));
+    visit(siblings_case(width));
+  }
 }
 
 // Enough rows to fill a GPU, which then walks the slices in turn instead of splitting them.
