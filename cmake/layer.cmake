@@ -18,10 +18,11 @@ function(isobit_layer folder)
   target_link_libraries(isobit_${name} ${scope} ${ARG_USES} ${ARG_LINKS})
 endfunction()
 
-# isobit_cpu_kernels(NAME HEADER [OPTION...]) compiles the CPU's kernels for one instruction set.
-function(isobit_cpu_kernels name header)
+# isobit_cpu_kernels(NAME HEADER SOURCES [OPTION...]) compiles CPU kernels for one instruction set.
+function(isobit_cpu_kernels name header sources)
+  list(TRANSFORM sources PREPEND backends/cpu/kernels/)
   set(target isobit_${name}_kernels)
-  add_library(${target} OBJECT backends/cpu/kernels/matmul.cpp backends/cpu/kernels/table.cpp)
+  add_library(${target} OBJECT ${sources})
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/include
                              ${PROJECT_SOURCE_DIR}/src)
   target_compile_definitions(${target} PRIVATE ISOBIT_ISA=${name}

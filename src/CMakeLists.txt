@@ -48,15 +48,18 @@ target_compile_options(isobit_op_suite PRIVATE -O1)
 set_property(SOURCE backends/cpu/packed_weights.cpp formats/encode.cpp PROPERTY COMPILE_OPTIONS -O3)
 
 # Only the kernels are compiled for an instruction set; the rest of the program runs anywhere.
-isobit_cpu_kernels(portable simd_portable.h)
+set(every_kernel matmul.cpp table.cpp)
+isobit_cpu_kernels(portable simd_portable.h "${every_kernel}")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx2 -O3 -mavx2 -mfma -mf16c)
-  isobit_cpu_kernels(avx2 simd_avx2.h ${avx2} -mtune=haswell)
-  isobit_cpu_kernels(avxvnni simd_avx2.h ${avx2} -mavxvnni -mtune=haswell -DISOBIT_WITH_VNNI)
-  isobit_cpu_kernels(avx512 simd_avx512.h ${avx2} -mavx512vnni -mavx512bw -mavx512dq -mavx512vl
-                     -mtune=icelake-server)
+  set(avx512 ${avx2} -mavx512vnni -mavx512bw -mavx512dq -mavx512vl -mtune=icelake-server)
+  isobit_cpu_kernels(avx2 simd_avx2.h "${every_kernel}" ${avx2} -mtune=haswell)
+  isobit_cpu_kernels(avxvnni simd_avx2.h "${every_kernel}" ${avx2} -mavxvnni -mtune=haswell
+                     -DISOBIT_WITH_VNNI)
+  isobit_cpu_kernels(avx512 simd_avx512.h "${every_kernel}" ${avx512})
+  isobit_cpu_kernels(amx simd_avx512.h amx.cpp ${avx512} -mamx-tile -mamx-int8)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64")
-  isobit_cpu_kernels(neon simd_neon.h -O3 -march=armv8.2-a+dotprod)
+  isobit_cpu_kernels(neon simd_neon.h "${every_kernel}" -O3 -march=armv8.2-a+dotprod)
 endif()
 
 if(ISOBIT_CORE_ONLY)

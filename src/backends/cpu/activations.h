@@ -3,6 +3,7 @@
 // How the CPU holds a matmul's quantized input.
 
 #include "backends/cpu/packed_layout.h"
+#include "base/arithmetic.h"
 #include "isobit/options.h"
 #include "numerics/reduce.h"
 
@@ -29,7 +30,7 @@ struct WideGroup {
 // products in 32 bits, and the weights' bytes are unsigned or signed.
 enum class ByteDot { unsigned_pairs, unsigned_quads, signed_quads };
 
-enum class InputForm { floats, narrow, narrow_in_order, wide };
+enum class InputForm { floats, narrow, narrow_in_order, wide, amx };
 
 // Pairs of byte products are summed in 16 bits. This many pairs cannot overflow them.
 template <class Format>
@@ -52,6 +53,18 @@ ISOBIT_INLINE constexpr InputForm input_form(ActivationWidth width, ByteDot dot)
   }
 }
 
+// AMX multiplies this many tokens at once, and wins once about half of them are real. It shares
+// each token's codes among up to kAmxPanels panels.
+inline constexpr int kAmxTokens = 16;
+inline constexpr int kLeastAmxTokens = 8;
+inline constexpr int kAmxPanels = 8;
+
+template <class Format>
+ISOBIT_INLINE constexpr bool suits_amx() {
+  if constexpr (Format::kQuantized) return !kHasHalfOffsets<Format>;
+  return false;
+}
+
 // How quantized weights are fetched before they are read. `window` takes the next four pages side
 // by side, which keeps more reads in flight.
 enum class Prefetch { none, near, far, window };
@@ -62,16 +75,18 @@ struct MatMulInput {
   int columns;
   int tokens;
   const float* floats;
-  void* groups;  // NarrowGroup or WideGroup
+  void* groups;  // in that form, with room for a WideGroup for each token and group
   Prefetch prefetch;
 };
 
-inline constexpr size_t kUnpackedGroupBytes = size_t{1216} * kMostBlockPanels;
+inline constexpr size_t kUnpackedGroupBytes = 1216;  // for each panel
 
-// Room for one thread: a block's totals, and a slice of unpacked weights.
+// Room for one thread: a block's totals, and a slice of unpacked weights. Only what a kernel uses
+// is ever touched.
 ISOBIT_INLINE size_t matmul_scratch_bytes(int columns, int tokens) {
-  return slice_length(columns) / kGroupSize * kUnpackedGroupBytes +
-         static_cast<size_t>(tokens) * kMostBlockPanels * kPanelRows * sizeof(float);
+  static_assert(kAmxPanels >= kMostBlockPanels);
+  return kAmxPanels * (slice_length(columns) / kGroupSize * kUnpackedGroupBytes +
+                       sizeof(float) * kPanelRows * round_up(tokens, kAmxTokens));
 }
 
 // Tokens are multiplied this many at a time.

@@ -2,6 +2,8 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 #elif defined(__aarch64__)
 #include <sys/auxv.h>
 #endif
@@ -26,6 +28,18 @@ bool has_avx_vnni() {
   return __get_cpuid_count(7, 1, &features, &other, &other, &other) != 0 &&
          (features & bit_AVXVNNI) != 0;
 }
+
+// Linux lends the tile registers only to a process that asks. It refuses on a CPU without them, or
+// if a signal stack is too small to save them.
+bool may_use_amx() {
+  constexpr unsigned kAmxInt8 = 1u << 25;
+  constexpr int kRequestPermission = 0x1023;
+  constexpr int kTileData = 18;
+  unsigned features = 0;
+  unsigned other = 0;
+  return __get_cpuid_count(7, 0, &other, &other, &other, &features) != 0 &&
+         (features & kAmxInt8) != 0 && syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+}
 #endif
 
 // The fastest first.
@@ -36,6 +50,7 @@ std::vector<Isa> find_isas() {
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
     if (__builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512bw") &&
         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
+      if (may_use_amx()) isas.push_back({"amx", cpu::amx::kernels});
       isas.push_back({"avx512", cpu::avx512::kernels});
     }
     if (has_avx_vnni()) isas.push_back({"avxvnni", cpu::avxvnni::kernels});

@@ -77,6 +77,7 @@ struct DeltaNetTask {
 
 struct Kernels {
   ByteDot byte_dot;
+  bool has_amx;
   void (*quantize)(const MatMulInput& input, float bound, int token);
   void (*matmul)(const PackedMatrix& matrix, int first_panel, int last_panel,
                  const MatMulInput& input, float* out, uint8_t* scratch);
@@ -104,6 +105,7 @@ namespace portable { Kernels kernels(); }
 namespace avx2 { Kernels kernels(); }
 namespace avxvnni { Kernels kernels(); }
 namespace avx512 { Kernels kernels(); }
+namespace amx { Kernels kernels(); }
 namespace neon { Kernels kernels(); }
 // clang-format on
 

@@ -42,18 +42,35 @@ Multiplier::Multiplier(const Graph& graph, ActivationWidth width, const Limits& 
   }
 }
 
-InputForm Multiplier::form_for(const PackedMatrix& matrix) const {
+InputForm Multiplier::form_for(const PackedMatrix& matrix, int tokens) const {
+  const bool amx = kernels_.has_amx && width_ == ActivationWidth::int8 && tokens >= kLeastAmxTokens;
   InputForm form = InputForm::floats;
-  visit_format(matrix.type,
-               [&]<class Format>(Format) { form = input_form<Format>(width_, kernels_.byte_dot); });
+  visit_format(matrix.type, [&]<class Format>(Format) {
+    form =
+        amx && suits_amx<Format>() ? InputForm::amx : input_form<Format>(width_, kernels_.byte_dot);
+  });
   return form;
+}
+
+// The shortest run that is worth handing to a thread.
+int Multiplier::least_panels(const PackedMatrix& matrix, const MatMulInput& input) const {
+  if (input.form == InputForm::amx && input.tokens > kAmxTokens) {
+    // Every run reads all the activations, so runs are as long as gives each thread an equal
+    // number.
+    const int share = divide_up(divide_up(matrix.rows, kPanelRows), pool_.size());
+    return divide_up(share, divide_up(share, kAmxPanels));
+  }
+  // A run taken from another thread starts its prefetching from cold.
+  constexpr size_t kLeastBytes = 64 << 10;
+  return round_up(static_cast<int>(divide_up(kLeastBytes, matrix.panel_bytes * input.tokens)),
+                  kMostBlockPanels);
 }
 
 template <class Work>
 void Multiplier::with_best_prefetch(const Job& job, const Work& work) {
   // With more, arithmetic takes the time, and a size seldom comes again.
   constexpr int kMostTunedTokens = 16;
-  if (job.tokens > kMostTunedTokens) {
+  if (job.tokens > kMostTunedTokens || !type_info(job.matrix.type).quantized) {
     work(Prefetch::far);
     return;
   }
@@ -66,18 +83,16 @@ void Multiplier::with_best_prefetch(const Job& job, const Work& work) {
 
 void Multiplier::multiply(const Job& job, int source) {
   const PackedMatrix& matrix = job.matrix;
-  MatMulInput input = {form_for(matrix), matrix.columns, job.tokens, job.x, groups_.data()};
+  MatMulInput input = {form_for(matrix, job.tokens), matrix.columns, job.tokens, job.x,
+                       groups_.data()};
   if (input.form != InputForm::floats && (source_ != source || form_ != input.form)) {
-    for_each_run(pool_, job.tokens, kTileTokens, [&](int first, int last, int /*thread*/) {
+    const int together = input.form == InputForm::amx ? kAmxTokens : kTileTokens;
+    for_each_run(pool_, job.tokens, together, [&](int first, int last, int /*thread*/) {
       for (int token = first; token < last; ++token) kernels_.quantize(input, bound_, token);
     });
     source_ = source;
     form_ = input.form;
   }
-  // A run taken from another thread starts its prefetching from cold.
-  constexpr size_t kLeastBytes = 64 << 10;
-  const int least = round_up(
-      static_cast<int>(divide_up(kLeastBytes, matrix.panel_bytes * job.tokens)), kMostBlockPanels);
   const int panels = divide_up(matrix.rows, kPanelRows);
   const auto multiply_panels = [&](int first, int last, int thread) {
     kernels_.matmul(matrix, first, last, input, job.out, scratch_[thread].kernel.data());
@@ -90,7 +105,7 @@ void Multiplier::multiply(const Job& job, int source) {
   };
   with_best_prefetch(job, [&](Prefetch prefetch) {
     input.prefetch = prefetch;
-    for_each_run(pool_, panels, least, multiply_panels);
+    for_each_run(pool_, panels, least_panels(matrix, input), multiply_panels);
   });
 }
 
@@ -127,7 +142,7 @@ void Multiplier::run_expert(const ExpertTask& task, const Job& job, int expert_r
   const size_t columns = job.matrix.columns;
   const int* pairs = &pairs_[task.first_pair];
   auto* inputs = scratch.inputs.data<float>();
-  const MatMulInput input = {form_for(job.matrix),
+  const MatMulInput input = {form_for(job.matrix, task.pairs),
                              job.matrix.columns,
                              task.pairs,
                              inputs,

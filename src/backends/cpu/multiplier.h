@@ -55,7 +55,8 @@ class Multiplier {
     int rows;
   };
 
-  InputForm form_for(const PackedMatrix& matrix) const;
+  InputForm form_for(const PackedMatrix& matrix, int tokens) const;
+  int least_panels(const PackedMatrix& matrix, const MatMulInput& input) const;
   // Calls work(prefetch), which does the job.
   template <class Work>
   void with_best_prefetch(const Job& job, const Work& work);
