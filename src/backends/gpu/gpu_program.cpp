@@ -21,7 +21,7 @@ class GpuProgram final : public Program {
         stream_(make_stream(card)),
         queue_{stream_.get(), card.multiprocessors, card.portable},
         buffers_(graph_, function, limits, card.multiprocessors, DeviceMemory::Mode::allocate),
-        writer_(graph_, limits),
+        writer_(graph_, function.activations, limits),
         delegates_(graph_, limits),
         outcomes_(allocate_pinned<DrawOutcome>(limits.wanted_rows)),
         sequences_(

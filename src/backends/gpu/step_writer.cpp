@@ -4,6 +4,8 @@
 #include <bit>
 #include <cstring>
 
+#include "backends/gpu/layouts.h"
+
 namespace isobit::gpu {
 namespace {
 
@@ -31,15 +33,15 @@ size_t most_tiles(const Limits& limits) {
          divide_up(limits.context, kTileKeys);
 }
 
-int rounded_rows(int count, int limit) {
+// Both are coarse, since a spare block costs next to nothing and a capture costs milliseconds.
+int rounded_rows(int count, int several, int limit) {
   constexpr int kStep = 64;
-  const int power = count == 0 ? 0 : static_cast<int>(std::bit_ceil<unsigned>(count));
-  return std::min(limit, count > kStep ? round_up(count, kStep) : power);
+  const int power = static_cast<int>(std::bit_ceil<unsigned>(std::max(count, several)));
+  return std::min(limit, count <= 1 ? count : count > kStep ? round_up(count, kStep) : power);
 }
 
-// Coarse, since a spare block costs next to nothing and a capture costs milliseconds.
-int rounded_work(int count) {
-  int rounded = count == 0 ? 0 : 8;
+int rounded_work(int count, int least) {
+  int rounded = count == 0 ? 0 : least;
   while (rounded < count) rounded *= 4;
   return rounded;
 }
@@ -61,8 +63,9 @@ const DrawInfo* Bucket::draw_infos(const int* words) const {
   return draws ? reinterpret_cast<const DrawInfo*>(words + kDrawsAt) : nullptr;
 }
 
-StepWriter::StepWriter(const Graph& graph, const Limits& limits)
+StepWriter::StepWriter(const Graph& graph, ActivationWidth width, const Limits& limits)
     : limits_(limits),
+      tile_tokens_(kTileColumns / (width == ActivationWidth::int8 ? 1 : 2)),
       recurrent_(!graph.states.empty()),
       words_(allocate_pinned<int>(most_words(limits))) {}
 
@@ -142,19 +145,20 @@ RowSetHeader StepWriter::plan_attention(const Batch& batch, RowSet set) {
 Bucket StepWriter::write(const Batch& batch, const PagedSequences& sequences) {
   Bucket bucket{};
   for (const RowSet set : {RowSet::all, RowSet::wanted}) {
-    bucket.sets[static_cast<int>(set)].count = rounded_rows(batch.count(set), limits_.count(set));
+    bucket.sets[static_cast<int>(set)].count =
+        rounded_rows(batch.count(set), tile_tokens_, limits_.count(set));
   }
   used_ = rows_at(bucket, RowSet::wanted) + words_of<RowInfo>(bucket.sets[1].count);
   describe_rows(batch, sequences);
   const int runs_at = append<RowBlock>(runs_);
-  if (recurrent_) bucket.runs = rounded_rows(static_cast<int>(runs_.size()), limits_.sequences);
+  if (recurrent_) bucket.runs = rounded_rows(static_cast<int>(runs_.size()), 2, limits_.sequences);
   for (const RowSet set : {RowSet::all, RowSet::wanted}) {
     const auto index = static_cast<int>(set);
     RowSetHeader header = plan_attention(batch, set);
     header.runs = static_cast<int>(runs_.size());
     header.runs_at = runs_at;
-    bucket.sets[index].items = rounded_work(header.items);
-    bucket.sets[index].blocks = std::min(rounded_work(header.blocks), bucket.sets[index].count);
+    bucket.sets[index].items = rounded_work(header.items, header.count > 1 ? 32 : 8);
+    bucket.sets[index].blocks = std::min(rounded_work(header.blocks, 8), bucket.sets[index].count);
     std::memcpy(&words_[words_of<RowSetHeader>(index)], &header, sizeof header);
     std::copy(rows_[index].begin(), rows_[index].end(),
               reinterpret_cast<RowInfo*>(&words_[rows_at(bucket, set)]));

@@ -30,7 +30,7 @@ struct Bucket {
 // Writes batches as step data, in memory from which the device can copy it.
 class StepWriter {
  public:
-  StepWriter(const Graph& graph, const Limits& limits);
+  StepWriter(const Graph& graph, ActivationWidth width, const Limits& limits);
 
   static size_t most_words(const Limits& limits);
   static size_t most_items(const Limits& limits);
@@ -45,6 +45,7 @@ class StepWriter {
   RowSetHeader plan_attention(const Batch& batch, RowSet set);
 
   Limits limits_;
+  int tile_tokens_;  // that a matmul takes for the price of two
   bool recurrent_;
   Pinned<int> words_;
   size_t used_ = 0;
