@@ -64,6 +64,7 @@ struct MatMulArgs {
   QuantizedRows input;
   float* slice_sums;
   ExpertRouting routing;
+  bool follows_sibling;  // whether the work queued just before is a matmul of the same input
 };
 // These three are for tensor cores, and a HIP build lacks them.
 size_t slice_sums_floats(int multiprocessors);

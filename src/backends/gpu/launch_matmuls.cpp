@@ -108,6 +108,8 @@ void Launcher::multiply(int index) {
                      .routing = routing(index)};
   if (!multiplies_quantized(index)) return multiply_floats(queue_, args, input(index, 0));
   args.input = prepare_input(index);
+  args.follows_sibling = args.routing.routes == nullptr && multiplies_quantized(index - 1) &&
+                         node(index - 1).inputs == node(index).inputs;
   for (int next = index + 1; next < std::min(node_count(), index + MatMulArgs::kMaxParts); ++next) {
     if (node(next).multiplied_weight() < 0 || node(next).inputs != node(index).inputs) break;
     const DeviceMatrix other = part(next).matrix;

@@ -52,7 +52,7 @@ void launch(const Queue& queue, void (*kernel)(Parameters...), dim3 grid, int th
 
 // Every kernel lets the next one start at once. That one may read weights and the step's data, but
 // must call wait_for_inputs before it touches anything that kernels write. Its first block must
-// always call it, or the kernel after it could overtake both.
+// always call it, or the kernel after it could overtake both. many_columns_kernel is an exception.
 ISOBIT_DEVICE void let_next_kernel_start() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
@@ -178,11 +178,11 @@ ISOBIT_DEVICE int4 mma(uint4 a, unsigned b0, unsigned b1, int4 c) {
 #undef ISOBIT_MMA
 
 // The same over 16 signed bytes.
-ISOBIT_DEVICE int4 half_mma(unsigned a0, unsigned a1, unsigned b) {
+ISOBIT_DEVICE int4 half_mma(unsigned a0, unsigned a1, unsigned b, int start = 0) {
   int4 d;
   asm("mma.sync.aligned.m16n8k16.row.col.s32.s8.s8.s32 {%0,%1,%2,%3}, {%4,%5}, {%6}, {%7,%7,%7,%7};"
       : "=r"(d.x), "=r"(d.y), "=r"(d.z), "=r"(d.w)
-      : "r"(a0), "r"(a1), "r"(b), "r"(0));
+      : "r"(a0), "r"(a1), "r"(b), "r"(start));
   return d;
 }
 

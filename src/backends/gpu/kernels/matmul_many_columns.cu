@@ -1,7 +1,7 @@
 // The matmul for prefill and large batches, where arithmetic is what takes the time. A block takes
 // 128 rows and walks the slices in turn; or, when that would leave the card idle, one slice.
 
-#include "backends/gpu/kernels/multiply_group.cuh"
+#include "backends/gpu/kernels/multiply_halves.cuh"
 
 namespace isobit::gpu {
 namespace {
@@ -26,16 +26,72 @@ struct Stage {
   ActivationStep activations[kColumnTiles];
 };
 
+// Formats with offsets need the registers that the finished slices' totals would take.
+template <class Format, bool kWide>
+struct Workspace {
+  using Totals = float4[kWarps * kWarp];
+  static constexpr int kTotals = kWarpTiles * kColumnTiles;
+  static constexpr size_t kMostBytes = 99 * 1024;  // that every card gives a block
+  static constexpr bool kHoldsTotals =
+      !kWide && Format::kHasOffset &&
+      kStages * sizeof(Stage<Format>) + kTotals * sizeof(Totals) <= kMostBytes;
+
+  Stage<Format> stages[kStages];
+  Totals totals[kHoldsTotals ? kTotals : 1];
+};
+
+using Accumulators = float[kWarpTiles][kColumnTiles][2][2];
+
+template <class Format, bool kWide>
+ISOBIT_DEVICE void multiply_step(const Stage<Format>& stage, Accumulators& acc) {
+  const int lane = lane_index();
+  StepRegisters<Format> registers[kWarpTiles];
+#pragma unroll
+  for (int i = 0; i < kWarpTiles; ++i) {
+    const int tile = warp_index() * kWarpTiles + i;
+    registers[i].load(
+        reinterpret_cast<const uint8_t*>(stage.weights[tile]),
+        WeightStep<Format>::kHasBlockScales ? stage.block_scales[tile][lane / 4] : uint2{},
+        [](const auto* from) { return *from; });
+  }
+  if constexpr (kJoinsHalvesInFloats<Format, kWide>) {
+    multiply_halves(registers, stage.activations, acc);
+  } else {
+#pragma unroll
+    for (int pair = 0; pair < kStepGroups / 2; ++pair) {
+      WeightGroup w[kWarpTiles][2];
+#pragma unroll
+      for (int i = 0; i < 2 * kWarpTiles; ++i)
+        w[i / 2][i % 2] = unpack_group(registers[i / 2], 2 * pair + i % 2);
+#pragma unroll
+      for (int j = 0; j < kColumnTiles; ++j) {
+        const ActivationStep& columns = stage.activations[j];
+        const ActivationPair x = {
+            columns.codes[pair][lane], columns.scales[pair][lane % 4],
+            Format::kHasOffset ? columns.scaled_sums[pair][lane % 4] : float4{}};
+#pragma unroll
+        for (int i = 0; i < 2 * kWarpTiles; ++i) {
+          multiply_group<Format, kWide>(w[i % kWarpTiles][i / kWarpTiles], x, i / kWarpTiles,
+                                        acc[i % kWarpTiles][j]);
+        }
+      }
+    }
+  }
+}
+
 // With more than one block along z, each takes one slice and writes to args.slice_sums.
+//
+// The next kernel starts only once this one's input is ready. If that is a matmul of the same
+// input, it can run `beside` this one, on the multiprocessors that the last blocks leave idle.
 template <class Format, bool kWide>
 __global__ void __launch_bounds__(kWarps* kWarp, 2)
-    many_columns_kernel(const __grid_constant__ MatMulArgs args) {
+    many_columns_kernel(const __grid_constant__ MatMulArgs args, bool beside) {
   if (kPortable) return;
   using Layout = WeightStep<Format>;
   constexpr int kColumnsPerToken = kWide ? 2 : 1;
   extern __shared__ uint4 shared[];
-  auto* stages = reinterpret_cast<Stage<Format>*>(shared);
-  let_next_kernel_start();
+  using Space = Workspace<Format, kWide>;
+  auto& space = *reinterpret_cast<Space*>(shared);
   const int tokens = args.rows.header->count;
   const ExpertGroups& groups = args.routing.groups;
   int expert = 0;
@@ -71,7 +127,7 @@ __global__ void __launch_bounds__(kWarps* kWarp, 2)
   }
   const ActivationStep* activations = args.input.data + (blockIdx.x * kColumnTiles + warp) * steps;
   const auto start_copy = [&](int step, int slot) {
-    Stage<Format>& stage = stages[slot];
+    Stage<Format>& stage = space.stages[slot];
     if (step < last) {
 #pragma unroll
       for (int i = 0; i < kWarpTiles; ++i) {
@@ -93,54 +149,35 @@ __global__ void __launch_bounds__(kWarps* kWarp, 2)
     }
     commit_copies();
   };
-  wait_for_inputs();
+  if (!beside) wait_for_inputs();
+  let_next_kernel_start();
 #pragma unroll
   for (int slot = 0; slot + 1 < kStages; ++slot) start_copy(first + slot, slot);
 
   const int first_tile = warp * kWarpTiles;
-  float totals[kWarpTiles][kColumnTiles][2][2] = {};
+  float4 own_totals[Space::kTotals];
+  const auto totals = [&](int i) -> float4& {
+    return Space::kHoldsTotals ? space.totals[i][threadIdx.x] : own_totals[i];
+  };
+#pragma unroll
+  for (int i = 0; i < Space::kTotals; ++i) totals(i) = {};
   int slot = 0;
 #pragma unroll 1
   for (int step = first; step < last;) {
-    float acc[kWarpTiles][kColumnTiles][2][2] = {};
+    Accumulators acc = {};
 #pragma unroll 1
     for (const int end = min(step + slice_steps, last); step < end; ++step) {
       await_copies<kStages - 2>();
       start_copy(step + kStages - 1, (slot == 0 ? kStages : slot) - 1);
-      const Stage<Format>& stage = stages[slot];
+      multiply_step<Format, kWide>(space.stages[slot], acc);
       slot = slot + 1 == kStages ? 0 : slot + 1;
-
-      StepRegisters<Format> registers[kWarpTiles];
-#pragma unroll
-      for (int i = 0; i < kWarpTiles; ++i) {
-        registers[i].load(
-            reinterpret_cast<const uint8_t*>(stage.weights[first_tile + i]),
-            Layout::kHasBlockScales ? stage.block_scales[first_tile + i][lane / 4] : uint2{},
-            [](const auto* from) { return *from; });
-      }
-#pragma unroll
-      for (int pair = 0; pair < kStepGroups / 2; ++pair) {
-        WeightGroup w[kWarpTiles][2];
-#pragma unroll
-        for (int i = 0; i < 2 * kWarpTiles; ++i)
-          w[i / 2][i % 2] = unpack_group(registers[i / 2], 2 * pair + i % 2);
-#pragma unroll
-        for (int j = 0; j < kColumnTiles; ++j) {
-          const ActivationStep& columns = stage.activations[j];
-          const ActivationPair x = {
-              columns.codes[pair][lane], columns.scales[pair][lane % 4],
-              Format::kHasOffset ? columns.scaled_sums[pair][lane % 4] : float4{}};
-#pragma unroll
-          for (int i = 0; i < 2 * kWarpTiles; ++i) {
-            multiply_group<Format, kWide>(w[i % kWarpTiles][i / kWarpTiles], x, i / kWarpTiles,
-                                          acc[i % kWarpTiles][j]);
-          }
-        }
-      }
     }
 #pragma unroll
-    for (int i = 0; i < kWarpTiles * kColumnTiles * 4; ++i)
-      (&totals[0][0][0][0])[i] += (&acc[0][0][0][0])[i];
+    for (int i = 0; i < Space::kTotals; ++i) {
+      const float4 sum = totals(i);
+      const auto& more = acc[i / kColumnTiles][i % kColumnTiles];
+      totals(i) = {sum.x + more[0][0], sum.y + more[0][1], sum.z + more[1][0], sum.w + more[1][1]};
+    }
   }
 
   const int stride = one_slice ? gridDim.y * kBlockRows : matrix.rows;
@@ -159,6 +196,7 @@ __global__ void __launch_bounds__(kWarps* kWarp, 2)
   }
 #pragma unroll
   for (int j = 0; j < kColumnTiles; ++j) {
+    const float4 sums[kWarpTiles] = {totals(j), totals(kColumnTiles + j)};
 #pragma unroll
     for (int column = 0; column < 2; column += kColumnsPerToken) {
       const int place = (blockIdx.x * kBlockColumns + j * kTileColumns + lane % 4 * 2 + column) /
@@ -169,10 +207,11 @@ __global__ void __launch_bounds__(kWarps* kWarp, 2)
         const int row = first_tile * kTileRows + i * 8 + lane / 4;
         if (token >= 0 && row < rows)
           out[static_cast<size_t>(token) * stride + row] =
-              totals[i / 2][j][i % 2][column] + biases[i];
+              part(sums[i / 2], i % 2 * 2 + column) + biases[i];
       }
     }
   }
+  if (beside) wait_for_inputs();
 }
 
 __global__ void sum_slices_kernel(const __grid_constant__ MatMulArgs args, int slices) {
@@ -205,12 +244,14 @@ void multiply_many_columns(const Queue& queue, const MatMulArgs& args, int colum
   const int column_blocks = divide_up(columns, kBlockColumns);
   const bool idle =
       args.routing.routes == nullptr && row_blocks * column_blocks < queue.multiprocessors;
-  const int slices = idle ? divide_up(length, slice_length(length)) : 1;
+  // With few columns, slices fill the card better.
+  const bool beside = args.follows_sibling && column_blocks >= 4;
+  const int slices = idle && !beside ? divide_up(length, slice_length(length)) : 1;
   visit_matmul(args, [&](auto format, auto wide) {
     using Format = decltype(format);
     constexpr bool kWide = decltype(wide)::value;
     launch(queue, many_columns_kernel<Format, kWide>, dim3(column_blocks, row_blocks, slices),
-           kWarps * kWarp, kStages * sizeof(Stage<Format>), args);
+           kWarps * kWarp, sizeof(Workspace<Format, kWide>), args, beside);
   });
   if (slices > 1) {
     launch(queue, sum_slices_kernel, dim3(args.rows.count, row_blocks), kSumThreads, 0, args,
