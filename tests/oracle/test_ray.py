@@ -1,5 +1,6 @@
 """`isobit-ray` on real Ray, on the loopback address. ISOBIT_RAY_MODEL replaces the tiny model."""
 
+import contextlib
 import os
 import shlex
 import shutil
@@ -7,6 +8,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from pathlib import Path
 
@@ -62,12 +64,9 @@ class Job:
         command += [self.model, self.input, self.out, *OPTIONS, *options]
         return subprocess.Popen(command, env=env or self.env, stderr=subprocess.PIPE, text=True)
 
-    def wait_for_held(self, process, line, count):
-        """The ids of the programs that wait at a line."""
-        while len(marks := list(self.folder.glob(f"held-{line}-*"))) < count:
-            assert process.poll() is None, process.stderr.read()
-            time.sleep(0.1)
-        return [int(mark.name.rpartition("-")[2]) for mark in marks]
+    def held(self, line):
+        """The ids of the programs that have waited at a line."""
+        return {int(mark.name.rpartition("-")[2]) for mark in self.folder.glob(f"held-{line}-*")}
 
 
 @pytest.fixture(scope="module")
@@ -104,27 +103,43 @@ def test_two_nodes_lose_a_node_and_a_program_and_change_no_byte(job):
         address = cluster.stdout.readline().strip()
         assert address.startswith("127.0.0.1:")
         process = job.start("--address", address, env=env)
+        lines = []
+        reader = threading.Thread(target=lines.extend, args=[process.stderr])
+        reader.start()
+
+        def pause():
+            assert process.poll() is None, "".join(lines)
+            time.sleep(0.1)
+
+        def failures():
+            return [line for line in lines if "a worker failed" in line]
+
         try:
-            job.wait_for_held(process, 60, count=2)
+            while len(job.held(60)) < 2:
+                pause()
             wait_for_rows(process, job.out, 40)
             print(file=cluster.stdin, flush=True)
             assert cluster.stdout.readline() == "killed\n"
-            log = ""
-            for line in process.stderr:
-                log += line
-                if "a worker failed" in line:
-                    break
+            while not failures():
+                pause()
             holds[0].unlink()
-            os.kill(job.wait_for_held(process, 150, count=1)[0], signal.SIGKILL)
+            # A program left from the first attempt may get there too, and nobody misses it.
+            killed = set()
+            while not any("of signal 9" in line for line in failures()[1:]):
+                for program in job.held(150) - killed:
+                    killed.add(program)
+                    with contextlib.suppress(ProcessLookupError):
+                        os.kill(program, signal.SIGKILL)
+                pause()
             assert rows_in(job.out) < 150
             holds[1].unlink()
-            log += process.stderr.read()
-            assert process.wait() == 0, log
+            reader.join()
+            assert process.wait() == 0, "".join(lines)
         finally:
             process.kill()
             for hold in holds:
                 hold.unlink(missing_ok=True)
-    assert "workers: 2," in log and log.count("a worker failed") >= 2 and "of signal 9" in log, log
+    assert "workers: 2," in "".join(lines)
     assert job.out.read_bytes() == job.expected
 
 
