@@ -2,7 +2,7 @@
 """Times isobit's cpu backend beside llama.cpp and ik_llama.cpp, and prints a Markdown table.
 
 The engines take turns, so that a slow spell of the machine costs them all. Figures are medians over
-the rounds, and each peer gets the better of two settings.
+the rounds, and each peer gets the best of its settings.
 """
 
 import argparse
@@ -53,6 +53,9 @@ def main() -> None:
     parser.add_argument("llama_bench", type=Path, help="llama.cpp's llama-bench")
     parser.add_argument("models", type=Path, nargs="+")
     parser.add_argument("--ik", type=Path, help="ik_llama.cpp's llama-bench")
+    parser.add_argument(
+        "--peer", action="append", help="a setting for llama-bench, in place of -fa on and -fa off"
+    )
     parser.add_argument("--isobit", type=Path, default=Path(__file__).parents[1] / "build/isobit")
     parser.add_argument("--isa", default="auto", help="the one that the peers were built for")
     parser.add_argument("--threads", type=int, default=2)
@@ -66,7 +69,7 @@ def main() -> None:
     if min(args.prefill_rounds, args.decode_rounds) < 1:
         parser.error("there must be at least one round of each")
 
-    peers = [Peer("llama.cpp", args.llama_bench, ("-fa on", "-fa off"))]
+    peers = [Peer("llama.cpp", args.llama_bench, tuple(args.peer or ["-fa on", "-fa off"]))]
     if args.ik:
         peers.append(Peer("ik_llama.cpp", args.ik, ("-fa 1 -rtr 1", "-fa 1 -rtr 0")))
     print("| File | Test | isobit |" + "".join(f" {peer.name} | Ratio |" for peer in peers))
