@@ -20,7 +20,7 @@ class Panel:
 PANELS = [
     Panel("2 cores, AVX2", "AVX2", "Llama 3.2 1B, Q4_K_M"),
     Panel("2 cores, AVX-512", "AVX-512", "Llama 3.2 1B, Q4_K_M"),
-    Panel("NVIDIA H200", "GPU", "Llama 3.1 8B, Q4_K_M"),
+    Panel("NVIDIA H100", "H100", "Llama 3.1 8B, Q4_K_M"),
 ]
 TESTS = ("prefill 512", "decode")
 COLOURS = {"isobit": "#1f6feb", "ik_llama.cpp": "#6e7781", "llama.cpp": "#afb8c1"}

@@ -46,4 +46,4 @@ def test_the_chart_is_drawn_from_the_documented_figures():
     figure = chart["read_rates"](page, chart["PANELS"][0], "decode")["isobit"]
     assert chart["draw"](page.replace(f"| {figure} |", "| 0.5 |")) != drawn
     with pytest.raises(SystemExit, match="no row for"):
-        chart["draw"](page.replace("## GPU", "## Cards"))
+        chart["draw"](page.replace("### H100", "### Cards"))
