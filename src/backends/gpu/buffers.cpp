@@ -127,7 +127,7 @@ void Buffers::take_matmul_memory(const Graph& graph, const Limits& limits, bool 
       buffers[matrix.columns] = {{memory.take<ActivationStep>(steps), matrix.steps, wide},
                                  steps * sizeof(ActivationStep)};
     };
-    take(quantized, round_up(limits.rows * (wide ? 2 : 1), kColumnPadding));
+    take(quantized, round_up(limits.rows * columns_per_token(wide), kColumnPadding));
     if (std::holds_alternative<op::ExpertMatMul>(node.op)) take(spread, expert_columns);
   }
 }

@@ -42,7 +42,7 @@ struct ExpertRouting {
 };
 
 ISOBIT_INLINE int most_expert_blocks(int pairs, int experts, bool wide) {
-  return experts + pairs * (wide ? 2 : 1) / kColumnPadding;
+  return experts + pairs * columns_per_token(wide) / kColumnPadding;
 }
 
 void route_rows(const Queue& queue, const Rows& rows, const float* logits, int experts, int chosen,

@@ -109,6 +109,9 @@ struct QuantizedRows {
   bool wide;
 };
 
+// Each byte of a wide code has its own column.
+ISOBIT_INLINE constexpr int columns_per_token(bool wide) { return wide ? 2 : 1; }
+
 // Heads are padded with zeros to one of the sizes that kernels are compiled for.
 ISOBIT_INLINE constexpr int padded_head_size(int size) {
   return size <= 64 ? 64 : size <= 128 ? round_up(size, 32) : size <= 256 ? 256 : kMaxHeadSize;

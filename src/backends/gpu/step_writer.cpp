@@ -65,7 +65,7 @@ const DrawInfo* Bucket::draw_infos(const int* words) const {
 
 StepWriter::StepWriter(const Graph& graph, ActivationWidth width, const Limits& limits)
     : limits_(limits),
-      tile_tokens_(kTileColumns / (width == ActivationWidth::int8 ? 1 : 2)),
+      tile_tokens_(kTileColumns / columns_per_token(width == ActivationWidth::int16)),
       recurrent_(!graph.states.empty()),
       words_(allocate_pinned<int>(most_words(limits))) {}
 

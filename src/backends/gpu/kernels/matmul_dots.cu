@@ -298,7 +298,7 @@ void multiply_by_dots(const Queue& queue, const MatMulArgs& args) {
   const bool wide = args.input.wide;
   const int tokens = args.rows.count * (routed ? routing.chosen : 1);
   const int column_blocks = grouped ? most_expert_blocks(tokens, routing.experts, wide)
-                                    : divide_up(tokens * (wide ? 2 : 1), kColumnPadding);
+                                    : divide_up(tokens * columns_per_token(wide), kColumnPadding);
   const bool one_by_one = routed ? !grouped : tokens == 1;
   const dim3 grid(count_row_blocks(args, 1), one_by_one ? tokens : column_blocks);
   const int length = args.parts[0].matrix.columns;

@@ -37,7 +37,7 @@ __global__ void __launch_bounds__(kMaxSlices* kWarp, 3)
   const int slice_steps = slice_length(matrix.columns) / kStepWeights;
   const int first = warp_index() * slice_steps;
   const int last = min(first + slice_steps, matrix.steps);
-  const int column = pair / args.routing.pairs_per_input * (kWide ? 2 : 1);
+  const int column = pair / args.routing.pairs_per_input * columns_per_token(kWide);
   const ActivationStep* activations = args.input.data + column / kTileColumns * matrix.steps;
   wait_for_inputs();
   const int expert = expert_of(args.routing, pair);

@@ -221,13 +221,13 @@ constexpr bool kHasEveryWidth =
 }  // namespace
 
 void multiply_quantized(const Queue& queue, const MatMulArgs& args) {
-  const int columns = args.rows.count * (args.input.wide ? 2 : 1);
+  const int columns = args.rows.count * columns_per_token(args.input.wide);
   visit_matmul(args, [&](auto format, auto wide) {
     using Format = decltype(format);
     constexpr bool kWide = decltype(wide)::value;
     if constexpr (kHasEveryWidth<Format>) {
       if (args.rows.count == 1) {
-        return launch_few_columns<Format, kWide, (kWide ? 2 : 1)>(queue, args);
+        return launch_few_columns<Format, kWide, columns_per_token(kWide)>(queue, args);
       }
       if (columns > kTileColumns && columns <= kMostColumns) {
         return launch_few_columns<Format, kWide, kMostColumns>(queue, args);

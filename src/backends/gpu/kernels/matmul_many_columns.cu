@@ -88,7 +88,7 @@ __global__ void __launch_bounds__(kWarps* kWarp, 2)
     many_columns_kernel(const __grid_constant__ MatMulArgs args, bool beside) {
   if (kPortable) return;
   using Layout = WeightStep<Format>;
-  constexpr int kColumnsPerToken = kWide ? 2 : 1;
+  constexpr int kColumnsPerToken = columns_per_token(kWide);
   extern __shared__ uint4 shared[];
   using Space = Workspace<Format, kWide>;
   auto& space = *reinterpret_cast<Space*>(shared);

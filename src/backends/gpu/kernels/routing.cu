@@ -97,7 +97,8 @@ void route_rows(const Queue& queue, const Rows& rows, const float* logits, int e
 
 void group_by_expert(const Queue& queue, const Rows& rows, const ExpertRouting& routing,
                      bool wide) {
-  launch(queue, group_kernel, 1, kGroupThreads, 0, rows, routing, kColumnPadding / (wide ? 2 : 1),
+  launch(queue, group_kernel, 1, kGroupThreads, 0, rows, routing,
+         kColumnPadding / columns_per_token(wide),
          most_expert_blocks(rows.count * routing.chosen, routing.experts, wide));
 }
 
