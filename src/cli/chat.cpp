@@ -248,9 +248,9 @@ class ChatLoop {
   Prompter prompter_;
   GrammarFile grammar_;
   GrammarCompiler grammars_;
+  LineEditor editor_;  // before the engine and its threads
   LoadedEngine loaded_;
   Session session_;
-  LineEditor editor_;
   Chat chat_;
   bool verbose_;
   bool leaving_ = false;

@@ -13,6 +13,7 @@ class LineEditor {
  public:
   enum class Outcome { line, interrupted, ended };
 
+  // Make it before other threads start, since it keeps some signals from them.
   LineEditor();
   LineEditor(const LineEditor&) = delete;
   LineEditor& operator=(const LineEditor&) = delete;

@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 
 import pexpect
 import pytest
@@ -66,6 +67,15 @@ def test_leaving(start, keys):
     chat.terminal.send(keys)
     chat.terminal.expect(pexpect.EOF)
     assert chat.terminal.wait() == 0
+
+
+def test_closing_the_terminal_is_no_crash(start):
+    for _ in range(20):  # which thread gets a signal is a race
+        chat = start("--backend", "cpu", "--threads", 2)
+        chat.say("hi")
+        chat.terminal.ptyproc.fileobj.close()
+        chat.terminal.wait()
+        assert chat.terminal.signalstatus in (None, signal.SIGHUP)
 
 
 def test_a_grammar_holds_every_reply(start, file):
