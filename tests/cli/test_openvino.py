@@ -14,6 +14,12 @@ from cli.tiny_gguf import write_model
 SMALL = ("--ctx", 128, "--chunk", 1, "--threads", 1)
 
 
+def compile_library(source, path):
+    command = ["gcc", "-shared", "-fPIC", "-xc", "-", "-o", path]
+    subprocess.run(command, input=source, text=True, check=True)
+    return str(path)
+
+
 def test_it_is_listed_but_never_chosen(isobit, openvino, tiny_model):
     assert re.search(r"^openvino +CPU .*not exact$", isobit("devices").stdout, re.M)
     assert "openvino" not in isobit("run", tiny_model, "hi", "-n", 1).stderr
@@ -53,8 +59,7 @@ def test_a_missing_or_wrong_library_is_named(isobit, openvino, refused, tiny_mod
 
     source = """struct Version { const char *build, *description; };
         struct Version get_openvino_version() { return (struct Version){"2025.4.0-1-abc", ""}; }"""
-    command = ["gcc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "libopenvino.so.2540"]
-    subprocess.run(command, input=source, text=True, check=True)
+    compile_library(source, tmp_path / "libopenvino.so.2540")
     line = refused("run", tiny_model, "hi", *openvino, env=env)
     assert re.search(r"built for OpenVINO 20\d\d\.\d+\.\d+, but .*2540 is 2025\.4\.0$", line)
 
@@ -95,6 +100,26 @@ def test_a_server_reports_its_context_and_refuses_more(openvino, serve, tiny_mod
     assert server.metrics()["n_decode_total"] == 0
     server.post("/v1/completions", {"prompt": [1] * 20, "max_tokens": 2})
     assert server.metrics()["n_decode_total"] > 0
+
+
+def test_nothing_is_read_past_a_matrix_of_odd_height(isobit, openvino, tiny_model, tmp_path):
+    # Each aligned allocation ends at a page that cannot be read.
+    source = """#include <sys/mman.h>
+        void __libc_free(void*);
+        static char pool[1 << 30] __attribute__((aligned(4096)));
+        static _Atomic size_t used;
+        int posix_memalign(void** out, size_t alignment, size_t size) {
+          size = (size + alignment - 1) & -alignment;
+          size_t pages = (size + 4095) & -4096;
+          char* end = pool + (used += pages + 4096) - 4096;
+          *out = end - size;
+          return mprotect(end, 4096, PROT_NONE);
+        }
+        void free(void* p) { if ((size_t)((char*)p - pool) >= sizeof pool) __libc_free(p); }"""
+    env = {"LD_PRELOAD": compile_library(source, tmp_path / "guard.so")}
+    options = (*openvino, "--ctx", 128, "--chunk", 16, "--threads", 1, "--temp", 0)
+    command = ("run", tiny_model, "a" * 20, "--raw", "-n", 2, *options)
+    assert isobit(*command, env=env).stdout == isobit(*command).stdout
 
 
 def test_an_encoder_is_close_to_the_cpu(isobit, openvino, tmp_path):

@@ -93,7 +93,8 @@ class Translator {
   Value translate(const op::Embed& /*op*/, const Node& node) { return rows_from_host(node); }
 
   Value translate(const op::MatMul& op, const Node& node) {
-    const Value product = make<v0::MatMul>(in(node), matrix(op.weight), false, true);
+    Value product = make<v0::MatMul>(in(node), matrix(op.weight), false, true);
+    if (weights_[op.weight]->rows > node.width) product = last_axis_part(product, 0, node.width);
     return node.bias.empty() ? product : plus(product, floats(node.bias));
   }
 
@@ -269,7 +270,7 @@ class Translator {
     const auto constant = [&](ov::element::Type type, int columns, const ReservedMemory& memory) {
       const int groups = weight.columns / split->group;
       const Dims dims =
-          groups > 1 ? Dims{weight.rows, groups, columns} : Dims{weight.rows, columns};
+          groups > 1 ? Dims{split->rows, groups, columns} : Dims{split->rows, columns};
       return make<v0::Constant>(type, shape(dims), memory.data<const void>(), split);
     };
     if (split->bits == 16) {
@@ -278,7 +279,7 @@ class Translator {
     const Value codes =
         constant(split->bits == 8 ? ov::element::i8 : ov::element::i4, split->group, split->codes);
     Value scaled = times(make<v0::Convert>(codes, kF16), constant(kF16, 1, split->scales));
-    if (split->group < weight.columns) scaled = reshape(scaled, {weight.rows, weight.columns});
+    if (split->group < weight.columns) scaled = reshape(scaled, {split->rows, weight.columns});
     return make<v0::Convert>(scaled, kF32);
   }
 

@@ -12,6 +12,9 @@
 namespace isobit::openvino {
 namespace {
 
+// The CPU plugin reads the scales of this many rows at once, even past the last row.
+constexpr int kRowBlock = 64;
+
 // 0 if OpenVINO has nothing like the type.
 int bits_of_type(TensorType type) {
   using enum TensorType;
@@ -74,22 +77,23 @@ void choose_device_types(Graph& graph) {
 }
 
 SplitWeight::SplitWeight(const Weight& weight, ThreadPool& pool)
-    : bits(bits_of_type(weight.type)), group(bits == 16 ? weight.columns : group_of(weight)) {
+    : bits(bits_of_type(weight.type)),
+      group(bits == 16 ? weight.columns : group_of(weight)),
+      rows(bits == 16 ? weight.rows : round_up(weight.rows, kRowBlock)) {
   const size_t code_bytes = static_cast<size_t>(weight.columns) * bits / 8;
   const size_t groups = weight.columns / group;
-  codes = ReservedMemory(weight.rows * code_bytes, "the weights");
-  scales = ReservedMemory(weight.rows * groups * sizeof(uint16_t), "the weights");
+  codes = ReservedMemory(rows * code_bytes, "the weights");
+  scales = ReservedMemory(rows * groups * sizeof(uint16_t), "the weights");
   constexpr int kRunWeights = 1 << 18;
   for_each_row_run(weight, divide_up(kRunWeights, weight.columns), pool, [&](int first, int count) {
     std::vector<uint8_t> scratch;
-    const Weight rows = rows_in_type(weight, first, count, scratch);
+    const Weight run = rows_in_type(weight, first, count, scratch);
     for (int index = 0; index < count; ++index) {
       uint8_t* out = codes.data() + (first + index) * code_bytes;
       if (bits == 16) {
-        std::memcpy(out, rows.row(index), code_bytes);
+        std::memcpy(out, run.row(index), code_bytes);
       } else {
-        split_row(rows, index, bits, group, out,
-                  scales.data<uint16_t>() + (first + index) * groups);
+        split_row(run, index, bits, group, out, scales.data<uint16_t>() + (first + index) * groups);
       }
     }
   });

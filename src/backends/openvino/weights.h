@@ -17,6 +17,7 @@ struct SplitWeight {
 
   int bits;   // 16 for f16, which has no scales
   int group;  // how many weights share a scale
+  int rows;   // the weight's own, and then zeros
   ReservedMemory codes;
   ReservedMemory scales;
 };
