@@ -52,6 +52,18 @@ def serve(isobit):
         yield lambda *args, **options: stack.enter_context(Server(isobit, *args, **options))
 
 
+@pytest.fixture
+def compile_library(tmp_path):
+    """Makes a shared library in the test's folder from C source, and returns its path."""
+
+    def make(source, name):
+        command = ["gcc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / name]
+        subprocess.run(command, input=source, text=True, check=True)
+        return str(tmp_path / name)
+
+    return make
+
+
 @pytest.fixture(scope="session")
 def public_data():
     """Finds a public test file, or skips."""

@@ -34,10 +34,8 @@ def test_the_module_is_found_where_it_is_installed(isobit, openvino, alone, tmp_
     assert "cpu" in listed.stdout and "the openvino backend cannot be used" in listed.stderr
 
 
-def test_a_module_of_another_version_is_refused(isobit, tmp_path):
-    command = ["gcc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "isobit-old.so"]
-    source = 'const char* isobit_backend_module[3] = {"0.0.1"};'
-    subprocess.run(command, input=source, text=True, check=True)
+def test_a_module_of_another_version_is_refused(isobit, compile_library, tmp_path):
+    compile_library('const char* isobit_backend_module[3] = {"0.0.1"};', "isobit-old.so")
     listed = isobit("devices", env={"ISOBIT_MODULES": str(tmp_path)})
     assert re.search(r"the old backend .* is for isobit 0\.0\.1, and this is \d", listed.stderr)
 

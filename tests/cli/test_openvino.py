@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-import subprocess
 import time
 
 import numpy as np
@@ -12,12 +11,6 @@ from cli.tiny_bert import write_bert
 from cli.tiny_gguf import write_model
 
 SMALL = ("--ctx", 128, "--chunk", 1, "--threads", 1)
-
-
-def compile_library(source, path):
-    command = ["gcc", "-shared", "-fPIC", "-xc", "-", "-o", path]
-    subprocess.run(command, input=source, text=True, check=True)
-    return str(path)
 
 
 def test_it_is_listed_but_never_chosen(isobit, openvino, tiny_model):
@@ -50,7 +43,9 @@ def test_a_draft_model_is_refused(openvino, refused, tiny_model):
     assert "--draft" in refused("run", tiny_model, "hi", *openvino, "--draft", tiny_model)
 
 
-def test_a_missing_or_wrong_library_is_named(isobit, openvino, refused, tiny_model, tmp_path):
+def test_a_missing_or_wrong_library_is_named(
+    isobit, openvino, refused, tiny_model, compile_library, tmp_path
+):
     env = {"ISOBIT_OPENVINO_LIBS": str(tmp_path)}
     line = refused("run", tiny_model, "hi", *openvino, env=env)
     assert re.search(rf"libopenvino\.so\.\d+ is not in {tmp_path}", line)
@@ -59,7 +54,7 @@ def test_a_missing_or_wrong_library_is_named(isobit, openvino, refused, tiny_mod
 
     source = """struct Version { const char *build, *description; };
         struct Version get_openvino_version() { return (struct Version){"2025.4.0-1-abc", ""}; }"""
-    compile_library(source, tmp_path / "libopenvino.so.2540")
+    compile_library(source, "libopenvino.so.2540")
     line = refused("run", tiny_model, "hi", *openvino, env=env)
     assert re.search(r"built for OpenVINO 20\d\d\.\d+\.\d+, but .*2540 is 2025\.4\.0$", line)
 
@@ -102,7 +97,7 @@ def test_a_server_reports_its_context_and_refuses_more(openvino, serve, tiny_mod
     assert server.metrics()["n_decode_total"] > 0
 
 
-def test_nothing_is_read_past_a_matrix_of_odd_height(isobit, openvino, tiny_model, tmp_path):
+def test_nothing_is_read_past_a_matrix_of_odd_height(isobit, openvino, tiny_model, compile_library):
     # Each aligned allocation ends at a page that cannot be read.
     source = """#include <sys/mman.h>
         void __libc_free(void*);
@@ -116,7 +111,7 @@ def test_nothing_is_read_past_a_matrix_of_odd_height(isobit, openvino, tiny_mode
           return mprotect(end, 4096, PROT_NONE);
         }
         void free(void* p) { if ((size_t)((char*)p - pool) >= sizeof pool) __libc_free(p); }"""
-    env = {"LD_PRELOAD": compile_library(source, tmp_path / "guard.so")}
+    env = {"LD_PRELOAD": compile_library(source, "guard.so")}
     options = (*openvino, "--ctx", 128, "--chunk", 16, "--threads", 1, "--temp", 0)
     command = ("run", tiny_model, "a" * 20, "--raw", "-n", 2, *options)
     assert isobit(*command, env=env).stdout == isobit(*command).stdout
