@@ -1,7 +1,10 @@
 #include "base/fail.h"
 
+#include <algorithm>
 #include <cerrno>
 #include <system_error>
+
+#include "base/visible_text.h"
 
 namespace isobit {
 
@@ -14,15 +17,18 @@ std::string quote(std::string_view text) {
   constexpr size_t kLongest = 120;
   constexpr std::string_view kDigits = "0123456789abcdef";
   std::string quoted = "'";
-  for (const char c : text.substr(0, kLongest)) {
-    const auto byte = static_cast<unsigned char>(c);
+  size_t at = 0;
+  while (at < std::min(text.size(), kLongest)) {
+    const auto byte = static_cast<unsigned char>(text[at]);
+    const size_t length = std::max<size_t>(character_length(text.substr(at)), 1);
     if (byte < 0x20 || byte == 0x7f) {
       quoted += {'\\', 'x', kDigits[byte >> 4], kDigits[byte & 15]};
     } else {
-      quoted += c;
+      quoted += as_visible_line(text.substr(at, length));
     }
+    at += length;
   }
-  return quoted + (text.size() > kLongest ? "...'" : "'");
+  return quoted + (at < text.size() ? "...'" : "'");
 }
 
 }  // namespace isobit

@@ -1,46 +1,203 @@
 #include "base/output_file.h"
 
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <cerrno>
+#include <charconv>
+#include <cstdio>
 #include <utility>
 
 #include "base/fail.h"
+#include "base/partial_name.h"
 
 namespace isobit {
+namespace {
 
-OutputFile::OutputFile(std::filesystem::path path)
-    : path_(std::move(path)), partial_path_(concat(path_.string(), ".", getpid(), ".partial")) {
-  // The rename would replace a device or a pipe instead of writing to it.
+namespace fs = std::filesystem;
+
+constexpr size_t kBufferBytes = size_t{64} << 10;
+// Large, aligned writes let the page cache use huge pages, which later loads then map.
+constexpr size_t kLargestWrite = size_t{16} << 20;
+
+// -1 unless `path` is in our own folder of descriptors.
+int descriptor_named(const fs::path& path) {
   std::error_code ignored;
-  const auto status = std::filesystem::status(path_, ignored);
-  if (exists(status) && !is_regular_file(status)) {
-    fail("cannot write ", path_.string(), ": not a regular file");
-  }
-  stream_ = std::fopen(partial_path_.c_str(), "wbe");
-  if (stream_ == nullptr) fail_errno("cannot write " + path_.string());
+  if (!equivalent(path.parent_path(), "/proc/self/fd", ignored)) return -1;
+  const std::string name = path.filename();
+  int number = -1;
+  std::from_chars(name.data(), name.data() + name.size(), number);
+  return number;
 }
 
-OutputFile::~OutputFile() {
-  if (stream_ != nullptr) std::fclose(stream_);
-  if (!partial_path_.empty()) unlink(partial_path_.c_str());
+std::string link_to(const Descriptor& file) { return concat("/proc/self/fd/", file.number()); }
+
+// Some file systems have no owners, modes or access lists, so none of this is an error.
+void copy_permissions(const fs::path& from, const Descriptor& to) {
+  struct stat old {};
+  if (stat(from.c_str(), &old) != 0) return;
+  mode_t mode = old.st_mode & ACCESSPERMS;
+  if (fchown(to.number(), old.st_uid, old.st_gid) != 0 &&
+      fchown(to.number(), static_cast<uid_t>(-1), old.st_gid) != 0) {
+    // Our own group gets no more than everybody had.
+    mode &= ~S_IRWXG | (mode & S_IRWXO) << 3;
+  }
+  constexpr const char* kAccessList = "system.posix_acl_access";
+  std::string list(std::max<ssize_t>(getxattr(from.c_str(), kAccessList, nullptr, 0), 0), '\0');
+  if (!list.empty() && getxattr(from.c_str(), kAccessList, list.data(), list.size()) > 0) {
+    fsetxattr(to.number(), kAccessList, list.data(), list.size(), 0);
+  } else {
+    fremovexattr(to.number(), kAccessList);
+  }
+  fchmod(to.number(), mode);
+}
+
+}  // namespace
+
+Destination::Destination(const fs::path& path) {
+  const std::string failure = "cannot write " + path.string();
+  if (path.empty()) fail("cannot write a file with an empty name");
+  // The kernel follows the links first, so its rules on loops and on strangers' links hold.
+  struct stat status {};
+  if (stat(path.c_str(), &status) == 0) {
+    if (S_ISDIR(status.st_mode) || S_ISBLK(status.st_mode)) fail(failure, ": not a regular file");
+    is_stream = !S_ISREG(status.st_mode);
+  } else if (errno != ENOENT) {
+    fail_errno(failure);
+  }
+  std::error_code error;
+  target = absolute(path, error);
+  while (!error && (descriptor = descriptor_named(target)) < 0) {
+    std::error_code not_a_link;
+    const fs::path next = read_symlink(target, not_a_link);
+    if (not_a_link) break;
+    target = canonical(target.parent_path(), error) / next;
+  }
+  if (error) fail(failure, ": ", error.message());
+  is_stream |= descriptor >= 0;
+}
+
+OutputFile::OutputFile(const fs::path& path)
+    : failure_("cannot write " + path.string()), destination_(path) {
+  if (destination_.descriptor >= 0) {
+    // A copy shares the position, so that `>>` and our other output keep theirs.
+    file_ = Descriptor(fcntl(destination_.descriptor, F_DUPFD_CLOEXEC, 0), failure_);
+    if ((fcntl(file_.number(), F_GETFL) & O_ACCMODE) == O_RDONLY) {
+      fail(failure_, ": it is not open for writing");
+    }
+  } else if (!destination_.is_stream) {
+    open_unfinished();
+  } else if (access(path.c_str(), W_OK) != 0) {
+    // Opening it must wait: a FIFO's reader takes the first close for the end.
+    fail_errno(failure_);
+  }
+}
+
+OutputFile::~OutputFile() = default;
+
+void OutputFile::open_unfinished() {
+  const fs::path folder = destination_.target.parent_path();
+  const mode_t mode = access(destination_.target.c_str(), F_OK) == 0 ? 0600 : 0666;
+  const auto lock = [this] {
+    return flock(file_.number(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+  };
+  // A file with no name leaves nothing behind. It can only get one through /proc.
+  file_ = Descriptor(open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, mode));
+  if (file_ && access(link_to(file_).c_str(), F_OK) == 0 && lock()) return;
+  const auto create = [&](const fs::path& name) {
+    const int number = open(name.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, mode);
+    if (number < 0) return false;
+    file_ = Descriptor(number);
+    // Until it is locked, another writer may take it for abandoned.
+    if (lock() && is_name_of(file_, name)) return true;
+    errno = EEXIST;
+    return false;
+  };
+  partial_ = std::make_unique<PartialName>(folder, create, failure_);
 }
 
 void OutputFile::write(Bytes bytes) {
-  if (!bytes.empty() && std::fwrite(bytes.data(), 1, bytes.size(), stream_) != bytes.size()) {
-    fail_errno("cannot write " + path_.string());
-  }
+  write(std::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size()));
 }
 
 void OutputFile::write(std::string_view text) {
-  write(Bytes(reinterpret_cast<const uint8_t*>(text.data()), text.size()));
+  if (pending_.size() + text.size() > kBufferBytes) {
+    send(pending_);
+    pending_.clear();
+  }
+  if (text.size() > kBufferBytes) return send(text);
+  pending_ += text;
+}
+
+void OutputFile::send(std::string_view bytes) {
+  if (!file_) {
+    file_ =
+        Descriptor(open(destination_.target.c_str(), O_WRONLY | O_NOCTTY | O_CLOEXEC), failure_);
+  }
+  while (!bytes.empty()) {
+    const ssize_t written =
+        ::write(file_.number(), bytes.data(), std::min(bytes.size(), kLargestWrite));
+    if (written < 0 && errno != EINTR) fail_errno(failure_);
+    bytes.remove_prefix(std::max<ssize_t>(written, 0));
+  }
 }
 
 void OutputFile::commit() {
-  if (std::fclose(std::exchange(stream_, nullptr)) != 0 ||
-      std::rename(partial_path_.c_str(), path_.c_str()) != 0) {
-    fail_errno("cannot write " + path_.string());
+  send(std::exchange(pending_, {}));
+  if (destination_.is_stream) {
+    file_ = Descriptor();
+    return;
   }
-  partial_path_.clear();
+  copy_permissions(destination_.target, file_);
+  if (fsync(file_.number()) != 0 && errno != EINVAL) fail_errno(failure_);
+  take_name();
+  sync_folder(destination_.target.parent_path());
+}
+
+void OutputFile::take_name() {
+  const fs::path& target = destination_.target;
+  if (!partial_) {
+    const std::string source = link_to(file_);
+    const auto link = [&](const fs::path& name) {
+      return linkat(AT_FDCWD, source.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0;
+    };
+    if (link(target)) return;
+    // Only a rename can replace a file.
+    partial_ = std::make_unique<PartialName>(target.parent_path(), link, failure_);
+  }
+  if (!partial_->rename(file_, target)) fail_errno(failure_);
+}
+
+void write_file(const fs::path& path, std::string_view text) {
+  OutputFile file(path);
+  file.write(text);
+  file.commit();
+}
+
+void rename_durably(const fs::path& from, const fs::path& to) {
+  if (std::rename(from.c_str(), to.c_str()) != 0) fail_errno("cannot write " + to.string());
+  sync_folder(to.parent_path());
+}
+
+void create_directories_durably(const fs::path& folder) {
+  std::error_code error;
+  if (folder.empty() || is_directory(folder, error)) return;
+  create_directories_durably(folder.parent_path());
+  fs::create_directory(folder, error);
+  if (error) fail("cannot make the folder ", folder.string(), ": ", error.message());
+  sync_folder(folder.parent_path());
+}
+
+void sync_folder(const fs::path& folder) {
+  // A folder may be writable but not readable, and some file systems cannot sync one.
+  const Descriptor opened(open((folder / ".").c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (opened && fsync(opened.number()) != 0 && errno != EINVAL && errno != ENOTSUP) {
+    fail_errno("cannot write in " + folder.string());
+  }
 }
 
 }  // namespace isobit

@@ -1,17 +1,35 @@
 #pragma once
 
-#include <cstdio>
 #include <filesystem>
+#include <memory>
+#include <string>
 #include <string_view>
 
+#include "base/descriptor.h"
 #include "base/mapped_file.h"
 
 namespace isobit {
 
-// A file that appears whole or not at all: it is written beside `path`, and renamed by commit().
+class PartialName;
+
+// Where bytes written to a path end up.
+struct Destination {
+  // Throws for a folder, a disk or a loop of links.
+  explicit Destination(const std::filesystem::path& path);
+
+  // A pipe, a terminal, /dev/null, or one of our descriptors, such as /dev/stdout.
+  bool is_stream = false;
+  int descriptor = -1;           // if it is one of ours
+  std::filesystem::path target;  // absolute, with links followed; it need not exist
+};
+
+// A file that appears whole or not at all, whatever ends the program, and is on the disk once
+// commit() returns. It replaces what a link at `path` leads to, and takes over that file's mode and
+// owner. A stream just gets the bytes as they come. An uncommitted one with nothing written has no
+// effect, so making one shows whether `path` can be written.
 class OutputFile {
  public:
-  explicit OutputFile(std::filesystem::path path);
+  explicit OutputFile(const std::filesystem::path& path);
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
   ~OutputFile();
@@ -20,10 +38,28 @@ class OutputFile {
   void write(std::string_view text);
   void commit();
 
+  // Of a regular file, which stays open, and locked by flock, until this is destroyed.
+  int descriptor() const { return file_.number(); }
+
  private:
-  std::filesystem::path path_;
-  std::filesystem::path partial_path_;
-  std::FILE* stream_;
+  void open_unfinished();
+  void send(std::string_view bytes);
+  void take_name();
+
+  std::string failure_;
+  Destination destination_;
+  Descriptor file_;
+  std::unique_ptr<PartialName> partial_;  // none while the file has no name
+  std::string pending_;
 };
+
+// An OutputFile in one step.
+void write_file(const std::filesystem::path& path, std::string_view text);
+
+// As their namesakes in std::filesystem, but the change is on the disk when they return.
+void rename_durably(const std::filesystem::path& from, const std::filesystem::path& to);
+void create_directories_durably(const std::filesystem::path& folder);
+// Puts the folder's names on the disk.
+void sync_folder(const std::filesystem::path& folder);
 
 }  // namespace isobit

@@ -5,23 +5,45 @@
 
 namespace isobit::cli {
 
-void require_output(const std::optional<std::string>& path,
+constexpr FileKind kGgufFile = {"a GGUF file",
+                                [](std::string_view start) { return start.starts_with("GGUF"); }};
+
+constexpr FileKind kBaseFile = {
+    "a KL divergence base", [](std::string_view start) { return start.starts_with("_logits_"); }};
+
+constexpr FileKind kReportFile = {"a report of isobit's", [](std::string_view start) {
+                                    return start.starts_with("<!DOCTYPE html>") &&
+                                           start.find("--faint: #8884; --first: #2f7ed8;") !=
+                                               std::string_view::npos;
+                                  }};
+
+void add_force(const Command& command, bool& force) {
+  command.flag("--force", "Replace a file that would otherwise be refused", force);
+}
+
+void require_output(const std::optional<std::string>& path, const FileKind& kind, bool force,
                     std::initializer_list<std::optional<std::string>> others) {
   if (!path) return;
-  const OutputFile trial(*path);
-  const auto whole = [](const std::string& name) {
+  const auto whole = [](const std::filesystem::path& name) {
     std::error_code ignored;
-    return std::filesystem::weakly_canonical(std::filesystem::absolute(name, ignored), ignored);
+    return weakly_canonical(absolute(name, ignored), ignored);
   };
+  const Destination destination(*path);
   for (const std::optional<std::string>& other : others) {
-    if (other && whole(*other) == whole(*path)) fail("writing ", *path, " would replace ", *other);
+    if (other && !destination.is_stream && whole(*other) == whole(destination.target)) {
+      fail("writing ", *path, " would replace ", *other);
+    }
   }
+  require_replaceable(*path, kind, force);
+}
+
+void require_output(const std::optional<std::string>& path,
+                    std::initializer_list<std::optional<std::string>> others) {
+  require_output(path, kReportFile, true, others);
 }
 
 void write_report(const std::string& path, std::string_view html) {
-  OutputFile file(path);
-  file.write(html);
-  file.commit();
+  write_file(path, html);
   log_line("wrote ", path);
 }
 

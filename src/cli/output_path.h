@@ -3,10 +3,23 @@
 #include <initializer_list>
 #include <optional>
 #include <string>
+#include <string_view>
+
+#include "base/file_kind.h"
+#include "cli/command.h"
 
 namespace isobit::cli {
 
-// Throws unless `path`, if there is one, can be written, and is none of the command's other files.
+extern const FileKind kGgufFile;
+extern const FileKind kBaseFile;
+extern const FileKind kReportFile;
+
+void add_force(const Command& command, bool& force);
+
+// As require_replaceable, if there is a path. Even `force` does not let it be one of the command's
+// other files.
+void require_output(const std::optional<std::string>& path, const FileKind& kind, bool force,
+                    std::initializer_list<std::optional<std::string>> others);
 void require_output(const std::optional<std::string>& path,
                     std::initializer_list<std::optional<std::string>> others);
 

@@ -34,28 +34,14 @@ void print(std::string_view text) {
   }
 }
 
-std::string with_visible_controls(std::string_view text) {
-  std::string shown;
-  for (const char c : text) {
-    const auto byte = static_cast<unsigned char>(c);
-    if (byte < 0x20 && c != '\t' && c != '\n' && c != '\r') {
-      shown += {'\xE2', '\x90', static_cast<char>(0x80 + byte)};  // U+2400 onwards
-    } else {
-      shown += c;
-    }
-  }
-  return shown;
-}
-
 void print_reply(std::string_view text) {
   static const bool to_terminal = isatty(STDOUT_FILENO) != 0;
   print(to_terminal ? with_visible_controls(text) : text);
 }
 
 void report_error(std::string_view message) {
-  std::string line = with_visible_controls(message);
+  std::string line(message);
   std::ranges::replace(line, '\n', ' ');
-  std::ranges::replace(line, '\r', ' ');
   log_line(line);
 }
 

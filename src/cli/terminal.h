@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/visible_text.h"
+
 namespace isobit::cli {
 
 // Makes a closed or broken stream fail a write, where it would kill the program or hand its
@@ -14,9 +16,6 @@ void guard_standard_streams();
 
 // Writes to stdout at once, or throws.
 void print(std::string_view text);
-
-// Control characters, but for tabs and line ends, as their Unicode pictures.
-std::string with_visible_controls(std::string_view text);
 
 // As print, but a model's text cannot drive a terminal.
 void print_reply(std::string_view text);

@@ -1,0 +1,39 @@
+#include "base/file_kind.h"
+
+#include <unistd.h>
+
+#include <fstream>
+
+#include "base/fail.h"
+#include "base/output_file.h"
+
+namespace isobit {
+
+namespace fs = std::filesystem;
+
+void require_replaceable(const fs::path& path, const FileKind& kind, bool force) {
+  const OutputFile trial(path);
+  if (force || !holds_data(path)) return;
+  std::ifstream file(path, std::ios::binary);
+  if (!file) refuse_to_replace(path, "exists and cannot be read");
+  std::string start(size_t{64} << 10, '\0');
+  start.resize(file.read(start.data(), std::ssize(start)).gcount());
+  if (!kind.recognizes(start)) refuse_to_replace(path, concat("exists and is not ", kind.name));
+  // The superuser may write anything, so the mode is asked too.
+  const fs::perms anyone =
+      fs::perms::owner_write | fs::perms::group_write | fs::perms::others_write;
+  if (access(path.c_str(), W_OK) != 0 || (status(path).permissions() & anyone) == fs::perms::none) {
+    refuse_to_replace(path, "is write-protected");
+  }
+}
+
+void refuse_to_replace(const fs::path& path, std::string_view reason) {
+  fail(path.string(), ' ', reason, "; --force replaces it");
+}
+
+bool holds_data(const fs::path& path) {
+  std::error_code absent;
+  return !Destination(path).is_stream && file_size(path, absent) > 0 && !absent;
+}
+
+}  // namespace isobit
