@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
+#include <memory>
 #include <span>
 
 #include "base/file_state.h"
@@ -28,8 +30,27 @@ class MappedFile {
   // Takes `part` of this file out of the resident set. It stays readable.
   void release(Bytes part) const;
 
+  // Whether the file may have been written since it was opened, as the mapping would show. It
+  // costs one fstat, and once true it stays so. Moving, replacing or deleting it is no change.
+  bool has_changed() const;
+  void require_unchanged() const;
+
+  // Reading what has been cut off the file then gives zeros, where it would raise SIGBUS. The
+  // reader must ask has_changed() before it believes what it read.
+  void survive_truncation() const;
+
+  // The first `count` bytes then stay as they are, at the same address, whatever befalls the file.
+  void keep_in_memory(size_t count);
+
+  // Passes `part` of this file to `take` in pieces, and leaves the mapping untouched.
+  void read(Bytes part, const std::function<void(Bytes)>& take) const;
+
  private:
+  struct Opened;
+
+  std::unique_ptr<Opened> opened_;
   Bytes bytes_;
+  size_t kept_ = 0;             // bytes at the start that are no longer the file's pages
   std::filesystem::path path_;  // absolute
   FileState state_;
 };

@@ -106,6 +106,21 @@ File::File(Bytes bytes, std::string name) : name_(std::move(name)) {
   });
 }
 
+bool File::has_changed() const { return std::ranges::any_of(mappings_, &MappedFile::has_changed); }
+
+void File::require_unchanged() const {
+  for (const MappedFile& mapping : mappings_) mapping.require_unchanged();
+}
+
+void File::survive_truncation() const {
+  for (const MappedFile& mapping : mappings_) mapping.survive_truncation();
+}
+
+void File::keep_headers_in_memory() {
+  size_t index = 0;
+  for (MappedFile& mapping : mappings_) mapping.keep_in_memory(header_sizes_[index++]);
+}
+
 Metadata File::open_shard(const std::filesystem::path& path) {
   const MappedFile& mapping = mappings_.emplace_back(path);
   return with_context(path.string(), [&] { return parse(mapping.bytes(), &mapping); });
@@ -136,6 +151,9 @@ Metadata File::parse(Bytes bytes, const MappedFile* mapping) {
   require_version(cursor.number<uint32_t>());
   const uint64_t tensor_count = read_count(cursor, kMaxTensors, "tensors");
   const uint64_t key_count = read_count(cursor, kMaxKeys, "keys");
+  if (tensors_.size() + tensor_count > kMaxTensors) {
+    fail("expected at most ", kMaxTensors, " tensors in all the shards together");
+  }
   Metadata metadata(cursor, key_count);
 
   std::vector<Entry> entries;
@@ -143,6 +161,7 @@ Metadata File::parse(Bytes bytes, const MappedFile* mapping) {
     const std::string_view name = cursor.text();
     with_context("tensor " + quote(name), [&] { entries.push_back(read_entry(cursor, name)); });
   }
+  header_sizes_.push_back(cursor.offset());
   std::stable_sort(entries.begin(), entries.end(),
                    [](const Entry& a, const Entry& b) { return a.offset < b.offset; });
 

@@ -40,6 +40,15 @@ class File {
   const std::vector<std::filesystem::path>& paths() const { return paths_; }
   const Metadata& metadata() const { return metadata_; }
   const std::map<std::string_view, Tensor>& tensors() const { return tensors_; }
+  // Of every shard, the one that was named first.
+  const std::list<MappedFile>& mappings() const { return mappings_; }
+
+  // As their namesakes in MappedFile, for every shard.
+  bool has_changed() const;
+  void require_unchanged() const;
+  void survive_truncation() const;
+  // The keys and the tensors' names then stay as they are, whatever befalls the files.
+  void keep_headers_in_memory();
 
  private:
   // Adds the tensors, and returns the keys.
@@ -50,6 +59,7 @@ class File {
   std::string name_;
   std::vector<std::filesystem::path> paths_;
   std::list<MappedFile> mappings_;
+  std::vector<size_t> header_sizes_;  // one for each mapping
   Metadata metadata_;
   std::map<std::string_view, Tensor> tensors_;
 };

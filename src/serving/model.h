@@ -23,6 +23,8 @@ struct RequestDefaults {
   std::optional<uint64_t> seed;       // none: a random one for each request
   std::optional<std::string> system;  // for a chat that has no system message
   int context = 0;                    // 0: all that the model was loaded with
+  // `reply.sampling` without the cuts that neither the operator nor the model asked for.
+  SamplingOptions uncut_sampling;
 };
 
 // How every model is loaded and run.
