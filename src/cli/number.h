@@ -1,6 +1,8 @@
 #pragma once
 
+#include <array>
 #include <charconv>
+#include <string>
 #include <string_view>
 #include <type_traits>
 
@@ -24,6 +26,13 @@ Number parse_number(std::string_view text) {
          ", found ", quote(text));
   }
   return value;
+}
+
+// The shortest text that reads back as `value`.
+template <class Number>
+std::string number_text(Number value) {
+  std::array<char, 32> text{};
+  return {text.data(), std::to_chars(text.data(), text.data() + text.size(), value).ptr};
 }
 
 }  // namespace isobit::cli

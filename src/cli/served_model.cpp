@@ -33,11 +33,7 @@ serving::PoolOptions pool_options(const RunArguments& run, serving::PoolOptions 
     const LogitDump refuses_bad_folder(*run.dump_folder);
     model.dump_folder = *run.dump_folder;
   }
-  model.defaults_for = [&run](const serving::ModelFile& file) {
-    const RunArguments own = with_model_defaults(run, file);
-    return serving::RequestDefaults{own.settings.reply, own.settings.seed, own.system,
-                                    own.model.engine.schedule.context};
-  };
+  model.defaults_for = [&run](const serving::ModelFile& file) { return request_defaults(run, file); };
   return options;
 }
 

@@ -14,13 +14,6 @@ namespace {
 using Texts = std::vector<std::string>;
 using Kind = Parameter::Kind;
 
-// The shortest text that reads back as `value`.
-template <class Number>
-std::string number_text(Number value) {
-  std::array<char, 32> text{};
-  return {text.data(), std::to_chars(text.data(), text.data() + text.size(), value).ptr};
-}
-
 template <auto kField>
 constexpr Parameter sampling_number(std::string_view name, std::string_view help) {
   using Number = std::remove_cvref_t<decltype(std::declval<SamplingOptions>().*kField)>;
