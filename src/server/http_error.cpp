@@ -1,5 +1,7 @@
 #include "server/http_error.h"
 
+#include <new>
+
 #include "io/json.h"
 #include "server/exchange.h"
 #include "serving/failure.h"
@@ -14,6 +16,8 @@ HttpError from_failure(const serving::Failure& failure) {
       return {404, failure.what(), "model_not_found", "model"};
     case Kind::busy:
       return {429, failure.what(), "rate_limit_exceeded"};
+    case Kind::too_large:
+      return {413, failure.what()};
     case Kind::unavailable:
       return {503, failure.what()};
     case Kind::cancelled:
@@ -65,6 +69,9 @@ HttpError as_http_error(const std::exception& error) {
     refusal.prompt_tokens = too_long->prompt_tokens;
     refusal.context = too_long->context;
     return refusal;
+  }
+  if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) {
+    return {503, "the server is out of memory"};
   }
   return {dynamic_cast<const Error*>(&error) != nullptr ? 400 : 500, error.what()};
 }

@@ -13,6 +13,7 @@ class Failure : public Error {
   enum class Kind {
     not_found,    // no such model
     busy,         // worth trying again after kRetryAfterSeconds
+    too_large,    // it needs more memory than the server has
     unavailable,  // the engine has stopped, or is stopping
     cancelled,
     internal,  // a model could not be loaded, or a job failed while it ran
