@@ -1,0 +1,79 @@
+#include "io/json.h"
+
+#include <random>
+
+#include "io/json_keys.h"
+#include "support/testing.h"
+
+namespace isobit::test {
+namespace {
+
+// nlohmann's own ordered type is the oracle.
+using Plain = nlohmann::ordered_json;
+
+Plain random_value(std::mt19937& random, int depth) {
+  const std::vector<Plain> scalars = {nullptr, true, -7, UINT64_MAX, 0.1, 1e30, "", "\xC3\xA9\"\n"};
+  const auto kind = depth == 0 ? 0 : random() % 3;
+  if (kind == 0) return scalars[random() % scalars.size()];
+  Plain value = kind == 1 ? Plain::array() : Plain::object();
+  for (auto count = random() % 8 == 0 ? 50 : random() % 4; count > 0; --count) {
+    Plain item = random_value(random, depth - 1);
+    (kind == 1 ? value.emplace_back() : value["k\t" + std::to_string(random() % 99)]) = item;
+  }
+  return value;
+}
+
+TEST(Json, ReadsAndWritesAsNlohmannDoes) {
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 100; ++trial) {
+    const Plain plain = random_value(random, 3);
+    const Json json = parse_json(plain.dump(), "it");
+    EXPECT_EQ(json.dump(), plain.dump());
+    EXPECT_EQ(json.dump(2, ' ', true), plain.dump(2, ' ', true));
+  }
+  EXPECT_EQ(parse_json(R"({"a": [1], "b": 2, "a": {"c": 3}})", "it").dump(),
+            R"({"a":{"c":3},"b":2})");
+}
+
+TEST(Json, FindsKeysAfterAnyChange) {
+  std::mt19937 random(2);
+  Json json = Json::object();
+  Plain plain = Plain::object();
+  for (int step = 0; step < 2000; ++step) {
+    const std::string key = std::to_string(random() % 64);
+    ASSERT_EQ(json.value(key, -1), plain.value(key, -1));
+    if (random() % 2 == 0) {
+      ASSERT_EQ(json.erase(key), plain.erase(key));
+    } else {
+      json[key] = step;
+      plain[key] = step;
+    }
+    if (step % 100 == 0) json = Json(json);
+  }
+  EXPECT_EQ(json.dump(), plain.dump());
+}
+
+TEST(Json, KeepsLongIntegersExact) {
+  const std::string text = R"({"a":[99999999999999999999,-9223372036854775809],"b":1e+20})";
+  const Json json = parse_json(text, "it");
+  EXPECT_EQ(Json(json).dump(), text);
+  EXPECT_TRUE(is_long_integer(json["a"][0]));
+  EXPECT_FALSE(is_long_integer(json["b"]));
+  EXPECT_NE(json["a"][0], parse_json("99999999999999999998", "it"));
+  EXPECT_STREQ(json["a"][1].type_name(), "an integer past 64 bits");
+  EXPECT_FAILS(parse_json(std::string(400, '9'), "it"), "it is not valid JSON: number overflow");
+}
+
+TEST(Json, RefusesOnlyNearMissesOfAbsentKeys) {
+  const auto check = [](const char* text) {
+    refuse_misspelled_keys(parse_json(text, "it"), "it", {"content", "tool_calls", "top_k"});
+  };
+  EXPECT_FAILS(check(R"({"Content": 1})"), "it has the unknown key 'Content'; did you mean");
+  EXPECT_FAILS(check(R"({"contnet": 1, "content": null})"), "did you mean 'content'?");
+  EXPECT_FAILS(check(R"({"toolCall": 1})"), "did you mean 'tool_calls'?");
+  EXPECT_FAILS(check(R"({"topK": 1})"), "did you mean 'top_k'?");
+  EXPECT_NO_THROW(check(R"({"Content": 1, "content": 1, "toolCalls": null, "top_a": 1})"));
+}
+
+}  // namespace
+}  // namespace isobit::test
