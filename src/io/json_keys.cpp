@@ -31,17 +31,20 @@ bool is_one_slip(std::string_view a, std::string_view b) {
 
 }  // namespace
 
+bool is_misspelling(std::string_view key, std::string_view name) {
+  if (key == name || key.size() > 2 * name.size() + 1 || key.starts_with('_')) return false;
+  const std::string given = letters_of(key);
+  const std::string meant = letters_of(name);
+  return given == meant || (meant.size() >= kFewestLettersForSlips && is_one_slip(given, meant));
+}
+
 void refuse_misspelled_keys(const Json& object, std::string_view path,
                             std::span<const std::string_view> known) {
   if (!object.is_object()) return;
   for (const auto& [key, value] : object.get_ref<const Json::object_t&>()) {
     if (value.is_null() || std::ranges::find(known, key) != known.end()) continue;
-    const std::string given = letters_of(key);
     for (const std::string_view name : known) {
-      const std::string meant = letters_of(name);
-      if (given != meant && (meant.size() < kFewestLettersForSlips || !is_one_slip(given, meant))) {
-        continue;
-      }
+      if (!is_misspelling(key, name)) continue;
       const auto found = object.find(std::string(name));
       if (found != object.end() && !found->is_null()) continue;
       fail(path.empty() ? "the request" : path, " has the unknown key ", quote(key),
