@@ -21,6 +21,7 @@ namespace gguf {
 class File;
 }
 class Scheduler;
+class WeightWatch;
 struct Sequence;
 
 // Restricts which tokens may come next, as a grammar does.
@@ -39,6 +40,13 @@ struct Drawn {
   std::function<std::span<const float>()> logits;
 };
 
+// Whose attention state a request may start from. From a stranger's it takes only whole pages or a
+// whole earlier prompt, so that nobody can guess a prompt token by token from what is reused.
+struct ReuseOptions {
+  bool enabled = true;  // if not, it takes no state, and no other request takes its own
+  std::string salt;     // only requests with the same salt share anything
+};
+
 struct Request {
   std::vector<Token> prompt;
   int max_tokens = -1;  // -1: until an end token or the end of the context
@@ -55,6 +63,7 @@ struct Request {
   // If set, the prompt is embedded, nothing is generated, and of the above only `cancelled`
   // applies.
   std::optional<EmbeddingOptions> embedding;
+  ReuseOptions reuse;
 };
 
 enum class FinishReason { stop, length, cancelled, error };
@@ -63,14 +72,15 @@ struct Result {
   std::vector<Token> tokens;         // an end token included
   std::vector<uint64_t> row_hashes;  // one for each token
   FinishReason finish_reason = FinishReason::length;
-  std::string error;             // the cause, when finish_reason is `error`
-  int reused_tokens = 0;         // prompt tokens whose state the engine already held
-  int drafted = 0;               // tokens that speculation guessed
-  int accepted = 0;              // those of them that were right
-  int preemptions = 0;           // times that its state was given up to an older request
-  double prefill_s = 0;          // until the first token
-  double decode_s = 0;           // from the first token to the last
-  std::vector<float> embedding;  // if one was asked for, and finish_reason is `stop`
+  std::string error;              // the cause, when finish_reason is `error`
+  int reused_tokens = 0;          // prompt tokens whose state the engine already held
+  int drafted = 0;                // tokens that speculation guessed
+  int accepted = 0;               // those of them that were right
+  int preemptions = 0;            // times that its state was given up to an older request
+  double prefill_s = 0;           // until the first token
+  double decode_s = 0;            // from the first token to the last
+  std::vector<float> embedding;   // if one was asked for, and finish_reason is `stop`
+  bool request_at_fault = false;  // for the error: its mask failed, or no token was allowed
 };
 
 // One sequence and its attention state, which it keeps between requests: a prompt that continues
@@ -94,6 +104,11 @@ class Session {
 
   // A new session that shares this one's state until either moves on.
   Session fork() const;
+
+  // Gives up the session's place among the engine's `sequences`, and its state. Its request stands
+  // still until `resume`, which needs a free place, and then goes on to the same bits.
+  void pause();
+  void resume();
 
  private:
   friend class Engine;
@@ -134,6 +149,8 @@ struct EngineInfo {
   int embedding_size = 0;
   int classifier_outputs = 0;  // 0 if it has no classifier
   std::vector<LoadStep> load_profile;
+  int sequences = 0;  // that run at once; if memory holds fewer than are busy, the rest wait
+  std::shared_ptr<const WeightWatch> weight_watch;  // tells whether the weights are those loaded
 };
 
 // How full an engine is.
@@ -143,7 +160,8 @@ struct EngineUsage {
 };
 
 // A model loaded on a backend: token ids in, token ids out. Use it from one thread at a time.
-// After a DeviceError its busy sessions end in an error, and every later call throws it again.
+// After a DeviceError, which a change to the model file also causes, its busy sessions end in an
+// error, and every later call throws it again.
 class Engine {
  public:
   Engine(const std::filesystem::path& gguf_path, const EngineOptions& options);
@@ -154,7 +172,9 @@ class Engine {
 
   const EngineInfo& info() const { return info_; }
   EngineUsage usage() const;
-  Session open_session();
+  // Sessions with the same `client`, if it is not 0, are no strangers to each other, and take turns
+  // as one with the other clients.
+  Session open_session(uint64_t client = 0);
 
   // Advances the busy sessions by one batch. Returns false if there were none.
   bool step();

@@ -48,6 +48,8 @@ struct ScheduleOptions {
   int kv_tokens = 0;
   int cached_prompts = 0;  // states that the prefix cache keeps after their sessions move on
   DraftOptions draft;
+  // Lets strangers reuse each other's state token by token, and so find out each other's prompts.
+  bool share_any_prefix = false;
 };
 
 // Where packed weights are kept between loads.

@@ -1,10 +1,14 @@
 #include "base/machine.h"
 
+#include <malloc.h>
+#include <pthread.h>
 #include <sched.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <fstream>
+#include <limits>
 #include <set>
 #include <thread>
 
@@ -74,6 +78,31 @@ std::optional<uint64_t> memory_limit_of(const std::filesystem::path& group) {
   return std::nullopt;
 }
 
+uint64_t physical_limit(const std::filesystem::path& root) {
+  const uint64_t physical = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
+  return std::min(physical, tightest_limit(root, "memory", memory_limit_of).value_or(physical));
+}
+
+uint64_t free_in_heap() {
+#if __GLIBC__ > 2 || __GLIBC_MINOR__ >= 33
+  return mallinfo2().fordblks;
+#else
+  return 0;
+#endif
+}
+
+// These count what is mapped, whether or not it is touched.
+struct MappingLimits {
+  MappingLimits() {
+    getrlimit(RLIMIT_DATA, &data);
+    getrlimit(RLIMIT_AS, &all);
+  }
+  uint64_t tightest() const { return std::min(data.rlim_cur, all.rlim_cur); }
+
+  rlimit data = {RLIM_INFINITY, RLIM_INFINITY};
+  rlimit all = {RLIM_INFINITY, RLIM_INFINITY};
+};
+
 }  // namespace
 
 std::optional<int> cgroup_cpu_limit(const std::filesystem::path& root) {
@@ -81,8 +110,54 @@ std::optional<int> cgroup_cpu_limit(const std::filesystem::path& root) {
 }
 
 uint64_t usable_memory(const std::filesystem::path& root) {
-  const uint64_t physical = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
-  return std::min(physical, tightest_limit(root, "memory", memory_limit_of).value_or(physical));
+  return std::min(physical_limit(root), MappingLimits().tightest());
+}
+
+uint64_t available_memory(const std::filesystem::path& root) {
+  std::ifstream lines(root / "proc/meminfo");
+  std::string name;
+  for (uint64_t kibibytes = 0; lines >> name >> kibibytes;) {
+    if (name == "MemAvailable:") return std::min(kibibytes << 10, usable_memory(root));
+    lines.ignore(std::numeric_limits<std::streamsize>::max(), '\n');
+  }
+  return usable_memory(root);
+}
+
+uint64_t memory_left(uint64_t enough) {
+  static const uint64_t physical = physical_limit("/");
+  uint64_t mapped = 0;
+  uint64_t resident = 0;
+  uint64_t of_files = 0;
+  uint64_t other = 0;
+  uint64_t data = 0;
+  std::ifstream("/proc/self/statm") >> mapped >> resident >> of_files >> other >> other >> data;
+  const auto left = [](uint64_t limit, uint64_t pages) {
+    return limit - std::min<uint64_t>(limit, pages * sysconf(_SC_PAGESIZE));
+  };
+  const MappingLimits limits;
+  const uint64_t untaken =
+      std::min({left(physical, resident - of_files), left(limits.data.rlim_cur, data),
+                left(limits.all.rlim_cur, mapped)});
+  return untaken >= enough ? untaken : untaken + free_in_heap();
+}
+
+void economize_if_memory_is_tight() {
+  constexpr uint64_t kTight = uint64_t{8} << 30;
+  // What glibc gives a thread where `ulimit -s` is unlimited.
+  constexpr size_t kStackBytes = 2 << 20;
+  constexpr int kLeastMappedAlone = 1 << 20;
+  if (pthread_attr_t attributes;
+      MappingLimits().tightest() != RLIM_INFINITY && pthread_attr_init(&attributes) == 0) {
+    pthread_attr_setstacksize(&attributes, kStackBytes);
+    pthread_setattr_default_np(&attributes);
+    pthread_attr_destroy(&attributes);
+  }
+#ifdef __GLIBC__
+  if (usable_memory() > kTight) return;
+  // What one thread frees is then of use to the others, and large blocks go back at once.
+  mallopt(M_ARENA_MAX, 1);
+  mallopt(M_MMAP_THRESHOLD, kLeastMappedAlone);
+#endif
 }
 
 int usable_cores() {

@@ -34,6 +34,7 @@ TextGeneration::TextGeneration(Session& session, const Tokenizer& tokenizer,
       .mask = mask_.get(),
       .on_token = [this](const Drawn& drawn) { return accept(drawn); },
       .cancelled = callbacks_.cancelled,
+      .reuse = request.reuse,
   });
 }
 

@@ -32,6 +32,7 @@ struct TextRequest {
   bool starts_text = false;
   // The constraint's grammar, from a GrammarCompiler. If null, it is compiled on submission.
   std::shared_ptr<CompiledGrammar> compiled_grammar;
+  ReuseOptions reuse;
 };
 
 // What holds a reply to the request's constraint. Null if nothing does.

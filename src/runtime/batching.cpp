@@ -9,6 +9,8 @@ namespace {
 
 // A sequence with this few tokens waiting is decoding, or about to.
 constexpr int kFewWaiting = 32;
+// The latest requests' checkpoints save more than guessing would with their states.
+constexpr int kCheckpointsBeforeGuesses = 4;
 
 }  // namespace
 
@@ -77,6 +79,10 @@ void Scheduler::plan_guesses() {
     if (model_.recurrent && std::ssize(jobs_) == reserved_.undo_states) break;
     const int most = most_guesses(sequence);
     if (most == 0) continue;
+    if (model_.recurrent && free_states() == std::ssize(jobs_)) {
+      if (cache_.size() <= kCheckpointsBeforeGuesses) break;
+      cache_.evict();
+    }
     // A state kept for undoing shares its last page, which is then copied.
     const int pages = store().pages_to_add(sequence.id, sequence.in_batch + most) -
                       store().pages_to_add(sequence.id, sequence.in_batch) +

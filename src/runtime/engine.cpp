@@ -64,6 +64,7 @@ Engine::Engine(std::shared_ptr<const gguf::File> file, const EngineOptions& opti
   info_.exact = placed.exact;
   info_.context = placed.limits.context;
   info_.kv_tokens = placed.limits.shared_tokens();
+  info_.sequences = std::min(schedule.sequences, placed.limits.sequences);
   info_.placement = placed.placement;
   scheduler_ = std::make_unique<Scheduler>(
       std::move(placed.program), placed.limits, loaded.traits, loaded.reserved,
@@ -81,7 +82,9 @@ Engine::~Engine() = default;
 
 EngineUsage Engine::usage() const { return scheduler_->usage(); }
 
-Session Engine::open_session() { return {scheduler_.get(), &scheduler_->open()}; }
+Session Engine::open_session(uint64_t client) {
+  return {scheduler_.get(), &scheduler_->open(client)};
+}
 
 bool Engine::step() { return scheduler_->step(); }
 
@@ -117,5 +120,9 @@ std::vector<float> Session::embed(std::vector<Token> tokens, const EmbeddingOpti
 }
 
 Session Session::fork() const { return {scheduler_, &scheduler_->fork(*sequence_)}; }
+
+void Session::pause() { scheduler_->pause(*sequence_); }
+
+void Session::resume() { scheduler_->resume(*sequence_); }
 
 }  // namespace isobit

@@ -67,7 +67,9 @@ LoadedModel load_program(Model model, const EngineOptions& options) {
   const auto loader = std::make_shared<WeightLoader>(options.cache, schedule.threads);
   model.graph.loader = loader;
   const ModelTraits traits(model);
-  const Reserved reserved = reserve(model.graph, schedule);
+  Reserved reserved = reserve(model.graph, schedule);
+  reserved.sessions = schedule.sequences;
+  reserved.share_any_prefix = schedule.share_any_prefix;
   const Limits limits = limits_for(model, schedule, reserved);
   PlacedProgram placed = place(std::move(model.graph), options, limits);
   return {std::move(placed), traits, reserved, loader->profile()};

@@ -19,11 +19,15 @@ class ModelDrafter final : public Drafter {
         shared_vocabulary_(std::min(vocabulary, loaded.traits.vocabulary)),
         scheduler_(std::move(loaded.placed.program), loaded.placed.limits, loaded.traits,
                    loaded.reserved),
-        rates_(slots) {
+        rates_(slots),
+        has_new_text_(slots) {
     for (int slot = 0; slot < slots; ++slot) sequences_.push_back(&scheduler_.open());
   }
 
-  void begin(const Sequence& sequence) override { rates_[sequence.slot] = HitRate(); }
+  void begin(const Sequence& sequence) override {
+    rates_[sequence.slot] = HitRate();
+    has_new_text_[sequence.slot] = true;
+  }
 
   void estimate(const Sequence& sequence, std::span<float> chances) override {
     HitRate& rate = rates_[sequence.slot];
@@ -40,7 +44,14 @@ class ModelDrafter final : public Drafter {
       for (Token& token : request.prompt) token = std::min(token, shared_vocabulary_ - 1);
       auto& biases = request.sampling.logit_bias;
       biases.erase(biases.lower_bound(shared_vocabulary_), biases.end());
-      scheduler_.submit(*sequences_[job.sequence->slot], std::move(request));
+      const int slot = job.sequence->slot;
+      // Reusing more than the model did would show in the time.
+      if (has_new_text_[slot]) {
+        scheduler_.hand_over(*sequences_[slot], job.sequence->result.reused_tokens);
+      }
+      has_new_text_[slot] = false;
+      request.reuse.salt = job.sequence->reuse.salt;
+      scheduler_.submit(*sequences_[slot], std::move(request));
     }
     while (scheduler_.step()) {
     }
@@ -61,6 +72,7 @@ class ModelDrafter final : public Drafter {
   Scheduler scheduler_;
   std::vector<Sequence*> sequences_;
   std::vector<HitRate> rates_;
+  std::vector<bool> has_new_text_;
 };
 
 }  // namespace

@@ -44,11 +44,10 @@ std::optional<FinishReason> Scheduler::draw(Sequence& sequence, int wanted_row) 
   const std::optional<HashedDraw> on_device = program_->drawn(wanted_row);
   const uint64_t hash = on_device ? on_device->row_hash : checked_row_hash(logits());
   const bool forced = !request.forced.empty();
-  const Token token =
-      forced ? request.forced[index]
-      : on_device && request.mask == nullptr
-          ? on_device->token
-          : sampler_.draw(logits(), batch_.draws[wanted_row], request.mask, result.tokens);
+  const Token token = forced ? request.forced[index]
+                      : on_device && request.mask == nullptr
+                          ? on_device->token
+                          : draw_on_host(sequence, logits(), batch_.draws[wanted_row]);
   result.tokens.push_back(token);
   result.row_hashes.push_back(hash);
   if (index == 0) result.prefill_s = sequence.since_submit.seconds();
@@ -74,6 +73,16 @@ std::optional<FinishReason> Scheduler::draw(Sequence& sequence, int wanted_row) 
     sequence.tokens.push_back(token);
   }
   return reason;
+}
+
+Token Scheduler::draw_on_host(Sequence& sequence, std::span<const float> logits, const Draw& how) {
+  try {
+    return sampler_.draw(logits, how, sequence.request.mask, sequence.result.tokens);
+  } catch (const Error&) {
+    // The logits have been checked.
+    sequence.result.request_at_fault = true;
+    throw;
+  }
 }
 
 // Forgets the guesses that have not proved right, and the rows that were computed from them.

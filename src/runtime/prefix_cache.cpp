@@ -1,12 +1,25 @@
 #include "runtime/prefix_cache.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace isobit {
 namespace {
 
-std::span<const Token> computed_tokens(const HeldState& state) {
-  return std::span(state.tokens).first(state.computed);
+bool may_share(const HeldState& a, const HeldState& b) {
+  return a.long_rope == b.long_rope && a.reuse.enabled && b.reuse.enabled &&
+         a.reuse.salt == b.reuse.salt;
+}
+
+// With just the tokens that a stranger must know to take all that is computed.
+HeldState entry_for(HeldState state) {
+  int length = std::min(state.length(), round_up(state.computed, kTileKeys));
+  if (const auto end = state.ends.lower_bound(state.computed); end != state.ends.end()) {
+    length = std::min(length, *end);
+  }
+  state.tokens.resize(length);
+  state.ends.erase(state.ends.upper_bound(length), state.ends.end());
+  return state;
 }
 
 }  // namespace
@@ -15,10 +28,19 @@ int common_prefix(std::span<const Token> a, std::span<const Token> b) {
   return static_cast<int>(std::mismatch(a.begin(), a.end(), b.begin(), b.end()).first - a.begin());
 }
 
-void PrefixMatch::consider(const HeldState& state, std::span<const Token> wanted, bool long_rope,
+int revealed_prefix(const HeldState& state, const HeldState& taker) {
+  if (!may_share(state, taker)) return 0;
+  const int shared = common_prefix(state.tokens, taker.tokens);
+  if (state.owner == taker.owner) return shared;
+  const auto beyond = state.ends.upper_bound(shared);
+  const int whole_prompt = beyond == state.ends.begin() ? 0 : *std::prev(beyond);
+  return std::max(whole_prompt, shared / kTileKeys * kTileKeys);
+}
+
+void PrefixMatch::consider(const HeldState& state, const Sequence& taker,
                            const SequenceStore& store) {
-  if (state.long_rope != long_rope) return;
-  const int shared = common_prefix(computed_tokens(state), wanted);
+  // The outputs from next_wanted() on are needed, so those rows cannot come from elsewhere.
+  const int shared = std::min({revealed_prefix(state, taker), state.computed, taker.next_wanted()});
   longest_shared = std::max(longest_shared, shared);
   if (shared <= length || !store.can_keep(state.id, shared)) return;
   source = &state;
@@ -26,34 +48,42 @@ void PrefixMatch::consider(const HeldState& state, std::span<const Token> wanted
 }
 
 bool PrefixCache::covers(const HeldState& longer, const HeldState& shorter) const {
-  return longer.long_rope == shorter.long_rope && longer.computed >= shorter.computed &&
-         common_prefix(longer.tokens, computed_tokens(shorter)) == shorter.computed &&
+  return may_share(longer, shorter) && longer.computed >= shorter.computed &&
+         common_prefix(longer.tokens, shorter.tokens) == shorter.length() &&
          store_->can_keep(longer.id, shorter.computed) &&
          // A windowed state that has moved on may have lost what a shorter one can go back to.
          (longer.computed == shorter.computed || store_->can_keep(longer.id, 1));
 }
 
-void PrefixCache::add(const HeldState& state) {
-  if (!enabled() || state.computed == 0) return;
+void PrefixCache::add(const HeldState& state, bool store_is_full) {
+  if (!enabled() || !state.reuse.enabled || state.computed == 0) return;
+  HeldState fresh = entry_for(state);
   for (auto entry = entries_.begin(); entry != entries_.end();) {
-    if (covers(*entry, state)) return entries_.splice(entries_.end(), entries_, entry);
-    if (covers(state, *entry)) {
+    // Otherwise the number of entries would tell a stranger that its guess was right.
+    if (covers(*entry, fresh) && revealed_prefix(*entry, fresh) == fresh.length()) {
+      entry->ends.merge(fresh.ends);
+      return entries_.splice(entries_.end(), entries_, entry);
+    }
+    if (covers(fresh, *entry)) {
+      fresh.ends.merge(entry->ends);
       store_->close(entry->id);
       entry = entries_.erase(entry);
+      store_is_full = false;
     } else {
       ++entry;
     }
   }
-  if (size() == capacity_) evict();
-  const std::span<const Token> tokens = computed_tokens(state);
-  entries_.push_back(
-      {store_->fork(state.id), {tokens.begin(), tokens.end()}, state.computed, state.long_rope});
+  if ((size() == capacity_ || store_is_full) && !evict()) return;
+  // In a list of its own until nothing can fail.
+  std::list<HeldState> added;
+  added.emplace_back(std::move(fresh)).id = store_->fork(state.id);
+  entries_.splice(entries_.end(), added);
 }
 
-void PrefixCache::find(std::span<const Token> wanted, bool long_rope, PrefixMatch& match) {
+void PrefixCache::find(const Sequence& taker, PrefixMatch& match) {
   auto best = entries_.end();
   for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
-    match.consider(*entry, wanted, long_rope, *store_);
+    match.consider(*entry, taker, *store_);
     if (match.source == &*entry) best = entry;
   }
   // Sharing a template's first tokens is no reason to keep a long entry.

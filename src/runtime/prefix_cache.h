@@ -9,11 +9,13 @@ namespace isobit {
 
 int common_prefix(std::span<const Token> a, std::span<const Token> b);
 
+// How many first tokens `taker` shares with `state`, as far as it may find that out. Every choice
+// that a stranger could count or time goes by this.
+int revealed_prefix(const HeldState& state, const HeldState& taker);
+
 // The best start for a text among several states.
 struct PrefixMatch {
-  // `wanted` is the text's tokens that may be taken from another state.
-  void consider(const HeldState& state, std::span<const Token> wanted, bool long_rope,
-                const SequenceStore& store);
+  void consider(const HeldState& state, const Sequence& taker, const SequenceStore& store);
 
   const HeldState* source = nullptr;
   int length = 0;
@@ -29,9 +31,10 @@ class PrefixCache {
   bool enabled() const { return capacity_ > 0; }
   int size() const { return static_cast<int>(entries_.size()); }
 
-  void add(const HeldState& state);
+  // If the store has no sequence to spare, the state can only replace an entry.
+  void add(const HeldState& state, bool store_is_full);
   // Improves `match`, if an entry is better.
-  void find(std::span<const Token> wanted, bool long_rope, PrefixMatch& match);
+  void find(const Sequence& taker, PrefixMatch& match);
   // Returns false if there was no entry.
   bool evict();
 

@@ -30,36 +30,67 @@ Scheduler::Scheduler(std::unique_ptr<Program> program, const Limits& limits,
       speculator_(std::move(speculator)),
       sampler_(model.vocabulary),
       cache_(store(), reserved.cached_prompts),
-      adjustments_(limits.wanted_rows) {}
+      adjustments_(limits.wanted_rows) {
+  if (reserved_.sessions > 0) return;
+  reserved_.sessions = limits.sequences - reserved.cached_prompts - reserved.undo_states;
+}
 
 void Scheduler::require_sound_device() const {
   if (!device_failure_) return;
+  check_();
   throw DeviceError("the engine has stopped after a device error: " + *device_failure_);
 }
 
 int Scheduler::free_slot() const {
   require_sound_device();
-  std::vector<bool> taken(limits_.sequences - reserved_.cached_prompts - reserved_.undo_states);
-  for (const Sequence& sequence : sequences_) taken[sequence.slot] = true;
+  std::vector<bool> taken(reserved_.sessions);
+  for (const Sequence& sequence : sequences_) {
+    if (!sequence.paused) taken[sequence.slot] = true;
+  }
   const auto slot = std::find(taken.begin(), taken.end(), false);
   if (slot == taken.end()) fail("all ", taken.size(), " sequences are in use");
   return static_cast<int>(slot - taken.begin());
 }
 
-Sequence& Scheduler::open() {
+Sequence& Scheduler::open(uint64_t client) {
   const int slot = free_slot();
-  return sequences_.emplace_back(Sequence{{store().open()}, slot});
+  if (client == 0) client = ++last_stranger_;
+  const uint64_t owner = reserved_.share_any_prefix ? 0 : client;
+  return sequences_.emplace_back(Sequence{{.owner = owner}, slot, client});
 }
 
 Sequence& Scheduler::fork(const Sequence& source) {
   const int slot = free_slot();
   HeldState state = source;
-  state.id = store().fork(source.id);
-  return sequences_.emplace_back(Sequence{std::move(state), slot});
+  const bool shares = source.computed > 0 && (free_states() > 0 || cache_.evict());
+  state.id = shares ? store().fork(source.id) : kNoState;
+  if (!shares) state.computed = 0;
+  return sequences_.emplace_back(Sequence{std::move(state), slot, source.client});
+}
+
+void Scheduler::pause(Sequence& sequence) {
+  require_sound_device();
+  add_to_cache(sequence);
+  if (sequence.busy && sequence.computed > 0) ++sequence.result.preemptions;
+  drop_state(sequence);
+  sequence.admitted = false;
+  sequence.paused = true;
+}
+
+void Scheduler::resume(Sequence& sequence) {
+  if (!sequence.paused) return;
+  sequence.slot = free_slot();
+  sequence.paused = false;
+  if (sequence.busy) join_queue(sequence);
+}
+
+void Scheduler::hand_over(Sequence& sequence, int length) {
+  keep(sequence, std::min(sequence.computed, length));
+  if (!reserved_.share_any_prefix) sequence.owner = ++last_stranger_;
 }
 
 void Scheduler::close(Sequence& sequence) {
-  store().close(sequence.id);
+  drop_state(sequence);
   sequences_.remove_if([&](const Sequence& other) { return &other == &sequence; });
 }
 
@@ -93,6 +124,7 @@ void Scheduler::submit(Sequence& sequence, Request request) {
   require_sound_device();
   if (sequence.busy) fail("the session is still busy with a request");
   check(request);
+  resume(sequence);
   if (request.embedding) return start_embedding(sequence, std::move(request));
   const int length = static_cast<int>(request.prompt.size());
   int most =
@@ -125,24 +157,43 @@ void Scheduler::start_embedding(Sequence& sequence, Request request) {
 
 // Keeps what the sequence holds of the prompt's first `reusable` tokens.
 void Scheduler::start(Sequence& sequence, Request request, int reusable) {
-  const int shared = common_prefix(request.prompt, sequence.tokens);
+  const int shared = request.reuse.enabled ? common_prefix(request.prompt, sequence.tokens) : 0;
   keep(sequence, std::min({shared, sequence.computed, reusable}));
   sequence.tokens = request.prompt;
+  std::set<int>& ends = sequence.ends;
+  ends.erase(ends.upper_bound(shared), ends.end());
+  // Forced tokens are the rest of their prompt.
+  if (request.forced.empty()) ends.insert({last_turn_end(request), sequence.length()});
+  sequence.reuse = request.reuse;
   sequence.request = std::move(request);
   sequence.since_submit = {};
   sequence.busy = true;
+  join_queue(sequence);
+}
+
+// Where a chat's last message ends, or else the prompt. What follows is the template's opening of
+// the reply, which the next turn may write otherwise.
+int Scheduler::last_turn_end(const Request& request) const {
+  const int length = static_cast<int>(request.prompt.size());
+  for (int end = length; end > std::max(length - reserved_.checkpoint_gap, 1); --end) {
+    if (std::ranges::count(request.end_tokens, request.prompt[end - 1]) > 0) return end;
+  }
+  return length;
+}
+
+void Scheduler::join_queue(Sequence& sequence) {
   const auto is_it = [&](const Sequence& other) { return &other == &sequence; };
   sequences_.splice(sequences_.end(), sequences_, std::ranges::find_if(sequences_, is_it));
   if (speculator_) speculator_->drafter().begin(sequence);
 }
 
 void Scheduler::keep(Sequence& sequence, int length) {
-  sequence.computed = store().commit(sequence.id, length);
+  if (sequence.id != kNoState) sequence.computed = store().commit(sequence.id, length);
 }
 
 bool Scheduler::step() {
   require_sound_device();
-  if (std::ranges::none_of(sequences_, &Sequence::busy)) return false;
+  if (std::ranges::none_of(sequences_, &Sequence::wants_to_run)) return false;
   const StandardFloatMode float_mode;
   try {
     run_step();
@@ -167,6 +218,7 @@ void Scheduler::run_step() {
 
   const Stopwatch clock;
   program_->run(batch_);
+  check_();
   if (speculator_) {
     const int rows = batch_.count(RowSet::all);
     if (rows <= StepCosts::kMostRows && (rows == batch_.count(RowSet::wanted) || !jobs_.empty())) {
@@ -183,12 +235,17 @@ void Scheduler::run_step() {
   }
   for (Sequence& sequence : sequences_) {
     sequence.in_batch = 0;
-    if (sequence.checkpoints.erase(sequence.computed) > 0) cache_.add(sequence);
+    if (sequence.checkpoints.erase(sequence.computed) > 0) add_to_cache(sequence);
   }
 }
 
 void Scheduler::finish(Sequence& sequence, FinishReason reason) {
-  cache_.add(sequence);
+  const bool replied = sequence.samples() && !sequence.result.tokens.empty();
+  const bool scored = !sequence.request.forced.empty() && reason == FinishReason::length;
+  if ((replied || scored) && sequence.computed >= std::ssize(sequence.request.prompt)) {
+    sequence.ends.insert(sequence.computed);
+  }
+  add_to_cache(sequence);
   sequence.result.finish_reason = reason;
   sequence.request = {};
   sequence.pooler.reset();

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <functional>
 #include <list>
 #include <optional>
+#include <utility>
 
 #include "graph/backend.h"
 #include "models/model.h"
@@ -25,27 +27,35 @@ struct ModelTraits {
   Pooling pooling;
 };
 
-// What the program's sequences are for. Those left over are the sessions'.
+// What the program's sequences are for. If it has fewer than all these, the sessions come first.
 struct Reserved {
   int cached_prompts = 0;
   int undo_states = 0;  // so many recurrent sequences can guess at once
   // A checkpoint is this far before a prompt's end, where chat templates differ from turn to turn.
   int checkpoint_gap = 16;
+  int sessions = 0;  // 0: as many as the program's sequences leave
+  bool share_any_prefix = false;
 };
 
 // Turns the busy sequences into batches, and their outputs into tokens and embeddings. Requests
-// get memory in the order in which they came.
+// get memory in the order in which they came, but each client's second after everybody's first.
 class Scheduler {
  public:
   Scheduler(std::unique_ptr<Program> program, const Limits& limits, const ModelTraits& model,
             const Reserved& reserved = {}, std::unique_ptr<Speculator> speculator = nullptr);
 
-  Sequence& open();
+  Sequence& open(uint64_t client = 0);
   Sequence& fork(const Sequence& source);
   void close(Sequence& sequence);
   void submit(Sequence& sequence, Request request);
+  void pause(Sequence& sequence);
+  void resume(Sequence& sequence);
+  // For a sequence that goes on to a stranger's text, of which it may keep `length` tokens.
+  void hand_over(Sequence& sequence, int length);
   bool step();
   EngineUsage usage() const;
+  // It may throw a DeviceError.
+  void check_after_each_run(std::function<void()> check) { check_ = std::move(check); }
 
  private:
   using Place = std::list<Sequence>::iterator;
@@ -58,6 +68,8 @@ class Scheduler {
   void check(const Request& request) const;
   void start_embedding(Sequence& sequence, Request request);
   void start(Sequence& sequence, Request request, int reusable);
+  int last_turn_end(const Request& request) const;
+  void join_queue(Sequence& sequence);
   void keep(Sequence& sequence, int length);
   void run_step();
   void finish(Sequence& sequence, FinishReason reason);
@@ -65,11 +77,18 @@ class Scheduler {
 
   // admission.cpp: which requests have memory, and what they start from.
   void admit_waiting();
+  void order_by_turn();
   void choose_rotation(Sequence& sequence);
   bool waits_for_another(Sequence& sequence);
   void adopt_longest_prefix(Sequence& sequence);
+  void plan_checkpoints(Sequence& sequence, int longest_shared);
+  int free_states() const;
+  bool give_state(Sequence& sequence);
+  void drop_state(Sequence& sequence);
+  void add_to_cache(const Sequence& sequence);
   bool reclaim_unused_pages(const Sequence& spared);
-  bool preempt_newer_than(Place older);
+  // Only one whose turn is `least_turn` or later.
+  bool preempt_newer_than(Place older, int least_turn = 0);
 
   // batching.cpp: the rows of a step.
   void plan_batch();
@@ -83,6 +102,7 @@ class Scheduler {
   void take_output(Sequence& sequence, int wanted_row);
   std::optional<FinishReason> pool(Sequence& sequence, Pooler& pooler, int wanted_row);
   std::optional<FinishReason> draw(Sequence& sequence, int wanted_row);
+  Token draw_on_host(Sequence& sequence, std::span<const float> logits, const Draw& how);
   void end_guessing(Sequence& sequence);
 
   std::unique_ptr<Program> program_;
@@ -92,8 +112,10 @@ class Scheduler {
   std::unique_ptr<Speculator> speculator_;  // may be null
   Sampler sampler_;
   PrefixCache cache_;
-  std::list<Sequence> sequences_;  // by the time of their latest requests
+  std::list<Sequence> sequences_;  // by their turns, and then the time of their latest requests
+  uint64_t last_stranger_ = uint64_t{1} << 63;  // numbers the sessions that have no client
   std::optional<std::string> device_failure_;
+  std::function<void()> check_ = [] {};
 
   // Of the step in progress.
   struct Planned {

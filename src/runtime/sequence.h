@@ -10,19 +10,27 @@
 
 namespace isobit {
 
+inline constexpr SequenceId kNoState = -1;
+
 // What a backend holds of a text.
 struct HeldState {
-  SequenceId id;
+  SequenceId id = kNoState;   // a session gets one only when it runs
   std::vector<Token> tokens;  // those computed, then those waiting to be
   int computed = 0;
   bool long_rope = false;  // how the computed rows were rotated
+  ReuseOptions reuse;
+  uint64_t owner = 0;  // states with other owners are strangers'
+  std::set<int> ends;  // the lengths of `tokens` at which a whole prompt or reply ended
 
   int length() const { return static_cast<int>(tokens.size()); }
 };
 
 // A session, as the scheduler sees it.
 struct Sequence : HeldState {
-  int slot = 0;  // among the open sessions
+  int slot = 0;  // among the open sessions that are not paused
+  uint64_t client = 0;
+  int turn = 0;  // how many of its client's requests come before it
+  bool paused = false;
 
   bool busy = false;
   Request request;
@@ -38,6 +46,7 @@ struct Sequence : HeldState {
   int guesses = 0;                 // those not yet proved right, which are the last of `tokens`
   std::optional<SequenceId> undo;  // the state before the step, where it cannot be cut back
 
+  bool wants_to_run() const { return busy && !paused; }
   int waiting() const { return length() - computed; }
   // The position whose logits give the next token, or whose row is pooled next.
   int next_wanted() const {

@@ -2,6 +2,9 @@
 
 #include "server/connection.h"
 
+// Before Boost 1.81, its own string_view does not convert to the standard one.
+#define BOOST_BEAST_USE_STD_STRING_VIEW
+
 #include <curl/curl.h>
 #include <poll.h>
 #include <sys/socket.h>

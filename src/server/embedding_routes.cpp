@@ -41,7 +41,7 @@ Embeddings run(Exchange& exchange, const serving::Lease& model, std::string_view
         with_context(concat(name, '[', index, ']'), [&] { return make(index); })));
     embeddings.tokens += list.back().request.prompt.size();
   }
-  serving::Jobs jobs(model, std::move(list), exchange.gone());
+  serving::Jobs jobs(model, std::move(list), exchange.requester());
   for (const serving::Outcome& outcome : jobs.wait()) {
     embeddings.vectors.push_back(outcome.embedding);
   }

@@ -12,7 +12,9 @@ constexpr size_t kMaxKeysInObject = 2048;
 }  // namespace
 
 Exchange::Exchange(RequestHead head, Transport& transport, serving::Cancellation gone)
-    : head_(std::move(head)), transport_(&transport), gone_(std::move(gone)) {}
+    : head_(std::move(head)),
+      transport_(&transport),
+      requester_(std::make_shared<serving::Requester>(std::move(gone))) {}
 
 Exchange::~Exchange() = default;
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "io/json_fwd.h"
-#include "serving/cancellation.h"
+#include "serving/requester.h"
 
 namespace isobit::server {
 
@@ -52,8 +52,13 @@ class Exchange {
   std::string query(const std::string& name) const;
   // Throws unless the body is a JSON object, whatever its Content-Type.
   const Json& body();
-  // Raised when the client leaves. Give it to serving::Jobs.
-  const serving::Cancellation& gone() const { return gone_; }
+  // Raised when the client leaves.
+  const serving::Cancellation& gone() const { return requester_->gone; }
+  // Give it to serving::Jobs.
+  const std::shared_ptr<serving::Requester>& requester() const { return requester_; }
+  // False for a web page that may use the models, but not change the store or what is loaded.
+  bool may_manage() const { return may_manage_; }
+  void forbid_managing() { may_manage_ = false; }
 
   void add_header(std::string name, std::string value);
   void respond(const Json& body, int status = 200);
@@ -72,12 +77,13 @@ class Exchange {
  private:
   RequestHead head_;
   Transport* transport_;
-  serving::Cancellation gone_;
+  std::shared_ptr<serving::Requester> requester_;
   std::unique_ptr<const Json> body_;
   Headers response_headers_;
   int status_ = 0;
   bool streams_ = false;
   std::string notes_;
+  bool may_manage_ = true;
 };
 
 // Compact, with U+FFFD for bytes that are not UTF-8, which one token's may not be.

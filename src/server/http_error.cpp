@@ -12,6 +12,8 @@ namespace {
 HttpError from_failure(const serving::Failure& failure) {
   using Kind = serving::Failure::Kind;
   switch (failure.kind()) {
+    case Kind::invalid:
+      return {400, failure.what()};
     case Kind::not_found:
       return {404, failure.what(), "model_not_found", "model"};
     case Kind::busy:
@@ -69,6 +71,9 @@ HttpError as_http_error(const std::exception& error) {
     refusal.prompt_tokens = too_long->prompt_tokens;
     refusal.context = too_long->context;
     return refusal;
+  }
+  if (dynamic_cast<const serving::Interrupted*>(&error) != nullptr) {
+    return {kClientLeft, error.what()};
   }
   if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) {
     return {503, "the server is out of memory"};

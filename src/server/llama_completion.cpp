@@ -61,7 +61,7 @@ class Completion {
         wants_tokens_(Fields(exchange.body()).flag("return_tokens").value_or(false)),
         wants_receipt_(Fields(exchange.body()).flag("receipt").value_or(false)),
         only_(Fields(exchange.body()).texts("response_fields").value_or(Names())),
-        jobs_(model, std::move(jobs), exchange.gone()) {}
+        jobs_(model, std::move(jobs), exchange.requester()) {}
 
   void answer() {
     streams_ ? stream() : respond();

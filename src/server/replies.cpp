@@ -57,7 +57,7 @@ Replies::Replies(Exchange& exchange, const serving::Lease& model, std::vector<se
     : exchange_(&exchange),
       model_(model),
       wants_receipt_(Fields(exchange.body()).flag("receipt").value_or(false)),
-      jobs_(model, std::move(jobs), exchange.gone()),
+      jobs_(model, std::move(jobs), exchange.requester()),
       hash_(Sha256()
                 .add(json_text(exchange.body()))
                 .add(std::to_string(job().request.options.sampling.seed))

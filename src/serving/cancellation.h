@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <exception>
 #include <memory>
 
 namespace isobit::serving {
@@ -13,6 +14,13 @@ class Cancellation {
 
  private:
   std::shared_ptr<std::atomic<bool>> raised_ = std::make_shared<std::atomic<bool>>(false);
+};
+
+// Ends the preparing of a request that was cancelled. It is not an Error, so that nothing takes it
+// for a fault of the input.
+class Interrupted : public std::exception {
+ public:
+  const char* what() const noexcept override { return "the request was cancelled"; }
 };
 
 }  // namespace isobit::serving

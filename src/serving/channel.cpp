@@ -1,5 +1,7 @@
 #include "serving/channel.h"
 
+#include <new>
+
 namespace isobit::serving {
 
 void Channel::post(std::vector<Message>& messages) {
@@ -23,9 +25,20 @@ void Channel::post(const Failure& failure) {
   posted_.notify_one();
 }
 
+void Channel::post_lack_of_memory() {
+  {
+    const std::lock_guard lock(mutex_);
+    lacks_memory_ = true;
+    abandoned = true;
+    messages_.clear();
+  }
+  posted_.notify_one();
+}
+
 Message Channel::take() {
   std::unique_lock lock(mutex_);
-  posted_.wait(lock, [this] { return !messages_.empty() || failure_; });
+  posted_.wait(lock, [this] { return !messages_.empty() || failure_ || lacks_memory_; });
+  if (lacks_memory_) throw std::bad_alloc();
   if (failure_ && messages_.empty()) throw Failure(failure_->first, failure_->second);
   Message message = std::move(messages_.front());
   messages_.pop_front();

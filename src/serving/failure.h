@@ -11,6 +11,7 @@ namespace isobit::serving {
 class Failure : public Error {
  public:
   enum class Kind {
+    invalid,      // as found while it ran
     not_found,    // no such model
     busy,         // worth trying again after kRetryAfterSeconds
     too_large,    // it needs more memory than the server has

@@ -33,8 +33,9 @@ inline Job embedding_job(const Request& request) {
 
 // All that a job gave. If it embedded, `prefill_s` is the time that it took.
 struct Outcome : TextResult {
-  std::vector<Logprobs> logprobs;         // if asked for, one for each of `tokens`
-  std::vector<Logprobs> prompt_logprobs;  // if asked for, one for each prompt token but the first
+  std::vector<Logprobs> logprobs;           // if asked for, one for each of `tokens`
+  std::vector<Logprobs> prompt_logprobs;    // if asked for, one for each prompt token but the first
+  std::vector<uint64_t> prompt_row_hashes;  // of the logits behind them
   std::vector<size_t> offsets;  // with `logprobs`: the byte at which each token's text begins
   double queued_s = 0;          // until it started
 };

@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "runtime/sampler.h"
+#include "serving/memory_costs.h"
 #include "serving/worker.h"
 
 namespace isobit::serving {
@@ -33,6 +34,9 @@ void prepare(Job& job, const Model& model) {
   const int context = job.context = model.context_for(job.context);
   TextRequest& request = job.request;
   check_prompt(request.prompt, context, info.vocabulary);
+  if (request.reuse.salt.size() > kMaxSaltBytes) {
+    fail("the cache's salt is over ", kMaxSaltBytes, " bytes long");
+  }
   if (job.embedding) {
     if (job.embedding->pooling == Pooling::rank && info.classifier_outputs == 0) {
       fail(model.name(), " has no classifier to rank with");
@@ -63,15 +67,28 @@ fs::path new_request_folder(const fs::path& parent) {
   }
 }
 
+std::shared_ptr<Requester> without_document(Cancellation cancellation) {
+  auto requester = std::make_shared<Requester>(std::move(cancellation));
+  requester->builds_document = false;
+  return requester;
+}
+
 }  // namespace
 
 Jobs::Jobs(Lease model, std::vector<Job> jobs, Cancellation cancellation)
+    : Jobs(std::move(model), std::move(jobs), without_document(std::move(cancellation))) {}
+
+Jobs::Jobs(Lease model, std::vector<Job> jobs, std::shared_ptr<Requester> requester)
     : model_(std::move(model)), outcomes_(jobs.size()), unfinished_(jobs.size()) {
   require_within("the number of prompts or replies", std::ssize(jobs), 1, kMaxJobs);
   for (Job& job : jobs) prepare(job, *model_);
+  uint64_t bytes = 0;
+  for (const Job& job : jobs) bytes += bytes_to_answer(job, model_->info(), *requester);
+  requester->memory.release();
+  requester->memory.wait_and_add(bytes, requester->gone);
   std::vector<LogitDump> dumps;
   if (!model_->options().dump_folder.empty() && !jobs.front().embedding) dumps = make_dumps();
-  channel_ = std::make_shared<Channel>(std::move(jobs), std::move(dumps), std::move(cancellation));
+  channel_ = std::make_shared<Channel>(std::move(jobs), std::move(dumps), std::move(requester));
   try {
     model_->worker().submit(channel_);
   } catch (const Failure&) {

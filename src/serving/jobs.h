@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "fidelity/logit_dump.h"
-#include "serving/cancellation.h"
 #include "serving/job.h"
 #include "serving/model.h"
+#include "serving/requester.h"
 
 namespace isobit::serving {
 
@@ -17,13 +17,17 @@ inline constexpr int kMaxJobs = 2048;  // in one request
 inline constexpr int kMaxTopLogprobs = 100;
 inline constexpr size_t kMaxStops = 256;
 inline constexpr size_t kMaxStopBytes = 4096;
+inline constexpr size_t kMaxSaltBytes = 1024;
 
 // One request's jobs, which run on the model's thread and are read on the caller's. Destroying it
 // cancels what is unfinished.
 class Jobs {
  public:
   // Checks and queues them. Throws before any work: PromptTooLong, a Failure if the model is busy
-  // or unavailable, or an Error for anything else that is wrong with a job.
+  // or unavailable or memory is short, or an Error for anything else that is wrong with a job. What
+  // the requester claimed so far counts as taken.
+  Jobs(Lease model, std::vector<Job> jobs, std::shared_ptr<Requester> requester);
+  // For a caller that builds no JSON of the replies.
   Jobs(Lease model, std::vector<Job> jobs, Cancellation cancellation = {});
   Jobs(const Jobs&) = delete;
   Jobs& operator=(const Jobs&) = delete;

@@ -1,6 +1,9 @@
 #include "serving/running_job.h"
 
+#include <new>
 #include <utility>
+
+#include "serving/memory_costs.h"
 
 namespace isobit::serving {
 namespace {
@@ -19,6 +22,7 @@ RunningJob::RunningJob(std::shared_ptr<Channel> channel, const Tokenizer& tokeni
 
 bool RunningJob::advance(Engine& engine) {
   try {
+    if (unclaimed_bytes_ > 0) channel_->requester->memory.add(std::exchange(unclaimed_bytes_, 0));
     // A request for no tokens is done as soon as it is submitted.
     while (!session_ || !session_->busy()) {
       if (!next_stage(engine)) return false;
@@ -26,19 +30,35 @@ bool RunningJob::advance(Engine& engine) {
     return true;
   } catch (const DeviceError&) {
     throw;
+  } catch (const std::bad_alloc&) {
+    throw;
+  } catch (const Failure& failure) {
+    failure_.emplace(failure.kind(), failure.what());
+    // Its other jobs stop without waiting for the reader.
+    channel_->abandoned = true;
+    return false;
   } catch (const std::exception& error) {
     failure_.emplace(Failure::Kind::internal, error.what());
     return false;
   }
 }
 
+void RunningJob::pause() {
+  if (session_) session_->pause();
+}
+
+void RunningJob::resume() {
+  if (session_) session_->resume();
+}
+
 bool RunningJob::next_stage(Engine& engine) {
   if (!session_) {
-    Session& session = session_.emplace(engine.open_session());
+    Session& session = session_.emplace(engine.open_session(channel_->client));
     job_->prompt_logprobs ? score_prompt(session) : work(session);
     return true;
   }
   const Result& result = session_->result();
+  if (result.request_at_fault) throw Failure(Failure::Kind::invalid, result.error);
   if (result.finish_reason == FinishReason::error) throw Error(result.error);
   if (result.finish_reason == FinishReason::cancelled) {
     if (!scoring_) static_cast<Result&>(outcome_) = result;
@@ -49,6 +69,7 @@ bool RunningJob::next_stage(Engine& engine) {
     finish(*session_);
     return false;
   }
+  outcome_.prompt_row_hashes = result.row_hashes;
   scoring_s_ = result.prefill_s + result.decode_s;
   unsent_.push_back({{Event::Kind::prompt_scored, index_}, std::make_unique<Outcome>(outcome_)});
   work(*session_);
@@ -62,10 +83,12 @@ void RunningJob::score_prompt(Session& session) {
   request.prompt = {prompt.front()};
   request.forced.assign(prompt.begin() + 1, prompt.end());
   request.max_tokens = static_cast<int>(request.forced.size());
+  request.reuse = job_->request.reuse;
   request.cancelled = [this] { return channel_->cancelled(); };
   request.on_token = [this](const Drawn& drawn) {
     outcome_.prompt_logprobs.push_back(
         logprobs_of(drawn.logits(), drawn.token, job_->logprobs.value_or(0)));
+    unclaimed_bytes_ += bytes_for_token(*job_, 0, *channel_->requester);
     return true;
   };
   session.submit(std::move(request));
@@ -75,15 +98,23 @@ void RunningJob::work(Session& session) {
   scoring_ = false;
   const auto cancelled = [this] { return channel_->cancelled(); };
   if (job_->embedding) {
-    session.submit(
-        {.prompt = job_->request.prompt, .cancelled = cancelled, .embedding = job_->embedding});
+    session.submit({.prompt = job_->request.prompt,
+                    .cancelled = cancelled,
+                    .embedding = job_->embedding,
+                    .reuse = job_->request.reuse});
     return;
   }
   TextCallbacks callbacks;
   callbacks.on_token = job_->on_token;
   callbacks.on_released = std::bind_front(&RunningJob::take_token, this);
   callbacks.cancelled = cancelled;
-  generation_.emplace(session, *tokenizer_, job_->request, std::move(callbacks));
+  try {
+    generation_.emplace(session, *tokenizer_, job_->request, std::move(callbacks));
+  } catch (const DeviceError&) {
+    throw;
+  } catch (const Error& error) {
+    throw Failure(Failure::Kind::invalid, error.what());
+  }
 }
 
 void RunningJob::take_token(const Drawn& drawn, const Released& released) {
@@ -93,6 +124,7 @@ void RunningJob::take_token(const Drawn& drawn, const Released& released) {
     outcome_.offsets.push_back(released.offset);
   }
   released_bytes_ += released.text.size();
+  unclaimed_bytes_ += bytes_for_token(*job_, released.text.size(), *channel_->requester);
   if (!channel_->wants_outputs) return;
   Event event = {Event::Kind::output, index_, drawn.token, std::string(released.text),
                  released.offset};

@@ -18,8 +18,11 @@ class RunningJob {
   RunningJob& operator=(const RunningJob&) = delete;
 
   // Call it before each step. Starts whatever comes next, and returns false once nothing does.
-  // Throws only a DeviceError.
+  // Throws only a DeviceError or std::bad_alloc.
   bool advance(Engine& engine);
+  // Between steps, as Session has them.
+  void pause();
+  void resume();
   // Once it has ended.
   void count(Counters& counters) const;
   // Posts what has happened since the last call.
@@ -44,6 +47,7 @@ class RunningJob {
   Outcome outcome_;
   double scoring_s_ = 0;
   size_t released_bytes_ = 0;
+  uint64_t unclaimed_bytes_ = 0;  // that the last step's tokens will take
   std::vector<Message> unsent_;
   std::optional<Failure> failure_;
 };

@@ -38,6 +38,10 @@ class Worker {
   bool take_arrivals(bool wait);
   void drop_cancelled();
   void advance_jobs(Engine& engine);
+  bool goes_on(RunningJob& job, Engine& engine);
+  void start_waiting_jobs(Engine& engine);
+  bool pause_one_for(const Channel& needy);
+  void drop_jobs_for_lack_of_memory();
   void end_jobs(Channel& channel, size_t count);
   void publish_load(const Engine& engine);
   void give_up(const std::exception& error);
@@ -48,8 +52,10 @@ class Worker {
   EngineInfo info_;
 
   // The thread's own.
-  std::deque<std::shared_ptr<Channel>> waiting_;  // those with a job that has not started
+  std::deque<std::shared_ptr<Channel>> waiting_;  // those with a job that waits
   std::list<RunningJob> running_;
+  std::list<RunningJob> paused_;
+  uint64_t clients_ = 0;
 
   std::mutex mutex_;
   std::condition_variable arrived_;

@@ -127,7 +127,7 @@ TEST(KeepAliveTest, TakesSecondsAndDurations) {
 }
 
 TEST(ChannelTest, CancelsAReaderThatFallsTooFarBehind) {
-  Channel channel({}, {}, {});
+  Channel channel({}, {}, std::make_shared<Requester>(Cancellation()));
   const auto post = [&](size_t count) {
     std::vector<Message> messages(count);
     channel.post(messages);
