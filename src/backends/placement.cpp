@@ -3,17 +3,17 @@
 #include <algorithm>
 
 #include "backends/cpu/cpu_backend.h"
+#include "backends/fitting.h"
 #include "backends/host_experts.h"
 #include "backends/module.h"
 #include "backends/self_check.h"
 #include "backends/split_program.h"
 #include "base/fail.h"
+#include "base/log.h"
+#include "base/machine.h"
 
 namespace isobit {
 namespace {
-
-// Layers leave the device sooner than the context shrinks below this.
-constexpr int kLeastFittedContext = 4096;
 
 Placement describe(const Graph& graph, const Backend& backend, int first_layer,
                    uint64_t bytes = 0) {
@@ -30,38 +30,16 @@ PlacedProgram place_whole(Graph graph, const FunctionOptions& function, const Li
           backend.device(),   backend.exact(), {placement}};
 }
 
-// The largest value from `lowest` to `highest` that fits, or else `lowest`.
-template <class Fits>
-int largest_that_fits(int lowest, int highest, const Fits& fits) {
-  if (fits(highest)) return highest;
-  while (lowest < highest) {
-    const int middle = highest - (highest - lowest) / 2;
-    if (fits(middle)) {
-      lowest = middle;
-    } else {
-      highest = middle - 1;
-    }
-  }
-  return lowest;
+PlacedProgram place_on_cpu(Graph graph, const EngineOptions& options, const Limits& limits,
+                           const Backend& cpu) {
+  const Limits fitted = fit_host(graph, options, limits, memory_left());
+  return place_whole(std::move(graph), options.function, fitted, cpu);
 }
 
-}  // namespace
-
-PlacedProgram place(Graph graph, const EngineOptions& options, const Limits& limits) {
-  return place(std::move(graph), options, limits, *make_backend(options.schedule));
-}
-
-PlacedProgram place(Graph graph, const EngineOptions& options, Limits limits,
-                    const Backend& backend) {
+PlacedProgram place_on_device(const Graph& graph, const EngineOptions& options, Limits limits,
+                              const Backend& backend, const Backend& cpu) {
   const ScheduleOptions& schedule = options.schedule;
   const FunctionOptions& function = options.function;
-  if (const auto* fixed = dynamic_cast<const FixedShapeBackend*>(&backend)) {
-    limits = fixed->narrow(graph, schedule, limits);
-  }
-  if (!backend.estimate(graph, function, limits))
-    return place_whole(std::move(graph), function, limits, backend);
-  const auto cpu = make_cpu_backend(schedule.isa, schedule.threads);
-  if (schedule.gpu_layers == 0) return place_whole(std::move(graph), function, limits, *cpu);
   if (backend.exact()) run_self_check(backend, function);
 
   const int all_layers = count_layers(graph);
@@ -76,31 +54,23 @@ PlacedProgram place(Graph graph, const EngineOptions& options, Limits limits,
     if (schedule.cpu_moe) part = HostExperts(part).rest();
     return part;
   };
-  const auto estimate = [&](const Graph& part, int context, int kv_tokens) {
-    const Limits tried = {limits.rows, limits.wanted_rows, limits.sequences, context, kv_tokens};
+  const auto estimate = [&](const Graph& part, const Limits& tried) {
     return backend.estimate(part, function, tried).value_or(MemoryEstimate{});
   };
+  const Limits least = least_limits(graph, schedule, limits);
   // Read once, since other programs change it.
-  const uint64_t available = estimate(graph, limits.context, limits.context).available;
-  const auto least_needed = [&](const Graph& part, int context) {
-    return estimate(part, context, std::max(context, schedule.kv_tokens)).needed;
-  };
-  const auto fits = [&](const Graph& part, int context) {
-    return least_needed(part, context) <= available;
-  };
+  const uint64_t available = estimate(graph, least).available;
 
-  const int least_context =
-      schedule.context == 0 ? std::min(limits.context, kLeastFittedContext) : limits.context;
   const int layers =
       schedule.gpu_layers > 0
           ? std::min(schedule.gpu_layers, all_layers)
           : choices[largest_that_fits(0, static_cast<int>(choices.size()) - 1, [&](int choice) {
-              return fits(device_part(choices[choice]), least_context);
+              return estimate(device_part(choices[choice]), least).needed <= available;
             })];
   const Graph chosen = device_part(layers);
-  limits.context = largest_that_fits(least_context, limits.context,
-                                     [&](int context) { return fits(chosen, context); });
-  uint64_t needed = least_needed(chosen, limits.context);
+  limits = grow_limits(least, limits, available,
+                       [&](const Limits& tried) { return estimate(chosen, tried).needed; });
+  uint64_t needed = estimate(chosen, limits).needed;
   if (needed > available) {
     fail(layers, " of ", all_layers, " layers with a context of ", limits.context, " need ",
          needed >> 20, " MiB on ", backend.name(), " (", backend.device(), "), which has ",
@@ -111,21 +81,23 @@ PlacedProgram place(Graph graph, const EngineOptions& options, Limits limits,
     const uint64_t allowed = needed + (available - needed) / 2;
     const int wanted = Limits{0, 0, schedule.sequences, limits.context}.shared_tokens();
     limits.kv_tokens = largest_that_fits(limits.context, wanted, [&](int tokens) {
-      return estimate(chosen, limits.context, tokens).needed <= allowed;
+      Limits tried = limits;
+      tried.kv_tokens = tokens;
+      return estimate(chosen, tried).needed <= allowed;
     });
-    needed = estimate(chosen, limits.context, limits.kv_tokens).needed;
+    needed = estimate(chosen, limits).needed;
   }
 
   const int first_layer = all_layers - layers;
   SplitGraph parts =
-      first_layer > 0 ? split_before_layer(graph, first_layer) : SplitGraph{{}, std::move(graph)};
+      first_layer > 0 ? split_before_layer(graph, first_layer) : SplitGraph{{}, graph};
   std::vector<Placement> placement;
-  if (first_layer > 0) placement.push_back(describe(parts.first, *cpu, 0));
+  if (first_layer > 0) placement.push_back(describe(parts.first, cpu, 0));
   if (schedule.cpu_moe) {
     HostExperts host(parts.second);
     if (!host.experts().nodes.empty()) {
-      host.load(*cpu, function, limits.rows);
-      placement.push_back(describe(host.experts(), *cpu, first_layer));
+      host.load(cpu, function, limits.rows);
+      placement.push_back(describe(host.experts(), cpu, first_layer));
       placement.back().layers = layers;
       placement.back().experts_only = true;
       parts.second = host.rest();
@@ -134,14 +106,45 @@ PlacedProgram place(Graph graph, const EngineOptions& options, Limits limits,
   if (placement.empty())
     return place_whole(std::move(parts.second), function, limits, backend, needed);
   placement.push_back(describe(parts.second, backend, first_layer, needed));
-  auto program = first_layer > 0 ? load_split(std::move(parts), *cpu, backend, function, limits)
+  auto program = first_layer > 0 ? load_split(std::move(parts), cpu, backend, function, limits)
                                  : backend.load(std::move(parts.second), function, limits);
   return {std::move(program),
           limits,
-          concat(backend.name(), "+", cpu->name()),
-          concat(backend.device(), "; ", cpu->device()),
+          concat(backend.name(), "+", cpu.name()),
+          concat(backend.device(), "; ", cpu.device()),
           backend.exact(),
           placement};
+}
+
+bool is_optional_device(const ScheduleOptions& schedule) {
+  return schedule.backend == "auto" && schedule.device.empty() && schedule.gpu_layers < 0;
+}
+
+}  // namespace
+
+PlacedProgram place(Graph graph, const EngineOptions& options, const Limits& limits) {
+  return place(std::move(graph), options, limits, *make_backend(options.schedule));
+}
+
+PlacedProgram place(Graph graph, const EngineOptions& options, Limits limits,
+                    const Backend& backend) {
+  const ScheduleOptions& schedule = options.schedule;
+  if (backend.name() == "cpu") return place_on_cpu(std::move(graph), options, limits, backend);
+  if (const auto* fixed = dynamic_cast<const FixedShapeBackend*>(&backend)) {
+    limits = fixed->narrow(graph, schedule, limits);
+  }
+  const auto make_cpu = [&] { return make_cpu_backend(schedule.isa, schedule.threads); };
+  try {
+    if (!backend.estimate(graph, options.function, limits)) {
+      return place_whole(graph, options.function, limits, backend);
+    }
+    if (schedule.gpu_layers != 0)
+      return place_on_device(graph, options, limits, backend, *make_cpu());
+  } catch (const Error& error) {
+    if (!is_optional_device(schedule)) throw;
+    log_line("using the CPU, not ", backend.name(), ": ", error.what());
+  }
+  return place_on_cpu(std::move(graph), options, limits, *make_cpu());
 }
 
 }  // namespace isobit

@@ -12,6 +12,12 @@ constexpr int kFewWaiting = 32;
 // The latest requests' checkpoints save more than guessing would with their states.
 constexpr int kCheckpointsBeforeGuesses = 4;
 
+bool decodes(const Sequence& sequence) {
+  // One client's many short prompts could fill every step.
+  const bool is_further_prompt = sequence.turn > 0 && sequence.result.tokens.empty();
+  return sequence.waiting() <= (is_further_prompt ? 1 : kFewWaiting);
+}
+
 }  // namespace
 
 void Scheduler::plan_batch() {
@@ -19,7 +25,7 @@ void Scheduler::plan_batch() {
   // Decoding goes first, so that a long prompt does not stall it.
   for (const bool decoding : {true, false}) {
     for (auto place = sequences_.begin(); place != sequences_.end(); ++place) {
-      if (place->admitted && (place->waiting() <= kFewWaiting) == decoding) plan_rows(place);
+      if (place->admitted && decodes(*place) == decoding) plan_rows(place);
     }
   }
   if (speculator_) plan_guesses();

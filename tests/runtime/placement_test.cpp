@@ -2,7 +2,9 @@
 
 #include "backends/placement.h"
 
+#include "backends/cpu/cpu_backend.h"
 #include "backends/first_difference.h"
+#include "backends/fitting.h"
 #include "backends/registry.h"
 #include "graph/split.h"
 #include "models/model.h"
@@ -13,7 +15,8 @@
 namespace isobit::test {
 namespace {
 
-// A layer takes 10,000 bytes of its memory, and one more for each token of attention state.
+// A layer takes 10,000 bytes of its memory, and one more for each token of attention state. A
+// sequence takes `state_bytes`.
 class StandIn final : public Backend {
  public:
   std::string name() const override { return "stand-in"; }
@@ -22,17 +25,21 @@ class StandIn final : public Backend {
   std::optional<MemoryEstimate> estimate(const Graph& graph, const FunctionOptions& /*function*/,
                                          const Limits& limits) const override {
     return MemoryEstimate{
-        graph.caches.size() * (10000 + (limits.kv_tokens > 0 ? limits.kv_tokens : limits.context)),
+        graph.caches.size() * (10000 + (limits.kv_tokens > 0 ? limits.kv_tokens : limits.context)) +
+            state_bytes * limits.sequences,
         available};
   }
   std::unique_ptr<Program> load(Graph graph, const FunctionOptions& function,
                                 const Limits& limits) const override {
+    if (limits.context == failing_context) throw DeviceError("the card fell out");
     for (Node& node : graph.nodes) plant(node);
     for (KvCache& cache : graph.caches) cache.window = window.value_or(cache.window);
     return make_backend({.backend = "cpu"})->load(std::move(graph), function, limits);
   }
 
   uint64_t available = UINT64_MAX;
+  uint64_t state_bytes = 0;
+  int failing_context = 0;
   std::optional<int> window;
   std::function<void(Node&)> plant = [](Node&) {};
 };
@@ -70,7 +77,7 @@ TEST_F(Placing, ShrinksTheContextAndThenTheLayers) {
   EXPECT_EQ(fitted(45000, {.context = 100}), std::pair(4, 100));
   EXPECT_EQ(fitted(45000, {.context = 20000}), std::pair(1, 20000));
   EXPECT_FAILS(fitted(45000, {.gpu_layers = 99}), "4 of 4 layers with a context of 4096 need");
-  EXPECT_FAILS(fitted(100), "1 of 4 layers");
+  EXPECT_FAILS(fitted(100, {.backend = "stand-in"}), "1 of 4 layers");
   EXPECT_EQ(place_on_device({.gpu_layers = 0}).backend, "cpu");
 }
 
@@ -136,7 +143,65 @@ TEST_F(Placing, ExpertsOnTheCpuChangeNoBit) {
 
 TEST_F(Placing, TheSelfCheckRefusesADeviceWhoseBitsDiffer) {
   device_.plant = plant_in_norm;
-  EXPECT_FAILS(place_on_device({}), "failed the self-check");
+  EXPECT_FAILS(place_on_device({.backend = "stand-in"}), "failed the self-check");
+}
+
+TEST_F(Placing, AutoTakesTheCpuFromADeviceThatIsFullOrFailsAndSaysWhy) {
+  const auto expect_cpu = [&](const char* why) {
+    ::testing::internal::CaptureStderr();
+    EXPECT_EQ(place_on_device({}).backend, "cpu");
+    EXPECT_NE(::testing::internal::GetCapturedStderr().find(why), std::string::npos);
+    EXPECT_FAILS(place_on_device({.backend = "stand-in"}), why);
+    EXPECT_FAILS(place_on_device({.device = "0"}), why);
+    EXPECT_FAILS(place_on_device({.gpu_layers = 1}), why);
+    device_ = {};
+  };
+  device_.available = 100;
+  expect_cpu("which has 0 MiB free");
+  device_.failing_context = shape_.context;
+  expect_cpu("the card fell out");
+  device_.plant = plant_in_norm;
+  expect_cpu("failed the self-check");
+  EXPECT_EQ(place_on_device({}).backend, "stand-in");
+}
+
+TEST_F(Placing, StatesFollowTheMemoryAndRequestsBeyondThemWait) {
+  for (const char* family : {"qwen35", "gemma3"}) {
+    const std::vector<uint8_t> bytes = random_model({family});
+    const gguf::File file(bytes, family);
+    const Model model = load_model(file);
+    std::vector<uint32_t> alone = TestModel(ModelShape{family}).logits(random_tokens(1, 40), 12);
+    device_.state_bytes = 1000;
+    for (const int states : {1, 3, 14}) {
+      device_.available = model.graph.caches.size() * (10000 + 1024) + states * 1000;
+      PlacedProgram placed = place(model.graph, {.schedule = {.sequences = 6, .kv_tokens = 1024}},
+                                   {64, 8, 14, 1024}, device_);
+      EXPECT_EQ(placed.backend, "stand-in");
+      EXPECT_EQ(placed.limits.sequences, states);
+      Scheduler scheduler(std::move(placed.program), placed.limits, ModelTraits(model),
+                          {.cached_prompts = 8, .sessions = 6});
+      std::vector<std::vector<uint32_t>> bits(6);
+      for (auto& own : bits)
+        scheduler.submit(scheduler.open(), recorded(random_tokens(1, 40), 12, own));
+      while (scheduler.step()) {
+      }
+      for (const auto& own : bits) EXPECT_TRUE(own == alone) << family << ' ' << states;
+    }
+  }
+}
+
+TEST_F(Placing, TheHostsStateFitsWhatIsLeftUnlessItWasAskedFor) {
+  const Limits wanted = {64, 8, 2, 20000, 40000};
+  const uint64_t needed = cpu_state_bytes(model_.graph, {}, wanted);
+  const auto fitted = [&](uint64_t left, const ScheduleOptions& schedule = {}) {
+    return fit_host(model_.graph, {.schedule = schedule}, wanted, left);
+  };
+  EXPECT_EQ(fitted(2 * needed).kv_tokens, 40000);
+  EXPECT_EQ(fitted(needed).context, 20000);
+  EXPECT_LT(fitted(needed).kv_tokens, 30000);
+  EXPECT_LT(fitted(needed / 2).context, 15000);
+  EXPECT_GT(fitted(needed / 2).context, 10000);
+  EXPECT_EQ(fitted(needed / 2, {.context = 20000}).context, 20000);
 }
 
 TEST_F(Placing, TheLocatorNamesTheFirstLayerOpAndElement) {

@@ -10,11 +10,6 @@
 namespace isobit::test {
 namespace {
 
-std::vector<Token> joined(std::vector<Token> start, const std::vector<Token>& end) {
-  start.insert(start.end(), end.begin(), end.end());
-  return start;
-}
-
 // One family for each kind of state.
 class Scheduling : public ::testing::TestWithParam<const char*> {
  protected:
@@ -46,7 +41,7 @@ TEST_P(Scheduling, AnAgentsNextTurnStartsFromItsLastPrompt) {
     prompt.resize(prompt.size() - 3);
     const int shared = static_cast<int>(prompt.size());
     prompt = joined(prompt, random_tokens(10 + turn, 50));
-    EXPECT_GE(checked(*engine, prompt).reused_tokens, shared - 13) << turn;
+    EXPECT_GE(checked(*engine, prompt).reused_tokens, (shared - 13) / 128 * 128) << turn;
   }
   EXPECT_EQ(checked(*model_.engine(), prompt).reused_tokens, 0);
 }
@@ -64,7 +59,7 @@ TEST_P(Scheduling, PromptsThatComeTogetherComputeTheirCommonStartOnce) {
   while (engine->step()) {
   }
   for (int i = 0; i < 4; ++i) {
-    EXPECT_EQ(sessions[i].result().reused_tokens, i == 0 ? 0 : 200);
+    EXPECT_EQ(sessions[i].result().reused_tokens, i == 0 ? 0 : 128);
     EXPECT_EQ(sessions[i].result().row_hashes, solo(requests[i]).row_hashes);
   }
 }
@@ -106,10 +101,16 @@ void Scheduling::expect_solo_bits_under_load(const char* backend) const {
           joined(request.prompt, random_tokens(started, static_cast<int>(random() % 40)));
       if (started % 9 == 0) request.forced = random_tokens(started, 70);
       if (started % 2 == 0) request.sampling.logit_bias = {{5, 50}, {6, 50}};
-      running.push_back({request, engine->open_session()});
+      request.reuse = {.enabled = started % 11 != 0, .salt = started % 5 == 0 ? "other" : ""};
+      running.push_back({request, engine->open_session(random() % 3)});
       if (started % 7 == 0)
         request.cancelled = [steps = random() % 60]() mutable { return steps-- == 0; };
       running.back().session.submit(request);
+    }
+    if (!running.empty() && random() % 16 == 0) {
+      running.back().session.pause();
+      engine->step();
+      running.back().session.resume();
     }
     running.remove_if([&](const Running& one) {
       if (one.session.busy()) return false;

@@ -21,6 +21,11 @@ inline std::vector<Token> random_tokens(uint64_t seed, int count) {
   return tokens;
 }
 
+inline std::vector<Token> joined(std::vector<Token> start, const std::vector<Token>& end) {
+  start.insert(start.end(), end.begin(), end.end());
+  return start;
+}
+
 // A request that keeps the bits of every row of logits.
 inline Request recorded(std::vector<Token> prompt, int max_tokens, std::vector<uint32_t>& bits) {
   Request request = {

@@ -9,8 +9,10 @@
 #endif
 
 #include "backends/cpu/cpu_program.h"
+#include "backends/cpu/kv_layout.h"
 #include "base/fail.h"
 #include "base/machine.h"
+#include "graph/paged_sequences.h"
 
 namespace isobit {
 namespace {
@@ -89,6 +91,19 @@ std::vector<std::string> usable_isas() {
   std::vector<std::string> names;
   for (const Isa& isa : find_isas()) names.push_back(isa.name);
   return names;
+}
+
+uint64_t cpu_state_bytes(const Graph& graph, const FunctionOptions& function,
+                         const Limits& limits) {
+  uint64_t bytes = 0;
+  const PerPool<size_t> pages = {{PagedSequences::page_count(graph, limits, Pool::whole),
+                                  PagedSequences::page_count(graph, limits, Pool::windowed)}};
+  for (const KvCache& cache : graph.caches) {
+    bytes += pages[pool_of(cache)] * cache.heads *
+             cpu::KvTile::bytes(cache.head_size, kv_narrow(function));
+  }
+  for (const int floats : graph.states) bytes += sizeof(float) * floats * limits.sequences;
+  return bytes;
 }
 
 std::unique_ptr<Backend> make_cpu_backend(const std::string& isa, int threads) {
