@@ -41,7 +41,7 @@ std::string setup_hash(const serving::Model& model) {
     hash.add(concat(name.size(), ':', name, value.size(), ':')).add(value);
   };
   add("name", model.name());
-  add("fingerprint", model.system_fingerprint());
+  add("fingerprint", model.confirmed_logits_id());
   for (const auto& [key, value] : model.metadata().values()) {
     if (key.starts_with("tokenizer.")) add(key, Sha256().add(value.bytes).finish());
   }

@@ -157,6 +157,8 @@ void bench_command(const BenchArguments& given) {
   EngineOptions options = given.model.engine;
   options.schedule.sequences = given.parallel;
   LoadedEngine loaded(ModelFile(given.model.name, ModelFile::Parts::file_only), options);
+  // The check would take a core from the first repetition.
+  loaded.confirm_weights();
   const EngineInfo& info = loaded.info();
   const BenchArguments arguments = info.generates ? given : fit_to_embedding(given, info);
   const int64_t needed = int64_t{1} + arguments.depth +

@@ -28,6 +28,7 @@ struct CompareArguments {
   std::optional<std::string> model;
   bool brief = false;
   bool json = false;
+  bool force = false;
   std::optional<std::string> report;
 };
 
@@ -50,8 +51,9 @@ void print_comparison(const JudgedComparison& judged, bool brief) {
 }
 
 bool compare_command(const CompareArguments& arguments) {
-  require_output(arguments.report, {arguments.a.path, arguments.b.path, arguments.a.tokens,
-                                    arguments.b.tokens, arguments.model});
+  require_output(arguments.report, kReportFile, arguments.force,
+                 {arguments.a.path, arguments.b.path, arguments.a.tokens, arguments.b.tokens,
+                  arguments.model});
   const LogitRows a(arguments.a.path, arguments.a.array);
   const LogitRows b(arguments.b.path, arguments.b.array);
   ComparisonOptions options = arguments.options;
@@ -81,6 +83,9 @@ bool compare_command(const CompareArguments& arguments) {
 Reader limit_into(std::optional<double>& limit, double most) {
   return [&limit, most](const std::string& text) {
     const auto value = parse_number<double>(text);
+    if (value > most && value <= 100 * most) {
+      fail("expected a share from 0 to 1, found ", value, "; for ", value, "% give ", value / 100);
+    }
     require_within("the limit", value, 0.0, most);
     limit = value;
   };
@@ -119,8 +124,9 @@ void add_compare(const Command& app) {
   command.option("--max-p99-kld", "X", "On the 99th percentile",
                  limit_into(limits.p99_kld, HUGE_VAL));
   command.option("--max-kld", "X", "On every position", limit_into(limits.max_kld, HUGE_VAL));
-  command.option("--min-same-top", "PERCENT", "On the share of positions with one top token",
-                 limit_into(limits.same_top_percent, 100));
+  command.option("--min-same-top", "SHARE",
+                 "On the share of positions with one top token, from 0 to 1",
+                 limit_into(limits.same_top, 1));
   command.flag("--identical", "Every bit must be the same", limits.identical);
 
   command.group("Output");
@@ -130,6 +136,7 @@ void add_compare(const Command& app) {
   command.flag("--brief", "Leave out the table of positions", arguments.brief);
   command.flag("--json", "Print everything as JSON", arguments.json);
   command.option("--report", "FILE", "Write an HTML page with plots", into(arguments.report));
+  add_force(command, arguments.force);
 }
 
 }  // namespace isobit::cli

@@ -9,19 +9,20 @@
 #include "io/json.h"
 #include "io/text_file.h"
 #include "store/resolve.h"
+#include "weights/weight_watch.h"
 
 namespace isobit::cli {
 namespace {
 
-ChatTemplate choose_template(const ModelFile& model, const std::optional<std::string>& file) {
-  if (!file) {
+ChatTemplate choose_template(const ModelFile& model, const std::optional<std::string>& file,
+                             const std::optional<std::string>& source) {
+  if (!file || !source) {
     return with_context(model.file()->name(), [&] {
       return ChatTemplate::from_gguf(model.file()->metadata(), model.tokenizer());
     });
   }
-  const std::string source = read_text_file(*file);
-  if (source.empty()) fail(*file, ": the chat template is empty");
-  return with_context(*file, [&] { return ChatTemplate(source, model.tokenizer()); });
+  if (source->empty()) fail(*file, ": the chat template is empty");
+  return with_context(*file, [&] { return ChatTemplate(*source, model.tokenizer()); });
 }
 
 serving::ModelFile open_model(const std::string& model, ModelFile::Parts parts) {
@@ -55,6 +56,8 @@ LoadedEngine::LoadedEngine(const ModelFile& model, const EngineOptions& options)
   }
 }
 
+void LoadedEngine::confirm_weights() const { info().weight_watch->confirm(); }
+
 void LoadedEngine::report_details() const {
   for (const LoadStep& step : profile_) log_line(fixed(step.seconds, 3), " s ", step.activity);
   for (const Placement& part : info().placement) {
@@ -67,7 +70,8 @@ void LoadedEngine::report_details() const {
 }
 
 Prompter::Prompter(const ModelFile& model, const TemplateArguments& arguments)
-    : template_(choose_template(model, arguments.file)),
+    : replacement_(arguments.file ? std::optional(read_text_file(*arguments.file)) : std::nullopt),
+      template_(choose_template(model, arguments.file, replacement_)),
       planner_(template_, model.tokenizer()),
       date_(arguments.date) {}
 

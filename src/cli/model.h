@@ -28,6 +28,8 @@ class LoadedEngine {
   const EngineInfo& info() const { return engine_->info(); }
   double load_s() const { return load_s_; }
   const std::vector<LoadStep>& profile() const { return profile_; }
+  // Waits for the weight cache's check, and throws unless the weights are sound.
+  void confirm_weights() const;
   // Where the load's time went and which ops run where, on stderr.
   void report_details() const;
 
@@ -42,12 +44,16 @@ class Prompter {
  public:
   Prompter(const ModelFile& model, const TemplateArguments& arguments);
 
+  // The source that is used instead of the model's, if one is.
+  const std::optional<std::string>& replacement() const { return replacement_; }
+  const ChatTemplate& chat_template() const { return template_; }
   std::vector<TextSpan> render(const Json& request) const;
   // `grammar`, if not empty, binds the answer and not the reasoning.
   ChatPlan plan(const Conversation& conversation, const std::string& grammar = {}) const;
   std::vector<Token> tokens(const Conversation& conversation) const;
 
  private:
+  std::optional<std::string> replacement_;
   ChatTemplate template_;
   ChatPlanner planner_;
   std::optional<Date> date_;

@@ -37,11 +37,6 @@ void require_output(const std::optional<std::string>& path, const FileKind& kind
   require_replaceable(*path, kind, force);
 }
 
-void require_output(const std::optional<std::string>& path,
-                    std::initializer_list<std::optional<std::string>> others) {
-  require_output(path, kReportFile, true, others);
-}
-
 void write_report(const std::string& path, std::string_view html) {
   write_file(path, html);
   log_line("wrote ", path);

@@ -20,8 +20,6 @@ void add_force(const Command& command, bool& force);
 // other files.
 void require_output(const std::optional<std::string>& path, const FileKind& kind, bool force,
                     std::initializer_list<std::optional<std::string>> others);
-void require_output(const std::optional<std::string>& path,
-                    std::initializer_list<std::optional<std::string>> others);
 
 // The file appears whole, or this throws.
 void write_report(const std::string& path, std::string_view html);

@@ -8,6 +8,7 @@
 #include "cli/output_path.h"
 #include "cli/shared_options.h"
 #include "cli/terminal.h"
+#include "cli/terminal_reporter.h"
 #include "fidelity/figures.h"
 #include "fidelity/json_output.h"
 #include "fidelity/perplexity_output.h"
@@ -32,6 +33,7 @@ struct PerplexityArguments {
   std::optional<std::string> base_backend;
   FunctionOptions base_function;
   bool json = false;
+  bool force = false;
   std::optional<std::string> report;
 };
 
@@ -47,8 +49,9 @@ void refuse_conflicts(const PerplexityArguments& arguments) {
     fail("give the text with --file");
   }
   const auto& text = arguments.text_file;
-  if (!arguments.reads_base_file) require_output(arguments.base_file, {arguments.model.name, text});
-  require_output(arguments.report,
+  if (!arguments.reads_base_file)
+    require_output(arguments.base_file, kBaseFile, arguments.force, {arguments.model.name, text});
+  require_output(arguments.report, kReportFile, arguments.force,
                  {arguments.model.name, text, arguments.base_file, arguments.base_model});
 }
 
@@ -78,6 +81,14 @@ Chunks choose_chunks(const PerplexityArguments& arguments, const std::string& te
   }
   return with_context(arguments.text_file.value_or(""),
                       [&] { return cut_into_chunks(tokenizer, text, length, most); });
+}
+
+// The store's default type is a quantization, which would hide the very error that is measured.
+std::string as_base(const std::string& model) {
+  TerminalReporter reporter;
+  std::string original = store::in_original_precision(model, reporter);
+  if (original != model) log_line("a base is in its original precision, so it is ", original);
+  return original;
 }
 
 void require_same_tokens(const ModelFile& base, const ModelFile& model) {
@@ -118,26 +129,16 @@ void log_progress(std::span<const PositionScore> scores, const Chunks& chunks, b
            fixed(seconds / done * (chunks.count() - done), 0), " s left");
 }
 
-std::vector<PositionScore> score_into_file(const std::string& path, Engine& engine,
+std::vector<PositionScore> score_into_file(const std::string& path, LoadedEngine& loaded,
                                            const Chunks& chunks, ScoringOptions options) {
-  // A signal must wait until the unfinished file is removed.
-  const InterruptCatcher interrupts;
-  const InterruptCatcher terminations(SIGTERM);
   log_line(std::filesystem::exists(path) ? "replacing " : "writing ", path, " (",
-           store::format_size(base_file_size(chunks, engine.info().vocabulary)), ")");
-  try {
-    BaseWriter writer(path);
-    options.writer = &writer;
-    options.before_step = [] {
-      if (InterruptCatcher::caught()) fail("interrupted");
-    };
-    std::vector<PositionScore> scores = score_chunks(engine, chunks, options);
-    writer.commit();
-    return scores;
-  } catch (const Error&) {
-    InterruptCatcher::die_if_caught();
-    throw;
-  }
+           store::format_size(base_file_size(chunks, loaded.info().vocabulary)), ")");
+  BaseWriter writer(path);
+  options.writer = &writer;
+  std::vector<PositionScore> scores = score_chunks(loaded.engine(), chunks, options);
+  loaded.confirm_weights();
+  writer.commit();
+  return scores;
 }
 
 void perplexity_command(const PerplexityArguments& arguments) {
@@ -147,12 +148,14 @@ void perplexity_command(const PerplexityArguments& arguments) {
   std::optional<BaseReader> base_file;
   if (arguments.reads_base_file && arguments.base_file) base_file.emplace(*arguments.base_file);
 
-  const ModelFile model(arguments.model.name);
+  const bool writes_base = arguments.base_file && !base_file;
+  const ModelFile model(writes_base ? as_base(arguments.model.name) : arguments.model.name);
   model.require_generation();
   const Chunks chunks = choose_chunks(arguments, text, model.tokenizer(), base_file);
   std::optional<ModelFile> base_model;
   if (arguments.has_base_model) {
-    const ModelFile& base = base_model.emplace(arguments.base_model.value_or(model.name()));
+    const ModelFile& base =
+        base_model.emplace(arguments.base_model ? as_base(*arguments.base_model) : model.name());
     base.require_generation();
     require_same_tokens(base, model);
   }
@@ -180,9 +183,10 @@ void perplexity_command(const PerplexityArguments& arguments) {
     log_progress(scores, chunks, !scored.base.empty(), clock.seconds());
   };
   const std::vector<PositionScore> scores =
-      arguments.base_file && !base_file
-          ? score_into_file(*arguments.base_file, loaded.engine(), chunks, scoring)
-          : score_chunks(loaded.engine(), chunks, scoring);
+      writes_base ? score_into_file(*arguments.base_file, loaded, chunks, scoring)
+                  : score_chunks(loaded.engine(), chunks, scoring);
+  loaded.confirm_weights();
+  if (base_engine) base_engine->confirm_weights();
 
   scored.scores = scores;
   print(arguments.json ? to_json_line(scored) : to_text(scored));
@@ -210,6 +214,7 @@ void add_perplexity(const Command& app) {
   command.count("--chunks", "Most chunks; -1: all", arguments.chunks, -1);
   command.flag("--json", "Print the statistics as JSON", arguments.json);
   command.option("--report", "FILE", "Write an HTML page with plots", into(arguments.report));
+  add_force(command, arguments.force);
 
   command.group("A file as the base");
   command.option("--kl-divergence-base", "FILE", "Write MODEL's log-probabilities to FILE",
@@ -218,7 +223,9 @@ void add_perplexity(const Command& app) {
                arguments.reads_base_file);
 
   command.group("A model as the base (any of these asks for one)");
-  command.option("--base-model", "MODEL", "The base [MODEL]", into(arguments.base_model));
+  command.option("--base-model", "MODEL",
+                 "The base, in its original precision unless it has a :TYPE [MODEL's file]",
+                 into(arguments.base_model));
   command.option("--base-backend", "NAME", "Its backend [MODEL's]", into(arguments.base_backend));
   add_function_options(command, arguments.base_function, "base-");
   add_engine_options(command, arguments.model.engine, ContextOption::left_out);

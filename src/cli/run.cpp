@@ -14,11 +14,10 @@
 #include "cli/terminal.h"
 #include "cli/token_file.h"
 #include "fidelity/logit_dump.h"
-#include "fidelity/receipt.h"
-#include "fidelity/weights_hash.h"
 #include "io/json.h"
 #include "io/text_file.h"
 #include "runtime/sampler.h"
+#include "serving/fingerprinter.h"
 #include "text/unicode.h"
 
 namespace isobit::cli {
@@ -74,17 +73,18 @@ std::string read_prompt(const RunArguments& arguments) {
 
 // Returns a printer if the reply must be parsed, so that stdout holds only what the grammar binds.
 std::optional<ReplyPrinter> set_prompt(TextRequest& request, const std::string& text,
-                                       const ModelFile& model, const RunArguments& arguments) {
+                                       const ModelFile& model,
+                                       const std::optional<Prompter>& prompter,
+                                       const RunArguments& arguments) {
   const GrammarFile& grammar = arguments.grammar;
   GrammarCompiler compiler(model.tokenizer());
-  if (!request.starts_text) {
+  if (!prompter) {
     if (!arguments.token_file)
       request.prompt = model.tokenizer().with_bos(model.tokenizer().encode(text));
     grammar.bind(request, {grammar.gbnf}, compiler);
     return std::nullopt;
   }
-  const ChatPlan plan = Prompter(model, arguments.chat_template)
-                            .plan({arguments.system, {{"user", text}}}, grammar.gbnf);
+  const ChatPlan plan = prompter->plan({arguments.system, {{"user", text}}}, grammar.gbnf);
   request.prompt = plan.tokens;
   grammar.bind(request, plan.constraint, compiler);
   if (grammar.gbnf.empty() || arguments.json) return std::nullopt;
@@ -121,9 +121,11 @@ void answer(const RunArguments& given) {
   model.require_generation();
   const RunArguments arguments = with_model_defaults(given, model);
   request.options = arguments.settings.for_next_reply();
-  std::optional<WeightsHash> weights;
-  if (arguments.json) weights.emplace(model.file()->name(), weights_hash_folder());
-  std::optional<ReplyPrinter> printer = set_prompt(request, text, model, arguments);
+  std::optional<Prompter> prompter;
+  if (request.starts_text) prompter.emplace(model, arguments.chat_template);
+  std::optional<serving::Fingerprinter> receipts;
+  if (arguments.json) receipts.emplace(model, prompter ? prompter->replacement() : std::nullopt);
+  std::optional<ReplyPrinter> printer = set_prompt(request, text, model, prompter, arguments);
   LoadedEngine loaded(model, arguments.model.engine);
   if (arguments.verbose) loaded.report_details();
 
@@ -133,10 +135,7 @@ void answer(const RunArguments& given) {
         if (!arguments.json) print_reply(chunk);
       });
   if (printer) printer->finish();
-  if (weights) {
-    const Json fingerprint = make_fingerprint(weights->get(), loaded.info());
-    print(make_receipt(fingerprint, request, result, loaded.load_s()).dump());
-  }
+  if (receipts) print(receipts->receipt(loaded.info(), request, result, loaded.load_s()).dump());
   print("\n");
 
   const SamplingOptions& sampling = request.options.sampling;

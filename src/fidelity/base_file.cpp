@@ -16,6 +16,8 @@ constexpr std::array<char, 8> kMagic = {'_', 'l', 'o', 'g', 'i', 't', 's', '_'};
 // A row reaches this far below its largest value.
 constexpr double kRange = 16;
 constexpr double kLargestCode = UINT16_MAX;
+// With any real vocabulary, the file would take terabytes.
+constexpr int64_t kMostTokens = 1 << 26;
 
 struct Header {
   std::array<char, 8> magic;
@@ -60,6 +62,8 @@ void BaseReader::parse(Bytes bytes) {
   require_within("the length of a chunk", header.length, Chunks::kShortest, INT_MAX);
   require_within("the size of the vocabulary", header.vocabulary, 1, INT_MAX);
   require_within("the number of chunks", header.chunks, 1, INT_MAX);
+  require_within("the number of tokens", int64_t{header.length} * header.chunks, int64_t{1},
+                 kMostTokens);
   vocabulary_ = header.vocabulary;
   chunks_.length = header.length;
 

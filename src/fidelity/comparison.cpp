@@ -85,6 +85,7 @@ Comparison compare(const LogitRows& a, const LogitRows& b, const ComparisonOptio
   const int offset = result.offset =
       options.offset ? *options.offset : pairs.find_offset(unrelated);
   result.offset_was_found = !options.offset && offset != 0;
+  result.lengths_differ = !options.offset && a.count() != b.count();
   if (pairs.count(offset) == 0) fail("at an offset of ", offset, " no row has a partner");
   const int first = RowPairs::first(offset);
 
@@ -118,16 +119,16 @@ std::vector<std::string> broken_limits(const Comparison& comparison,
   if (!comparison.summary) return broken;
   const ComparisonSummary& summary = *comparison.summary;
   const auto check = [&](std::string_view what, double value, std::optional<double> most) {
-    if (most && value > *most) broken.push_back(concat(what, " KLD is ", value, ", above ", *most));
+    if (most && !(value <= *most))
+      broken.push_back(concat(what, " KLD is ", value, ", above ", *most));
   };
   check("the mean", summary.kld.mean().value, limits.mean_kld);
   check("the 99th percentile of the", summary.kld.percentile(99), limits.p99_kld);
   check("the largest", summary.kld.percentile(100), limits.max_kld);
-  const double same_top =
-      100.0 * summary.same_top / static_cast<double>(comparison.positions.size());
-  if (limits.same_top_percent && same_top < *limits.same_top_percent) {
-    broken.push_back(concat("the top token is the same at ", same_top, "% of the positions, below ",
-                            *limits.same_top_percent, '%'));
+  const double same_top = summary.same_top / static_cast<double>(comparison.positions.size());
+  if (limits.same_top && same_top < *limits.same_top) {
+    broken.push_back(concat("the top token is the same at ", 100 * same_top,
+                            "% of the positions, below ", 100 * *limits.same_top, '%'));
   }
   return broken;
 }

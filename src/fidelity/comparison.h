@@ -52,12 +52,13 @@ struct Comparison {
   int width = 0;
   int offset = 0;
   bool offset_was_found = false;
+  bool lengths_differ = false;  // and no offset was given to account for it
   bool ids_were_compared = false;
   std::optional<Divergence> divergence;
   std::vector<PositionComparison> positions;  // those that share a context
   std::optional<ComparisonSummary> summary;   // if there are any
 
-  bool is_aligned() const { return !offset_was_found && !divergence; }
+  bool is_aligned() const { return !offset_was_found && !lengths_differ && !divergence; }
   bool is_identical() const;
 };
 
@@ -68,7 +69,7 @@ struct ComparisonLimits {
   std::optional<double> mean_kld;
   std::optional<double> p99_kld;
   std::optional<double> max_kld;
-  std::optional<double> same_top_percent;
+  std::optional<double> same_top;  // a share, from 0 to 1
   bool identical = false;
 };
 

@@ -84,6 +84,11 @@ std::vector<std::string> alignment_notes(const JudgedComparison& judged) {
   } else if (comparison.is_aligned()) {
     notes.push_back(unproven_note(comparison));
   }
+  if (comparison.lengths_differ && !comparison.offset_was_found) {
+    notes.push_back(concat("Not aligned: A has ", comparison.sides[0]->count(), " rows and B has ",
+                           comparison.sides[1]->count(),
+                           ". --offset 0 accepts that only the first are compared."));
+  }
   if (comparison.sides[0]->width() != comparison.width ||
       comparison.sides[1]->width() != comparison.width) {
     notes.push_back(

@@ -13,6 +13,9 @@ namespace {
 
 constexpr std::string_view kLogitNames[] = {"logits", "logprobs", "log_probs", "scores"};
 constexpr std::string_view kTokenNames[] = {"tokens", "token_ids", "ids", "input_ids"};
+constexpr size_t kMostRows = 1 << 20;
+constexpr size_t kLongestRow = 1 << 22;
+constexpr size_t kMostIds = 1 << 24;
 
 std::string choose_array(const NumpyArchive& archive) {
   for (const std::string_view name : kLogitNames) {
@@ -47,7 +50,7 @@ LogitRows::LogitRows(const std::filesystem::path& path, const std::optional<std:
 void LogitRows::open_folder(const std::filesystem::path& folder) {
   steps_ = list_steps(folder);
   const size_t size = MappedFile(steps_.front()).bytes().size();
-  if (size == 0 || size % sizeof(float) != 0 || size > INT_MAX) {
+  if (size == 0 || size % sizeof(float) != 0 || size > kLongestRow * sizeof(float)) {
     fail(steps_.front().string(), " has ", size, " bytes, which is not a row of f32 logits");
   }
   count_ = static_cast<int>(steps_.size());
@@ -65,8 +68,8 @@ void LogitRows::open_file(const std::optional<std::string>& array, const MappedF
   const NumpyArray& table = array_.emplace(bytes);
   if (table.holds_integers()) fail("the array holds ", table.type_name(), ", not floats");
   table.require_table();
-  require_within("the number of rows", table.rows(), size_t{1}, size_t{INT_MAX / 2});
-  require_within("the length of a row", table.columns(), size_t{2}, size_t{INT_MAX / 2});
+  require_within("the number of rows", table.rows(), size_t{1}, kMostRows);
+  require_within("the length of a row", table.columns(), size_t{2}, kLongestRow);
   count_ = static_cast<int>(table.rows());
   width_ = static_cast<int>(table.columns());
 }
@@ -121,6 +124,7 @@ std::vector<Token> tokens_in_array(Bytes bytes) {
   if (array.rows() > 1 && array.columns() > 1) {
     fail("expected one sequence of token ids, found the shape ", array.shape_text());
   }
+  require_within("the number of token ids", array.rows() * array.columns(), size_t{1}, kMostIds);
   std::vector<Token> tokens;
   for (size_t row = 0; row < array.rows(); ++row) {
     for (size_t column = 0; column < array.columns(); ++column) {

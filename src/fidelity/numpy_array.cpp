@@ -13,6 +13,8 @@ namespace isobit {
 namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
+// As in version 1. Only arrays of records need more.
+constexpr uint32_t kLongestHeader = UINT16_MAX;
 
 std::string_view as_text(Bytes bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
@@ -89,6 +91,7 @@ std::string_view take_header(Bytes& bytes) {
   uint32_t length = 0;
   std::memcpy(&length, &bytes[kLengthAt], length_size);
   bytes = bytes.subspan(kLengthAt + length_size);
+  require_within("the length of the .npy header", length, 0u, kLongestHeader);
   if (length > bytes.size()) fail("the .npy header is cut short");
   const std::string_view header = as_text(bytes.first(length));
   bytes = bytes.subspan(length);

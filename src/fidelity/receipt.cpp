@@ -105,7 +105,7 @@ std::string changed_settings(const FunctionOptions& function) {
   return changed;
 }
 
-Json make_fingerprint(const std::string& weights_hash, const EngineInfo& engine) {
+Json logits_fingerprint(const std::string& weights_hash, const EngineInfo& engine) {
   Json fingerprint = {
       {"weights", weights_hash},
       {"numerics", kNumericsVersion},
@@ -118,17 +118,35 @@ Json make_fingerprint(const std::string& weights_hash, const EngineInfo& engine)
   return fingerprint;
 }
 
+Json make_fingerprint(const std::string& weights_hash, const EngineInfo& engine,
+                      const TextIdentity& text) {
+  Json fingerprint = logits_fingerprint(weights_hash, engine);
+  fingerprint["tokenizer"] = text.tokenizer;
+  fingerprint["end_tokens"] = text.end_tokens;
+  fingerprint["template"] = text.chat_template;
+  fingerprint["own_template"] = text.own_template;
+  return fingerprint;
+}
+
+std::string fingerprint_id(const Json& fingerprint) {
+  return "fp_" + Sha256().add(fingerprint.dump()).finish().substr(0, 16);
+}
+
 std::string row_hash_text(uint64_t hash) {
   return concat(std::hex, std::setfill('0'), std::setw(16), hash);
 }
 
-std::string digest(std::span<const uint64_t> row_hashes) {
-  const Bytes bytes(reinterpret_cast<const uint8_t*>(row_hashes.data()), row_hashes.size_bytes());
-  return Sha256().add(bytes).finish();
+std::string digest(std::span<const uint64_t> row_hashes,
+                   std::span<const uint64_t> prompt_row_hashes) {
+  Sha256 hash;
+  for (const auto rows : {prompt_row_hashes, row_hashes}) {
+    hash.add(Bytes(reinterpret_cast<const uint8_t*>(rows.data()), rows.size_bytes()));
+  }
+  return hash.finish();
 }
 
 Json make_receipt(const Json& fingerprint, const TextRequest& request, const TextResult& result,
-                  double load_s) {
+                  double load_s, std::span<const uint64_t> prompt_row_hashes) {
   Json receipt = {
       {"receipt_version", kReceiptVersion},
       {"text", result.text},
@@ -139,8 +157,9 @@ Json make_receipt(const Json& fingerprint, const TextRequest& request, const Tex
       {"sampling", sampling_json(request)},
       {"fingerprint", fingerprint},
       {"row_hashes", in_hexadecimal(result.row_hashes)},
-      {"digest", digest(result.row_hashes)},
+      {"digest", digest(result.row_hashes, prompt_row_hashes)},
   };
+  if (!prompt_row_hashes.empty()) receipt["prompt_row_hashes"] = in_hexadecimal(prompt_row_hashes);
   receipt["receipt_hash"] = receipt_hash(receipt);
   receipt["timings"] = timings_json(request, result, load_s);
   return receipt;

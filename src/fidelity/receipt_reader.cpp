@@ -7,17 +7,16 @@
 #include <set>
 
 #include "base/fail.h"
+#include "fidelity/event_stream.h"
 #include "fidelity/receipt.h"
 #include "formats/encode.h"
 #include "io/json.h"
+#include "io/json_shape.h"
 
 namespace isobit {
 namespace {
 
-// Finding a key in a Json takes linear time, and a logit bias may have many.
-using Document = nlohmann::json;
-
-[[noreturn]] void refuse(std::string_view expected, const Document& found) {
+[[noreturn]] void refuse(std::string_view expected, const Json& found) {
   fail("expected ", expected, ", found ", quote(found.dump()));
 }
 
@@ -30,22 +29,22 @@ Whole parse_whole(std::string_view text, int base) {
 }
 
 template <class Whole>
-void read(Document& json, Whole& value) {
+void read(Json& json, Whole& value) {
   if (!json.is_number_integer()) refuse("a whole number", json);
   value = parse_whole<Whole>(json.dump(), 10);
 }
 
-void read(Document& json, bool& value) {
+void read(Json& json, bool& value) {
   if (!json.is_boolean()) refuse("true or false", json);
   value = json.get<bool>();
 }
 
-void read(Document& json, std::string& value) {
+void read(Json& json, std::string& value) {
   if (!json.is_string()) refuse("a string", json);
   value = json.get<std::string>();
 }
 
-void read(Document& json, float& value) {
+void read(Json& json, float& value) {
   if (json.is_string() && json.get_ref<const std::string&>() == "-inf") {
     value = -std::numeric_limits<float>::infinity();
     return;
@@ -57,12 +56,12 @@ void read(Document& json, float& value) {
 }
 
 template <class Item>
-void read(Document& json, std::vector<Item>& items) {
+void read(Json& json, std::vector<Item>& items) {
   if (!json.is_array()) refuse("an array", json);
-  for (Document& item : json) read(item, items.emplace_back());
+  for (Json& item : json) read(item, items.emplace_back());
 }
 
-void read(Document& json, std::map<Token, float>& biases) {
+void read(Json& json, std::map<Token, float>& biases) {
   if (!json.is_object()) refuse("an object", json);
   for (auto entry = json.begin(); entry != json.end(); ++entry) {
     read(entry.value(), biases[parse_whole<Token>(entry.key(), 10)]);
@@ -72,11 +71,11 @@ void read(Document& json, std::map<Token, float>& biases) {
 // An object whose fields are all required.
 class Fields {
  public:
-  Fields(Document& object, std::string prefix) : object_(&object), prefix_(std::move(prefix)) {}
+  Fields(Json& object, std::string prefix) : object_(&object), prefix_(std::move(prefix)) {}
 
   template <class Value>
   void take(const std::string& key, Value& value) {
-    Document& json = at(key);
+    Json& json = at(key);
     with_context(prefix_ + key, [&] { read(json, value); });
   }
 
@@ -87,7 +86,7 @@ class Fields {
     return value;
   }
 
-  Document& at(const std::string& key) {
+  Json& at(const std::string& key) {
     if (!has(key)) fail("the field ", prefix_, key, " is missing");
     taken_.insert(key);
     return (*object_)[key];
@@ -104,7 +103,7 @@ class Fields {
   }
 
  private:
-  Document* object_;
+  Json* object_;
   std::string prefix_;
   std::set<std::string> taken_;
 };
@@ -149,7 +148,7 @@ Width width_named(std::string_view name) {
   return name == "int8" ? Width::int8 : Width::int16;
 }
 
-void read_fingerprint(Fields fields, Claim& claim) {
+void read_fingerprint(Fields fields, int version, Claim& claim) {
   if (const int numerics = fields.get<int>("numerics"); numerics != kNumericsVersion) {
     fail("it was made with numerics version ", numerics, ", and this isobit computes version ",
          kNumericsVersion);
@@ -170,6 +169,16 @@ void read_fingerprint(Fields fields, Claim& claim) {
   if (const auto name = fields.get<std::string>("embd"); name != "none") {
     embedding_type(function.embedding = name);
   }
+  const EngineInfo engine = {.function = function};
+  claim.fingerprint_id = fingerprint_id(logits_fingerprint(claim.weights, engine));
+  if (version > 1) {
+    TextIdentity& text = claim.text.emplace();
+    fields.take("tokenizer", text.tokenizer);
+    fields.take("end_tokens", text.end_tokens);
+    fields.take("template", text.chat_template);
+    fields.take("own_template", text.own_template);
+    claim.fingerprint_id = fingerprint_id(make_fingerprint(claim.weights, engine, text));
+  }
   fields.refuse_the_rest();
 }
 
@@ -180,14 +189,23 @@ FinishReason finish_reason_named(std::string_view name) {
   fail("finish_reason: expected stop, length or cancelled, found ", quote(name));
 }
 
-Claim read_claim(Document& receipt) {
+std::vector<uint64_t> read_row_hashes(Fields& fields, const std::string& key) {
+  std::vector<uint64_t> hashes;
+  for (const std::string& hash : fields.get<std::vector<std::string>>(key)) {
+    hashes.push_back(with_context(key, [&] { return parse_whole<uint64_t>(hash, 16); }));
+  }
+  return hashes;
+}
+
+Claim read_claim(Json& receipt) {
   Fields fields(receipt, "");
   if (!fields.has("receipt_version")) {
     fail("it holds no receipt; `run --json` prints one, and so does the server if asked for ",
          "\"receipt\": true");
   }
-  if (const int version = fields.get<int>("receipt_version"); version != kReceiptVersion) {
-    fail("it has receipt_version ", version, ", and this isobit reads version ", kReceiptVersion);
+  const int version = fields.get<int>("receipt_version");
+  if (version < 1 || version > kReceiptVersion) {
+    fail("it has receipt_version ", version, ", and this isobit reads 1 to ", kReceiptVersion);
   }
   const std::string hash_as_written = receipt_hash(receipt);
   Claim claim;
@@ -198,32 +216,54 @@ Claim read_claim(Document& receipt) {
   claim.result.finish_reason = finish_reason_named(fields.get<std::string>("finish_reason"));
   fields.take("seed", claim.request.options.sampling.seed);
   read_sampling(fields.inner("sampling"), claim);
-  read_fingerprint(fields.inner("fingerprint"), claim);
-  for (const std::string& hash : fields.get<std::vector<std::string>>("row_hashes")) {
-    claim.result.row_hashes.push_back(
-        with_context("row_hashes", [&] { return parse_whole<uint64_t>(hash, 16); }));
+  read_fingerprint(fields.inner("fingerprint"), version, claim);
+  claim.result.row_hashes = read_row_hashes(fields, "row_hashes");
+  if (version > 1 && fields.has("prompt_row_hashes")) {
+    claim.prompt_row_hashes = read_row_hashes(fields, "prompt_row_hashes");
   }
   fields.take("digest", claim.digest);
   fields.take("receipt_hash", claim.receipt_hash);
+  if (fields.has("timings")) fields.at("timings");
+  fields.refuse_the_rest();
   claim.hash_fits =
       claim.receipt_hash == hash_as_written || claim.receipt_hash == receipt_hash(receipt);
   return claim;
 }
 
+void read_one_or_more(Json& held, Claims& claims) {
+  if (!held.is_array() || held.empty()) return claims.receipts.push_back(read_claim(held));
+  for (Json& receipt : held) claims.receipts.push_back(read_claim(receipt));
+}
+
+void read_receipt_or_response(Json document, Claims& claims) {
+  // A row of a batch job, or the event that ends a stream of the Responses API.
+  for (const char* key : {"response", "body"}) {
+    const bool is_inside = !document.contains("receipt") && document.contains(key);
+    if (is_inside) document = Json(std::move(document[key]));
+  }
+  if (!document.contains("receipt") || document.contains("receipt_version")) {
+    return claims.receipts.push_back(read_claim(document));
+  }
+  if (document["model"].is_string()) read(document["model"], claims.model);
+  const size_t first = claims.receipts.size();
+  read_one_or_more(document["receipt"], claims);
+  document.erase("receipt");
+  claims.responses.push_back(
+      {std::make_shared<const Json>(std::move(document)), first, claims.receipts.size() - first});
+}
+
 }  // namespace
 
 Claims read_receipts(std::string_view text, std::string_view name) {
-  auto document = parse_json<Document>(text, name);
+  if (require_json_within(text, name, kMaxJsonDepth, SIZE_MAX) > kMostReceiptValues) {
+    fail(name, " holds more than ", kMostReceiptValues, " values");
+  }
+  std::optional<Json> joined = with_context(name, [&] { return join_stream(text); });
+  Json document = joined ? std::move(*joined) : parse_json(text, name);
+  if (!document.is_array() || document.empty()) document = Json::array({std::move(document)});
   return with_context(name, [&] {
     Claims claims;
-    const bool is_response = document.contains("receipt") && !document.contains("receipt_version");
-    if (is_response && document["model"].is_string()) read(document["model"], claims.model);
-    Document& held = is_response ? document["receipt"] : document;
-    if (!held.is_array() || held.empty()) {
-      claims.receipts.push_back(read_claim(held));
-      return claims;
-    }
-    for (Document& receipt : held) claims.receipts.push_back(read_claim(receipt));
+    for (Json& item : document) read_receipt_or_response(std::move(item), claims);
     return claims;
   });
 }

@@ -1,10 +1,12 @@
 #include "fidelity/replay.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/fail.h"
 #include "fidelity/figures.h"
 #include "fidelity/receipt.h"
+#include "io/sha256.h"
 #include "runtime/sampler.h"
 
 namespace isobit {
@@ -40,6 +42,7 @@ class Replayer {
 
   // How the tokens so far end the reply, if they do.
   std::optional<FinishReason> end() const { return end_; }
+  const std::string& stop() const { return stream_.stop(); }
   std::string finish_text() { return text_ + stream_.finish(); }
 
  private:
@@ -84,14 +87,12 @@ void differ_at(Verdict& verdict, size_t position, std::string_view what) {
                              concat("position ", position, ": ", what));
 }
 
-void check_text(const std::string& claimed, const std::string& made, Verdict& verdict) {
-  if (claimed == made) return;
-  const size_t at = std::ranges::mismatch(claimed, made).in1 - claimed.begin();
-  const auto excerpt = [at](const std::string& text) {
-    return valid_utf8(quote(text.substr(at, 24)));
-  };
-  verdict.differences.push_back(concat("the text differs from byte ", at, ": the receipt has ",
-                                       excerpt(claimed), ", but its tokens give ", excerpt(made)));
+std::vector<uint64_t> force(Engine& engine, std::vector<Token> prompt, std::vector<Token> tokens,
+                            std::function<bool(const Drawn&)> on_token) {
+  Request request{.prompt = std::move(prompt), .max_tokens = static_cast<int>(tokens.size())};
+  request.forced = std::move(tokens);
+  request.on_token = std::move(on_token);
+  return engine.open_session().generate(std::move(request)).row_hashes;
 }
 
 void check_ending(const Claim& claim, std::optional<FinishReason> end, Verdict& verdict) {
@@ -121,7 +122,7 @@ void check_hashes(const Claim& claim, Verdict& verdict) {
         concat("receipt_hash is not the hash of the other fields",
                may_be_rounded ? " (jq and JavaScript round a seed this large)" : ""));
   }
-  if (digest(result.row_hashes) != claim.digest) {
+  if (digest(result.row_hashes, claim.prompt_row_hashes) != claim.digest) {
     verdict.differences.emplace_back("digest is not the hash of row_hashes");
   }
   if (result.row_hashes.size() != result.tokens.size()) {
@@ -130,8 +131,37 @@ void check_hashes(const Claim& claim, Verdict& verdict) {
   }
 }
 
-void replay(const Claim& claim, Engine& engine, const Tokenizer& tokenizer, Verdict& verdict) {
-  const int vocabulary = engine.info().vocabulary;
+void check_text_identity(const Claim& claim, const TextIdentity& model, Verdict& verdict) {
+  if (!claim.text) {
+    verdict.notes.emplace_back("a receipt of version 1 names no tokenizer or template");
+    return;
+  }
+  const auto check = [&](std::string_view what, const std::string& stated, const std::string& own) {
+    if (stated == own) return;
+    verdict.differences.push_back(concat("the model differs: the receipt's fingerprint has the ",
+                                         what, ' ', quote(stated), ", not ", quote(own)));
+  };
+  check("tokenizer", claim.text->tokenizer, model.tokenizer);
+  check("end tokens", join(claim.text->end_tokens), join(model.end_tokens));
+  if (claim.text->own_template || !model.own_template) {
+    check("template", claim.text->chat_template, model.chat_template);
+  } else {
+    verdict.notes.emplace_back("another template replaced the model's; --chat-template checks it");
+  }
+}
+
+std::string text_difference(const std::string& claimed, const std::string& made) {
+  const size_t at = std::ranges::mismatch(claimed, made).in1 - claimed.begin();
+  const auto excerpt = [at](const std::string& text) {
+    return valid_utf8(quote(text.substr(at, 24)));
+  };
+  return concat("differs from byte ", at, ": it has ", excerpt(claimed), ", but the tokens give ",
+                excerpt(made));
+}
+
+void Replay::check(Verdict& verdict) {
+  const Claim& claim = *claim_;
+  const int vocabulary = engine_->info().vocabulary;
   const auto is_unknown = [vocabulary](Token token) { return token < 0 || token >= vocabulary; };
   const std::vector<Token>& prompt = claim.request.prompt;
   if (const auto unknown = std::ranges::find_if(prompt, is_unknown); unknown != prompt.end()) {
@@ -140,15 +170,17 @@ void replay(const Claim& claim, Engine& engine, const Tokenizer& tokenizer, Verd
     return;
   }
   validate(claim.request.options.sampling, vocabulary);
+  if (!claim.prompt_row_hashes.empty() && claim.prompt_row_hashes != scored_prompt().row_hashes) {
+    verdict.differences.emplace_back("the logits of the scored prompt differ");
+  }
 
   const std::vector<Token>& tokens = claim.result.tokens;
   const auto known_end = std::ranges::find_if(tokens, is_unknown);
-  Replayer replayer(claim, tokenizer, vocabulary);
+  Replayer replayer(claim, *tokenizer_, vocabulary);
   std::optional<std::string> fault;
-  Request request{.prompt = prompt, .max_tokens = static_cast<int>(known_end - tokens.begin())};
-  request.forced.assign(tokens.begin(), known_end);
-  request.on_token = [&](const Drawn& claimed) { return !(fault = replayer.check(claimed)); };
-  const std::vector<uint64_t> hashes = engine.open_session().generate(request).row_hashes;
+  const std::vector<uint64_t> hashes =
+      force(*engine_, prompt, {tokens.begin(), known_end},
+            [&](const Drawn& claimed) { return !(fault = replayer.check(claimed)); });
 
   // Other logits explain another token, so they are named first.
   const std::vector<uint64_t>& stated = claim.result.row_hashes;
@@ -163,11 +195,42 @@ void replay(const Claim& claim, Engine& engine, const Tokenizer& tokenizer, Verd
   if (known_end != tokens.end()) {
     return differ_at(verdict, hashes.size(), concat("the model has no token ", *known_end));
   }
-  check_text(claim.result.text, replayer.finish_text(), verdict);
-  check_ending(claim, replayer.end(), verdict);
-  if (!claim.request.forced.empty()) {
-    verdict.notes.emplace_back("the tokens were forced, so the model did not choose them");
+  if (const std::string text = replayer.finish_text(); text != claim.result.text) {
+    verdict.differences.push_back("the text " + text_difference(claim.result.text, text));
   }
+  check_ending(claim, replayer.end(), verdict);
+  stop_ = replayer.stop();
+}
+
+Replay::Scored Replay::score(std::vector<Token> prompt, std::vector<Token> tokens) const {
+  Scored scored;
+  scored.row_hashes =
+      force(*engine_, std::move(prompt), std::move(tokens), [&](const Drawn& drawn) {
+        scored.logprobs.push_back(logprobs_of(drawn.logits(), drawn.token, top_count_));
+        return true;
+      });
+  return scored;
+}
+
+const Replay::Scored& Replay::scored_prompt() {
+  const std::vector<Token>& prompt = claim_->request.prompt;
+  if (!prompt_) prompt_ = score({prompt.front()}, {prompt.begin() + 1, prompt.end()});
+  return *prompt_;
+}
+
+const std::vector<Logprobs>& Replay::logprobs() {
+  if (!reply_) reply_ = score(claim_->request.prompt, claim_->result.tokens);
+  return reply_->logprobs;
+}
+
+std::string Replay::logits_hash() const {
+  Sha256 hash;
+  force(*engine_, claim_->request.prompt, claim_->result.tokens, [&](const Drawn& drawn) {
+    const std::span<const float> row = drawn.logits();
+    hash.add(Bytes(reinterpret_cast<const uint8_t*>(row.data()), row.size_bytes()));
+    return true;
+  });
+  return hash.finish();
 }
 
 }  // namespace isobit

@@ -35,7 +35,6 @@ class ModelRows {
   void compute(int count) {
     while (std::ssize(rows_) < count) {
       if (!session_.busy()) fail(session_.result().error);
-      if (options_->before_step) options_->before_step();
       engine_->step();
     }
   }

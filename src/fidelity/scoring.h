@@ -23,8 +23,6 @@ struct ScoringOptions {
   int threads = 1;  // for the statistics, which do not depend on it
   // After each chunk, with all the scores so far.
   std::function<void(std::span<const PositionScore>)> on_chunk;
-  // Asked before each of the engine's steps. It may throw to abandon the work.
-  std::function<void()> before_step;
 };
 
 // Chunks::scored() scores for each chunk, computed at prefill speed. Each engine needs a free

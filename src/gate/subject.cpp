@@ -35,7 +35,7 @@ Subject::Subject(ModelOptions model_options, serving::ModelFile opened,
       tokenizer(model.tokenizer()),
       trained_context(context_of(model)),
       texts(tokenizer, trained_context, options),
-      weights_hash(WeightsHash(model.file()->name(), weights_hash_folder()).get()),
+      weights_hash(WeightsHash(model.file(), weights_hash_folder()).get()),
       goldens(goldens_folder, pins_of(*this)) {}
 
 int Subject::context() const {

@@ -9,6 +9,9 @@
 namespace isobit::gguf {
 namespace {
 
+// The largest vocabularies take a tenth of this.
+constexpr size_t kMaxHeaderBytes = size_t{256} << 20;
+
 struct Entry {
   Tensor tensor;
   uint64_t offset;
@@ -161,6 +164,7 @@ Metadata File::parse(Bytes bytes, const MappedFile* mapping) {
     const std::string_view name = cursor.text();
     with_context("tensor " + quote(name), [&] { entries.push_back(read_entry(cursor, name)); });
   }
+  require_within("the size of the header", cursor.offset(), size_t{0}, kMaxHeaderBytes);
   header_sizes_.push_back(cursor.offset());
   std::stable_sort(entries.begin(), entries.end(),
                    [](const Entry& a, const Entry& b) { return a.offset < b.offset; });

@@ -46,6 +46,7 @@ Engine::Engine(std::shared_ptr<const gguf::File> file, const EngineOptions& opti
   const ScheduleOptions& schedule = options.schedule;
   check(schedule);
   const Stopwatch clock;
+  file_->survive_truncation();
   Model model = load_model(*file_);
   const double graph_s = clock.seconds();
   std::unique_ptr<Drafter> drafter = make_drafter(file_, model, options);
@@ -69,6 +70,12 @@ Engine::Engine(std::shared_ptr<const gguf::File> file, const EngineOptions& opti
   scheduler_ = std::make_unique<Scheduler>(
       std::move(placed.program), placed.limits, loaded.traits, loaded.reserved,
       make_speculator(std::move(drafter), schedule.draft, loaded));
+  for (const MappedFile& mapping : file_->mappings()) {
+    loaded.watch->add(std::shared_ptr<const MappedFile>(file_, &mapping));
+  }
+  info_.weight_watch = loaded.watch;
+  // A write shows in a file's times before it does in its pages, so no wrong logit gets out.
+  scheduler_->check_after_each_run([watch = loaded.watch] { watch->require_sound(); });
 
   std::vector<LoadStep>& profile = info_.load_profile;
   profile = loaded.profile;

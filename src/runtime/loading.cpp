@@ -63,6 +63,10 @@ Limits limits_for(const Model& model, const ScheduleOptions& schedule, const Res
 
 LoadedModel load_program(Model model, const EngineOptions& options) {
   const ScheduleOptions& schedule = options.schedule;
+  // A drafter's file needs no more than this, since no guess changes a result.
+  for (const Weight& weight : model.graph.weights) {
+    if (weight.mapping != nullptr) weight.mapping->survive_truncation();
+  }
   choose_weight_types(model.graph, options.function, model.vocabulary);
   const auto loader = std::make_shared<WeightLoader>(options.cache, schedule.threads);
   model.graph.loader = loader;
@@ -72,7 +76,7 @@ LoadedModel load_program(Model model, const EngineOptions& options) {
   reserved.share_any_prefix = schedule.share_any_prefix;
   const Limits limits = limits_for(model, schedule, reserved);
   PlacedProgram placed = place(std::move(model.graph), options, limits);
-  return {std::move(placed), traits, reserved, loader->profile()};
+  return {std::move(placed), traits, reserved, loader->profile(), loader->watch()};
 }
 
 }  // namespace isobit

@@ -2,6 +2,7 @@
 
 #include "backends/placement.h"
 #include "runtime/scheduler.h"
+#include "weights/weight_watch.h"
 
 namespace isobit {
 
@@ -13,6 +14,7 @@ struct LoadedModel {
   ModelTraits traits;
   Reserved reserved;
   std::vector<LoadStep> profile;
+  std::shared_ptr<WeightWatch> watch;
 };
 
 // Sizes the model's buffers and sequences for the options, and places it.

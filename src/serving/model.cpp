@@ -6,11 +6,24 @@
 #include "base/log.h"
 #include "fidelity/receipt.h"
 #include "io/json.h"
-#include "io/sha256.h"
 #include "serving/jobs.h"
 #include "serving/worker.h"
+#include "weights/weight_watch.h"
 
 namespace isobit::serving {
+namespace {
+
+// No request is to blame for what goes wrong with the weights.
+template <class Work>
+auto as_our_failure(const Work& work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    throw Failure(Failure::Kind::unavailable, error.what());
+  }
+}
+
+}  // namespace
 
 ChatPlanner make_planner(const ModelFile& file, const ModelOptions& options) {
   const Tokenizer& tokenizer = file.tokenizer();
@@ -22,7 +35,7 @@ Model::Model(ModelFile file, const ModelOptions& options, Counters& counters)
     : file_(std::move(file)),
       options_(&options),
       defaults_(options.defaults_for ? options.defaults_for(file_) : RequestDefaults()),
-      weights_(file_.file()->name(), weights_hash_folder()),
+      fingerprinter_(file_, options.chat_template),
       grammars_(file_.tokenizer()) {
   const Stopwatch clock;
   try {
@@ -53,19 +66,23 @@ const ChatPlanner& Model::planner() const {
 }
 
 Json Model::fingerprint() const {
-  try {
-    return make_fingerprint(weights_.get(), info());
-  } catch (const Error& error) {
-    throw Failure(Failure::Kind::internal, error.what());
-  }
+  return as_our_failure([&] { return fingerprinter_.fingerprint(info()); });
 }
 
-std::string Model::system_fingerprint() const {
-  return "fp_" + Sha256().add(fingerprint().dump()).finish().substr(0, 16);
+std::string Model::system_fingerprint() const { return fingerprint_id(fingerprint()); }
+
+std::string Model::confirmed_logits_id() const {
+  info().weight_watch->confirm();
+  return fingerprint_id(logits_fingerprint(fingerprinter_.weights(), info()));
 }
+
+bool Model::is_stale() const { return !info().weight_watch->fault().empty(); }
 
 Json Jobs::receipt(size_t index) const {
-  return make_receipt(model_->fingerprint(), job(index).request, outcome(index), model_->load_s());
+  return as_our_failure([&] {
+    return model_->fingerprinter().receipt(model_->info(), job(index).request, outcome(index),
+                                           model_->load_s(), outcome(index).prompt_row_hashes);
+  });
 }
 
 }  // namespace isobit::serving

@@ -7,9 +7,9 @@
 #include <string>
 
 #include "chat/chat_planner.h"
-#include "fidelity/weights_hash.h"
 #include "generation/text_generation.h"
 #include "io/json_fwd.h"
+#include "serving/fingerprinter.h"
 #include "serving/model_file.h"
 
 namespace isobit::serving {
@@ -64,10 +64,16 @@ class Model {
   // The day that the template is to see, if that is fixed.
   std::optional<Date> date() const { return options_->date; }
 
-  // These two wait for the weights' hash, which is begun at load.
+  // These wait for the weights' hash, which is begun at load.
   Json fingerprint() const;
   // "fp_" and 16 hexadecimal digits of the fingerprint's hash.
   std::string system_fingerprint() const;
+  // The same for the logits alone, once the weight cache's check has passed.
+  std::string confirmed_logits_id() const;
+  const Fingerprinter& fingerprinter() const { return fingerprinter_; }
+
+  // Whether its file has changed or its cached weights are damaged, so that it answers no more.
+  bool is_stale() const;
 
   // For Jobs, which compiles each constraint.
   GrammarCompiler& grammars() const { return grammars_; }
@@ -77,7 +83,7 @@ class Model {
   ModelFile file_;
   const ModelOptions* options_;
   RequestDefaults defaults_;
-  WeightsHash weights_;
+  Fingerprinter fingerprinter_;
   std::string why_no_planner_;
   std::optional<ChatPlanner> planner_;
   mutable GrammarCompiler grammars_;

@@ -12,13 +12,18 @@ namespace isobit::serving {
 ModelFile::ModelFile(std::string name, const store::ResolvedModel& resolved,
                      store::Reporter& reporter, Parts parts)
     : name_(std::move(name)), stored_(resolved.stored) {
+  if (stored_ && parts != Parts::description) store::require_intact(*stored_, reporter);
   const Stopwatch clock;
-  file_ = std::make_shared<const gguf::File>(resolved.gguf);
+  const auto file = std::make_shared<gguf::File>(resolved.gguf);
+  file->survive_truncation();
+  // The tokenizer points into them.
+  file->keep_headers_in_memory();
+  file_ = file;
   const bool is_from_catalog = stored_ && stored_->origin == store::Origin::catalog;
   store::require_agreement(file_->metadata(), resolved.gguf,
                            is_from_catalog ? store::Companions::known : store::Companions::guessed,
                            reporter);
-  if (parts == Parts::with_tokenizer) {
+  if (parts != Parts::file_only) {
     tokenizer_ = with_context(file_->name(),
                               [&] { return std::make_shared<const Tokenizer>(file_->metadata()); });
   }

@@ -13,7 +13,8 @@ namespace isobit::serving {
 // A model's file and tokenizer. No weights are read, and there need be none.
 class ModelFile {
  public:
-  enum class Parts { with_tokenizer, file_only };
+  // A stored model is first compared with its recorded hash, unless it is only to be described.
+  enum class Parts { with_tokenizer, file_only, description };
 
   ModelFile(std::string name, const store::ResolvedModel& resolved, store::Reporter& reporter,
             Parts parts = Parts::with_tokenizer);

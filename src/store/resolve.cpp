@@ -1,16 +1,13 @@
 #include "store/resolve.h"
 
-#include <sys/stat.h>
-
-#include <algorithm>
+#include <array>
 
 #include "base/fail.h"
-#include "base/output_file.h"
-#include "io/sha256.h"
 #include "store/convert.h"
 #include "store/convert_gguf.h"
 #include "store/disk.h"
 #include "store/gguf_choice.h"
+#include "store/hub.h"
 #include "store/pull.h"
 
 namespace isobit::store {
@@ -43,48 +40,28 @@ StoredModel find_or_pull(const std::string& name, Reporter& reporter) {
   return pull(recipe, Freshness::cache_will_do, reporter);
 }
 
-std::vector<FileStamp> stamp_folder(const path& folder) {
-  std::vector<FileStamp> files;
-  std::vector<path> paths = paths_below(folder, 1);
-  paths.push_back(folder / kPoolingFile);
-  for (const path& file : paths) {
-    const std::string name = file.lexically_relative(folder);
-    struct stat status {};
-    if (!is_conversion_input(name) || stat(file.c_str(), &status) != 0) continue;
-    // Unlike the modification time, a copy cannot carry this over.
-    const std::string changed =
-        concat("ctime:", status.st_ctim.tv_sec, ":", status.st_ctim.tv_nsec);
-    files.push_back({name, static_cast<uint64_t>(status.st_size), changed});
-  }
-  return files;
-}
+// In the order of their likelihood to be what a model was trained in.
+constexpr std::array<const char*, 3> kFloatTypes = {"BF16", "F16", "F32"};
 
-Entry entry_for(const path& folder) {
-  // The same with or without a closing slash.
-  const path whole = (weakly_canonical(absolute(folder)) / "").parent_path();
-  const std::string id = Sha256().add(whole.string()).finish().substr(0, 16);
-  return {Origin::folder, models_folder(Origin::folder) / id, kDefaultQuant};
-}
-
-StoredModel resolve_folder(const path& folder, Reporter& reporter) {
-  if (!is_present(folder / "config.json")) {
-    fail(folder.string(), " has no config.json; name a GGUF file or a Hugging Face model folder");
+// Empty if the repository has only quantized weights.
+std::string original_type_on_hub(const Recipe& recipe, Reporter& reporter) {
+  const std::string repository = recipe.weights.repository();
+  for (const char* type : kFloatTypes) {
+    if (find_model(repository + ':' + type)) return type;
   }
-  const Entry entry = entry_for(folder);
-  const std::vector<FileStamp> inputs = stamp_folder(folder);
-  const auto current = [&]() -> std::optional<StoredModel> {
-    const auto manifest = entry.read();
-    return manifest && manifest->inputs == inputs ? entry.model(Damaged::skip) : std::nullopt;
-  };
-  if (const auto model = current()) return *model;
+  HubRepository hub(repository, "main", reporter);
+  for (const char* type : kFloatTypes) {
+    if (!choose_gguf(hub.files(), type).empty()) return type;
+  }
+  if (hub.find(kSingleWeightsFile) == nullptr && hub.find(kShardIndexFile) == nullptr) return "";
+  const Entry entry = Recipe{recipe.weights}.entry(kDefaultQuant);
   const FolderLock lock(entry.folder(), reporter);
-  if (const auto model = current()) return *model;
-  StoredModel model =
-      store_conversion(entry, {folder, folder, true, inputs}, reporter, [&](const path& gguf) {
-        convert_folder(folder, folder.filename(), encoder_named(kDefaultQuant), gguf, reporter);
-      });
-  reporter.note(concat("kept as ", model.gguf().string(), " for next time"));
-  return model;
+  const path config = entry.checkpoint_downloads() / "config.json";
+  create_directories(config.parent_path());
+  hub.download(hub.require("config.json"), config);
+  const Field root = Field::parse(read_source_file(config), "config.json");
+  const std::string type = root["dtype"].text(root["torch_dtype"].text(""));
+  return type == "bfloat16" ? "BF16" : type == "float16" ? "F16" : "F32";
 }
 
 [[noreturn]] void refuse_output(const path& out_path) {
@@ -110,27 +87,48 @@ void convert_named(const std::string& name, const Encoder& encoder, const path& 
     const bool names_a_gguf = recipe.catalog.tag.empty() && !recipe.weights.quant.empty();
     if (!names_a_gguf && convert_repository(recipe, encoder, out_path, reporter)) return;
   }
-  convert_file(find_or_pull(name, reporter).gguf(), encoder, out_path, reporter);
+  const StoredModel model = find_or_pull(name, reporter);
+  require_intact(model, reporter);
+  convert_file(model.gguf(), encoder, out_path, reporter);
 }
 
 }  // namespace
 
 ResolvedModel resolve_model(const std::string& model, Reporter& reporter) {
   return with_file_errors([&]() -> ResolvedModel {
-    const bool is_folder = is_directory(path(model));
-    if (!is_folder && is_present(model)) return {model};
-    const StoredModel stored = is_folder ? resolve_folder(canonical(path(model)), reporter)
-                                         : find_or_pull(model, reporter);
+    const std::optional<FolderName> folder = FolderName::parse(model);
+    if (!folder && is_present(model)) return {model};
+    const StoredModel stored =
+        folder ? resolve_folder(*folder, reporter) : find_or_pull(model, reporter);
     return {stored.gguf(), stored};
+  });
+}
+
+std::string in_original_precision(const std::string& model, Reporter& reporter) {
+  return with_file_errors([&]() -> std::string {
+    if (const std::optional<FolderName> name = FolderName::parse(model)) {
+      const bool is_open = name->type.empty() && is_present(name->folder / "config.json");
+      return is_open ? model + ':' + original_type(name->folder) : model;
+    }
+    const std::optional<Recipe> recipe = is_present(model) ? std::nullopt : Recipe::named(model);
+    if (!recipe || !recipe->weights.quant.empty()) return model;
+    const std::optional<StoredModel> stored = find_model(model);
+    if (stored && stored->origin == Origin::ollama) return model;
+    const Recipe meant = require_recipe(model);
+    const std::string repository = meant.weights.repository();
+    const std::string type =
+        with_context(repository, [&] { return original_type_on_hub(meant, reporter); });
+    return type.empty() ? model : repository + ':' + type;
   });
 }
 
 void convert_model(const std::string& source, const path& out_path, const std::string& type_name,
                    Reporter& reporter) {
   const Encoder& encoder = encoder_named(type_name);
-  // Opening it shows, before any download, that it can be written.
-  { const OutputFile trial(out_path); }
   with_file_errors([&] {
+    if (const auto name = FolderName::parse(source); name && !name->type.empty()) {
+      return convert_file(resolve_folder(*name, reporter).gguf(), encoder, out_path, reporter);
+    }
     if (!is_present(source)) return convert_named(source, encoder, out_path, reporter);
     if (!is_directory(path(source))) return convert_file(source, encoder, out_path, reporter);
     const path folder = canonical(path(source));
@@ -139,27 +137,6 @@ void convert_model(const std::string& source, const path& out_path, const std::s
       refuse_output(out_path);
     }
     convert_folder(folder, folder.filename(), encoder, out_path, reporter);
-  });
-}
-
-std::vector<StoredModel> list_converted_folders(Damaged damaged) {
-  std::vector<StoredModel> models;
-  for (const Entry& entry : Entry::all(Origin::folder)) {
-    if (const auto model = entry.model(damaged)) models.push_back(*model);
-  }
-  return models;
-}
-
-std::optional<StoredModel> find_converted_folder(const path& folder) {
-  if (folder.empty()) return std::nullopt;
-  return with_file_errors([&] { return entry_for(folder).model(Damaged::include); });
-}
-
-void remove_converted_folder(const path& folder, Reporter& reporter) {
-  with_file_errors([&] {
-    const Entry entry = entry_for(folder);
-    const FolderLock lock(entry.folder(), reporter);
-    entry.remove();
   });
 }
 

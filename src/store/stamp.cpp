@@ -6,6 +6,7 @@
 #include <array>
 
 #include "base/fail.h"
+#include "io/file_memo.h"
 #include "io/sha256.h"
 #include "store/disk.h"
 
@@ -20,6 +21,20 @@ std::string git_blob_id(Bytes content) {
   return to_hex(hash);
 }
 
+std::string sha256_of(const MappedFile& file, const std::string& shown_name, Reporter& reporter) {
+  constexpr size_t kStep = 8 << 20;
+  Progress progress(reporter, "hashing " + shown_name, file.bytes().size());
+  Sha256 hash;
+  for (Bytes rest = file.bytes(); !rest.empty();) {
+    const Bytes step = rest.first(std::min(kStep, rest.size()));
+    file.read(step, [&](Bytes piece) { hash.add(piece); });
+    rest = rest.subspan(step.size());
+    // A small file is over too soon to be worth a report.
+    if (file.bytes().size() > kStep) progress.add(step.size());
+  }
+  return hash.finish();
+}
+
 }  // namespace
 
 std::string stamp_from_hash(std::string_view hash) {
@@ -30,20 +45,20 @@ std::string stamp_from_hash(std::string_view hash) {
 
 std::string compute_stamp(const std::filesystem::path& path, std::string_view kind,
                           const std::string& shown_name, Reporter& reporter) {
-  constexpr size_t kStep = 8 << 20;
-  const MappedFile mapping(path);
-  if (kind.starts_with(kGitStamp)) return concat(kGitStamp, git_blob_id(mapping.bytes()));
-  Progress progress(reporter, "hashing " + shown_name, mapping.bytes().size());
-  Sha256 hash;
-  for (Bytes rest = mapping.bytes(); !rest.empty();) {
-    const Bytes piece = rest.first(std::min(kStep, rest.size()));
-    hash.add(piece);
-    mapping.release(piece);
-    rest = rest.subspan(piece.size());
-    // A small file is over too soon to be worth a report.
-    if (mapping.bytes().size() > kStep) progress.add(piece.size());
-  }
-  return concat(kSha256Stamp, hash.finish());
+  const MappedFile file(path);
+  return kind.starts_with(kGitStamp) ? concat(kGitStamp, git_blob_id(file.bytes()))
+                                     : concat(kSha256Stamp, sha256_of(file, shown_name, reporter));
+}
+
+std::string recorded_stamp(const std::filesystem::path& path, std::string_view kind,
+                           Reading reading, Reporter& reporter) {
+  const FileMemo memo(memo_folder("file-hashes"), "isobit-file-hash-1");
+  const FileState state = MappedFile(path).state();
+  const auto known = reading == Reading::always ? std::nullopt : memo.recall(state);
+  if (known && known->starts_with(kGitStamp) == kind.starts_with(kGitStamp)) return *known;
+  std::string stamp = compute_stamp(path, kind, path.filename(), reporter);
+  memo.remember(state, stamp);
+  return stamp;
 }
 
 bool holds(const std::filesystem::path& path, const FileStamp& file, Reporter& reporter) {

@@ -41,13 +41,13 @@ std::optional<StoredModel> find_by_recipe(const Recipe& recipe, Damaged damaged)
   return counts(cached, damaged) ? cached : std::nullopt;
 }
 
-std::string fault_in(const StoredFile& file, Reporter& reporter) {
+std::string fault_in(const StoredFile& file, Reading reading, Reporter& reporter) {
   if (!exists(file.path)) return "is missing";
   if (const uint64_t size = size_of(file.path); size != file.size) {
     return concat("has ", size, " bytes, and should have ", file.size);
   }
   if (file.stamp.empty()) return "";
-  const std::string stamp = compute_stamp(file.path, file.stamp, file.path.filename(), reporter);
+  const std::string stamp = recorded_stamp(file.path, file.stamp, reading, reporter);
   return stamp == file.stamp ? "" : concat("has ", stamp, ", and should have ", file.stamp);
 }
 
@@ -116,10 +116,28 @@ CheckResult check_model(const StoredModel& model, Reporter& reporter) {
   CheckResult result;
   for (const StoredFile& file : model.files) {
     if (file.stamp.empty()) ++result.unhashed;
-    const std::string fault = with_file_errors([&] { return fault_in(file, reporter); });
+    const std::string fault =
+        with_file_errors([&] { return fault_in(file, Reading::always, reporter); });
     if (!fault.empty()) result.faults.push_back(concat(file.path.string(), ' ', fault));
   }
   return result;
+}
+
+std::string fault_in_weights(const StoredModel& model, Reporter& reporter) {
+  for (const StoredFile& file : model.files) {
+    if (file.role != kWeightsRole) continue;
+    const std::string fault =
+        with_file_errors([&] { return fault_in(file, Reading::if_touched, reporter); });
+    if (!fault.empty()) return concat(file.path.string(), ' ', fault);
+  }
+  return "";
+}
+
+void require_intact(const StoredModel& model, Reporter& reporter) {
+  const std::string fault = fault_in_weights(model, reporter);
+  if (fault.empty()) return;
+  fail(model.name, " has changed since it was stored: ", fault, "; `",
+       model.origin == Origin::ollama ? "ollama" : "isobit", " pull ", model.name, "` repairs it");
 }
 
 std::string advice_on_name(const std::string& name) {

@@ -32,6 +32,11 @@ struct CheckResult {
 // Hashes every file again.
 CheckResult check_model(const StoredModel& model, Reporter& reporter);
 
+// What is wrong with the weights, if anything. It hashes those touched since they last were.
+std::string fault_in_weights(const StoredModel& model, Reporter& reporter);
+// Throws that, with its remedy.
+void require_intact(const StoredModel& model, Reporter& reporter);
+
 // What to tell someone who gave a name that is none of these.
 std::string advice_on_name(const std::string& name);
 

@@ -18,6 +18,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kNameDigits = 16;
+// Checking this much takes a few milliseconds.
+constexpr size_t kSmallEntry = size_t{16} << 20;
 
 // Empty if there is no such file.
 std::string state_of(const fs::path& path) {
@@ -31,49 +33,15 @@ std::optional<CacheIndex> read_index(const fs::path& path) {
   return CacheIndex::parse(text.str());
 }
 
-void write_index(const fs::path& path, const CacheIndex& index) {
-  OutputFile file(path);
-  file.write(index.text());
-  file.commit();
+std::string state_of(int descriptor) {
+  struct stat status {};
+  return fstat(descriptor, &status) == 0 ? FileState(status).text() : "unknown";
 }
 
 // A writer holds its data file's lock until the index is in place, or it dies.
-class LockedFile {
- public:
-  LockedFile(const fs::path& path, int flags)
-      : path_(path), descriptor_(open(path.c_str(), flags | O_CLOEXEC | O_NOFOLLOW, 0666)) {}
-  LockedFile(const LockedFile&) = delete;
-  LockedFile& operator=(const LockedFile&) = delete;
-  ~LockedFile() {
-    if (descriptor_ >= 0) close(descriptor_);
-  }
-
-  int descriptor() const { return descriptor_; }
-
-  std::string state() const {
-    struct stat status {};
-    return fstat(descriptor_, &status) == 0 ? FileState(status).text() : "unknown";
-  }
-
-  // The last holder may have renamed the file meanwhile.
-  bool try_lock() const {
-    return flock(descriptor_, LOCK_EX | LOCK_NB) == 0 && state() == state_of(path_);
-  }
-
- private:
-  fs::path path_;
-  int descriptor_;
-};
-
-bool write_all(int descriptor, Bytes data) {
-  // Large, aligned writes let the page cache use huge pages, which later loads then map.
-  constexpr size_t kPiece = size_t{16} << 20;
-  while (!data.empty()) {
-    const ssize_t written = write(descriptor, data.data(), std::min(kPiece, data.size()));
-    if (written < 0 && errno != EINTR) return false;
-    data = data.subspan(std::max<ssize_t>(written, 0));
-  }
-  return true;
+bool try_lock(const Descriptor& file, const fs::path& path) {
+  // The last holder may have replaced the file meanwhile.
+  return flock(file.number(), LOCK_EX | LOCK_NB) == 0 && state_of(file.number()) == state_of(path);
 }
 
 bool is_ours(const fs::path& path) {
@@ -99,24 +67,48 @@ fs::path CacheFolder::path_of(const std::string& key, const char* extension) con
          concat(std::hex, std::setw(kNameDigits), std::setfill('0'), checksum(key), extension);
 }
 
-std::shared_ptr<const MappedFile> CacheFolder::find(const std::string& key) const {
+bool CacheEntry::is_whole(const std::atomic<bool>& abandoned) const {
+  constexpr size_t kPiece = size_t{4} << 20;
+  const Bytes bytes = data->bytes();
+  uint64_t sum = 0;
+  for (size_t at = 0; at < bytes.size(); at += kPiece) {
+    if (abandoned) return false;
+    sum += checksum(bytes.subspan(at, std::min(kPiece, bytes.size() - at)), at);
+  }
+  return sum == data_checksum;
+}
+
+void CacheEntry::remove() const {
+  if (state_of(data->path()).starts_with(data->state().identity + ' ')) remove_entry(data->path());
+}
+
+std::optional<CacheEntry> CacheFolder::open(const std::string& key) const {
   const fs::path index_path = path_of(key, ".index");
   std::optional<CacheIndex> index = read_index(index_path);
-  if (!index || index->key != key) return nullptr;
-  std::shared_ptr<const MappedFile> data;
+  if (!index || index->key != key) return std::nullopt;
+  std::optional<CacheEntry> found;
   try {
-    auto opened = std::make_shared<const MappedFile>(path_of(key, ".data"));
+    CacheEntry entry = {std::make_shared<const MappedFile>(path_of(key, ".data")),
+                        index->data_checksum};
+    entry.data->survive_truncation();
     // Any write shows in a file's state, and so does a copy, which is as good as the original.
-    const bool touched = opened->state().text() != index->data_state;
-    if (touched && checksum(opened->bytes()) != index->data_checksum) return nullptr;
-    data = std::move(opened);
-    index->data_state = data->state().text();
-    if (touched && data->state().settled) write_index(index_path, *index);
+    const FileState& state = entry.data->state();
+    const bool touched = state.text() != index->data_state;
+    entry.was_checked = touched || entry.data->bytes().size() <= kSmallEntry;
+    if (entry.was_checked && !entry.is_whole()) return std::nullopt;
+    found = entry;
+    index->data_state = state.text();
+    if (touched && state.settled) write_file(index_path, index->text());
   } catch (const Error&) {
     // Either the data is gone, or the folder is read-only.
   }
   utimensat(AT_FDCWD, index_path.c_str(), nullptr, 0);
-  return data;
+  return found;
+}
+
+std::shared_ptr<const MappedFile> CacheFolder::find(const std::string& key) const {
+  const std::optional<CacheEntry> entry = open(key);
+  return entry && (entry->was_checked || entry->is_whole()) ? entry->data : nullptr;
 }
 
 void CacheFolder::store(CacheIndex index, Bytes data) const {
@@ -127,26 +119,21 @@ void CacheFolder::store(CacheIndex index, Bytes data) const {
   fs::create_directories(options_.folder, error);
   remove_entry(path_of(index.key, ".data"));
   sweep(data.size());
-  const fs::path partial = path_of(index.key, ".partial");
-  const LockedFile file(partial, O_WRONLY | O_CREAT);
-  if (file.descriptor() < 0) fail_errno("cannot write in " + options_.folder.string());
-  if (!file.try_lock()) return;
-  try {
-    // A cache must not be what fills a disk.
-    const uint64_t available = fs::space(options_.folder, error).available;
-    if (data.size() > available / 2) fail("only ", available >> 20, " MiB are free");
-    index.data_checksum = checksum(data);
-    if (ftruncate(file.descriptor(), 0) != 0 || !write_all(file.descriptor(), data) ||
-        fsync(file.descriptor()) != 0 ||
-        rename(partial.c_str(), path_of(index.key, ".data").c_str()) != 0) {
-      fail_errno("cannot write " + partial.string());
-    }
-  } catch (const Error&) {
-    unlink(partial.c_str());
-    throw;
-  }
-  index.data_state = file.state();
-  write_index(path_of(index.key, ".index"), index);
+  // Its lock keeps processes that start together from each writing a copy.
+  const fs::path claim = path_of(index.key, ".partial");
+  const Descriptor claimed(::open(claim.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666),
+                           "cannot write in " + options_.folder.string());
+  if (!try_lock(claimed, claim)) return;
+  const std::shared_ptr<void> released(nullptr, [&](void*) { unlink(claim.c_str()); });
+  OutputFile file(path_of(index.key, ".data"));
+  // A cache must not be what fills a disk.
+  const uint64_t available = fs::space(options_.folder, error).available;
+  if (data.size() > available / 2) fail("only ", available >> 20, " MiB are free");
+  index.data_checksum = checksum(data);
+  file.write(data);
+  file.commit();
+  index.data_state = state_of(file.descriptor());
+  write_file(path_of(index.key, ".index"), index.text());
 }
 
 void CacheFolder::sweep(uint64_t room) const {
@@ -166,10 +153,10 @@ void CacheFolder::sweep(uint64_t room) const {
       if (state_of(fs::path(path).replace_extension(".data")).empty()) unlink(path.c_str());
       continue;
     }
-    const LockedFile file(path, O_RDONLY | O_NONBLOCK);
+    const Descriptor file(::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC | O_NOFOLLOW));
     const uint64_t bytes = fs::file_size(path, error);
     if (error) continue;
-    if (!file.try_lock()) {
+    if (!try_lock(file, path)) {
       total += bytes;
     } else if (path.extension() == ".partial" || state_of(index_path).empty()) {
       unlink(path.c_str());

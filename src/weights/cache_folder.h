@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 
 #include "isobit/options.h"
@@ -7,13 +8,27 @@
 
 namespace isobit {
 
-// The weight cache's files. An entry is NAME.data and NAME.index, and NAME.partial while it is
-// being written. Files are only ever replaced or removed, so processes need not wait for one
-// another.
+// The data of an entry of the weight cache, with the checksum that it should have.
+struct CacheEntry {
+  // Reads it all. False too if `abandoned` is set meanwhile.
+  bool is_whole(const std::atomic<bool>& abandoned = false) const;
+  // Unless another process has replaced it.
+  void remove() const;
+
+  std::shared_ptr<const MappedFile> data;
+  uint64_t data_checksum = 0;
+  bool was_checked = false;
+};
+
+// The weight cache's files. An entry is NAME.data and NAME.index; an empty NAME.partial is locked
+// while it is being written. Files are only ever replaced or removed, so processes need not wait
+// for one another.
 class CacheFolder {
  public:
   explicit CacheFolder(WeightCacheOptions options) : options_(std::move(options)) {}
 
+  // Nothing on a miss. The data is checked only if it is small, or the file system shows a write.
+  std::optional<CacheEntry> open(const std::string& key) const;
   // Null on a miss, or if the entry is damaged.
   std::shared_ptr<const MappedFile> find(const std::string& key) const;
 

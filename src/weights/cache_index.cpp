@@ -14,16 +14,16 @@ constexpr std::string_view kFormat = "isobit-weight-cache-1";
 
 }  // namespace
 
-uint64_t checksum(Bytes bytes) {
+uint64_t checksum(Bytes bytes, uint64_t offset) {
   constexpr uint64_t kOdd = 0x9e3779b97f4a7c15;
   uint64_t sum = bytes.size();
   uint64_t word = 0;
   size_t at = 0;
   for (; at + sizeof word <= bytes.size(); at += sizeof word) {
     std::memcpy(&word, &bytes[at], sizeof word);
-    sum += mix64(word + at * kOdd);
+    sum += mix64(word + (offset + at) * kOdd);
   }
-  for (; at < bytes.size(); ++at) sum += mix64(bytes[at] + at * kOdd);
+  for (; at < bytes.size(); ++at) sum += mix64(bytes[at] + (offset + at) * kOdd);
   return sum;
 }
 

@@ -9,7 +9,8 @@
 
 namespace isobit {
 
-uint64_t checksum(Bytes bytes);
+// The sum over a text's pieces, each with its `offset`, a multiple of 8, is that of the whole.
+uint64_t checksum(Bytes bytes, uint64_t offset = 0);
 uint64_t checksum(std::string_view text);
 
 // What makes a data file of the weight cache usable. It is text, with a checksum as its last line.

@@ -53,8 +53,11 @@ std::shared_ptr<const uint8_t> WeightLoader::load(const Recipe& recipe,
   const std::optional<CacheIndex> index = entry_for(
       concat(recipe.version, ", numerics ", kNumericsVersion, ", ", recipe.bytes, " bytes"),
       recipe.weights);
-  if (const auto file = index ? folder.find(index->key) : nullptr) {
+  if (const auto entry = index ? folder.open(index->key) : std::nullopt;
+      entry && entry->data->bytes().size() == recipe.bytes) {
+    const std::shared_ptr<const MappedFile>& file = entry->data;
     file->prefer_huge_pages();
+    entry->was_checked ? watch_->add(file) : watch_->add(*entry);
     profile_.push_back({"mapping cached weights", clock.seconds()});
     return {file, file->bytes().data()};
   }

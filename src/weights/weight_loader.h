@@ -7,6 +7,7 @@
 #include "graph/graph.h"
 #include "isobit/engine.h"
 #include "weights/cache_folder.h"
+#include "weights/weight_watch.h"
 
 namespace isobit {
 
@@ -39,12 +40,15 @@ class WeightLoader {
   CacheFolder folder() const { return CacheFolder(cache_); }
   void record(LoadStep step) { profile_.push_back(std::move(step)); }
 
+  // It has the cache's entries that load() gave.
+  const std::shared_ptr<WeightWatch>& watch() const { return watch_; }
   int threads() const { return threads_; }
   const std::vector<LoadStep>& profile() const { return profile_; }
 
  private:
   WeightCacheOptions cache_;
   int threads_;
+  std::shared_ptr<WeightWatch> watch_ = std::make_shared<WeightWatch>();
   std::vector<LoadStep> profile_;
   std::vector<std::future<void>> writes_;
 };

@@ -95,7 +95,7 @@ def test_other_forms_of_one_distribution_do_not_diverge(compare, saved):
     deflated = saved({"first": NOISY, "second": A}, np.savez_compressed)
     assert compare(A, deflated, "--array-b", "second")["identical"]
     padded = np.pad(A, ((0, 0), (0, 60)), constant_values=np.nan)
-    for other in (log_softmax(A), np.exp(log_softmax(A)), padded, A[0]):
+    for other in (log_softmax(A), np.exp(log_softmax(A)), padded):
         assert compare(A, other)["summary"]["kld"]["max"] < 1e-12
     masked = np.where(A < 0, -np.inf, A)
     assert compare(A, masked)["summary"]["kld"]["mean"] == "inf"
@@ -167,9 +167,26 @@ def test_a_limit_decides_the_exit_status(compare, limit):
     if limit.startswith("max"):
         loose, tight = (summary["kld"][figures[limit[4:]]] * by for by in (1.001, 0.999))
     else:
-        loose, tight = (100 * summary["same_top"] / ROWS * by for by in (0.999, 1.001))
+        loose, tight = (summary["same_top"] / ROWS * by for by in (0.999, 1.001))
     assert compare(A, NOISY, f"--{limit}", loose)["passed"]
     assert len(compare(A, NOISY, f"--{limit}", tight, status=1)["broken_limits"]) == 1
+
+
+def test_the_same_top_limit_is_a_share(compare, refused, saved):
+    assert "below 95%" in compare(A, NOISY, "--min-same-top", 0.95, status=1)["broken_limits"][0]
+    assert "for 95% give 0.95" in refused("compare", saved(A), saved(A), "--min-same-top", 95)
+
+
+def test_rows_without_a_partner_fail_unless_an_offset_is_given(compare):
+    for a, b in ((A[:2], A[:16]), (A, A[0])):
+        assert "Not aligned: A has" in compare(a, b, "--same-context", status=1)["notes"][-1]
+        assert compare(a, b, "--offset", 0)["passed"]
+
+
+def test_an_infinite_divergence_passes_no_limit(compare):
+    masked = np.where(A < 0, -np.inf, A)
+    for limit in ("--max-mean-kld", "--max-p99-kld", "--max-kld"):
+        assert compare(A, masked, limit, 1e9, status=1)["broken_limits"]
 
 
 def test_bad_input_is_named(refused, saved, file, tmp_path):

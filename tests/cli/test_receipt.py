@@ -20,7 +20,7 @@ def steps(folder):
 
 def test_a_receipt_holds_what_the_sampler_read_and_hashes_it(receipt):
     made = receipt("hé", "--temp", 0.7, "--seed", 2**64 - 1, "--logit-bias", "9=-inf")
-    assert made["receipt_version"] == 1
+    assert made["receipt_version"] == 2
     assert made["seed"] == 2**64 - 1
     assert made["sampling"]["temperature"] == 0.7
     assert made["sampling"]["logit_bias"] == {"9": "-inf"}

@@ -60,7 +60,7 @@ def test_a_store_lists_checks_and_runs(isobit, stored):
 def test_a_batch_job_resumes_to_the_same_texts(isobit, stored, kind, kept):
     def texts(rows):
         rows = map(json.loads, rows)
-        return [(row["id"], row["response"]["body"]["choices"]) for row in rows]
+        return [(row["custom_id"], row["response"]["body"]["choices"]) for row in rows]
 
     output = stored / f"batch-out{kind}.jsonl"
     rows = output.read_bytes().splitlines(keepends=True)

@@ -14,7 +14,8 @@ GRAMMAR = 'root ::= [a-f]{6} "!"'
 
 def sealed(receipt):
     """With its hashes made anew, as a forger would."""
-    rows = b"".join(struct.pack("<Q", int(row, 16)) for row in receipt["row_hashes"])
+    hashes = receipt.get("prompt_row_hashes", []) + receipt["row_hashes"]
+    rows = b"".join(struct.pack("<Q", int(row, 16)) for row in hashes)
     fields = {**receipt, "digest": hashlib.sha256(rows).hexdigest()}
     del fields["receipt_hash"]
     fields.pop("timings", None)
@@ -71,7 +72,7 @@ def test_a_changed_token_is_found(verify, made, position):
 
 def test_a_reply_of_the_forgers_choosing_has_true_logits_and_still_fails(verify, make, file):
     forced = make("--force-tokens", file(str([*b"lie", IM_END, *b"s"])), "--stop", "i")
-    assert "forced" in verify(forced)
+    assert "forced" in verify(forced, "--forced")
     assert "position 0" in verify(sealed(changed(forced, "sampling.forced", False)), status=1)
     assert "position 2: the logits" in verify(sealed(changed(forced, "tokens.1", 9)), status=1)
 
@@ -189,7 +190,8 @@ def test_the_model_is_found_in_the_store_and_never_downloaded(
 
 def test_what_cannot_be_verified_is_refused_by_name(refused, made, tiny_model, file):
     for path, value, cause in [
-        ("receipt_version", 2, "receipt_version 2"),
+        ("receipt_version", 3, "receipt_version 3"),
+        ("choices", [], "unknown field 'choices'"),
         ("fingerprint.numerics", 99, "numerics version 99"),
         ("fingerprint.inexact_backend", "npu", "'npu'"),
         ("sampling.mirostat", 2, "unknown field 'sampling.mirostat'"),

@@ -1,0 +1,123 @@
+#include "store/local_folder.h"
+
+#include <sys/stat.h>
+
+#include <set>
+
+#include "base/fail.h"
+#include "io/sha256.h"
+#include "store/convert.h"
+#include "store/disk.h"
+#include "store/pull.h"
+
+namespace isobit::store {
+namespace {
+
+using std::filesystem::path;
+
+std::vector<FileStamp> stamp_folder(const path& folder) {
+  std::vector<FileStamp> files;
+  std::vector<path> paths = paths_below(folder, 1);
+  paths.push_back(folder / kPoolingFile);
+  for (const path& file : paths) {
+    const std::string name = file.lexically_relative(folder);
+    struct stat status {};
+    if (!is_conversion_input(name) || stat(file.c_str(), &status) != 0) continue;
+    // Unlike the modification time, a copy cannot carry this over.
+    const std::string changed =
+        concat("ctime:", status.st_ctim.tv_sec, ":", status.st_ctim.tv_nsec);
+    files.push_back({name, static_cast<uint64_t>(status.st_size), changed});
+  }
+  return files;
+}
+
+Entry entry_for(const FolderName& name) {
+  // The same with or without a closing slash.
+  const path whole = (weakly_canonical(absolute(name.folder)) / "").parent_path();
+  const std::string id = Sha256().add(whole.string()).finish().substr(0, 16);
+  return {Origin::folder, models_folder(Origin::folder) / id,
+          name.type.empty() ? kDefaultQuant : name.type};
+}
+
+// For a folder that may be gone.
+Entry entry_named(const std::string& name) {
+  const Entry whole = entry_for({name});
+  const size_t colon = name.rfind(':');
+  if (colon == std::string::npos || colon == 0 || whole.has_traces()) return whole;
+  const Encoder* encoder = find_encoder(name.substr(colon + 1));
+  return encoder == nullptr ? whole
+                            : entry_for({name.substr(0, colon), std::string(encoder->name)});
+}
+
+}  // namespace
+
+std::optional<FolderName> FolderName::parse(const std::string& model) {
+  if (std::error_code ignored; is_directory(path(model), ignored)) return FolderName{model};
+  const size_t colon = model.rfind(':');
+  if (colon == std::string::npos || colon == 0 || is_present(model)) return std::nullopt;
+  const path folder = model.substr(0, colon);
+  const std::string type = model.substr(colon + 1);
+  if (!is_present(folder / "config.json")) return std::nullopt;
+  // A tag such as qwen3:4b stays one beside a folder qwen3.
+  if (find_encoder(type) == nullptr && (Recipe::named(model) || find_model(model))) {
+    return std::nullopt;
+  }
+  return FolderName{folder, std::string(encoder_named(type).name)};
+}
+
+StoredModel resolve_folder(const FolderName& name, Reporter& reporter) {
+  const path folder = canonical(name.folder);
+  if (!is_present(folder / "config.json")) {
+    fail(folder.string(), " has no config.json; name a GGUF file or a Hugging Face model folder");
+  }
+  const Entry entry = entry_for(name);
+  const std::vector<FileStamp> inputs = stamp_folder(folder);
+  const auto current = [&]() -> std::optional<StoredModel> {
+    const auto manifest = entry.read();
+    auto model = manifest && manifest->inputs == inputs ? entry.model(Damaged::skip) : std::nullopt;
+    return model && fault_in_weights(*model, reporter).empty() ? model : std::nullopt;
+  };
+  if (const auto model = current()) return *model;
+  const FolderLock lock(entry.folder(), reporter);
+  if (const auto model = current()) return *model;
+  const std::string& type = entry.stem();
+  const std::string listed = folder.string() + (type == kDefaultQuant ? "" : ':' + type);
+  StoredModel model =
+      store_conversion(entry, {listed, folder, true, inputs}, reporter, [&](const path& gguf) {
+        convert_folder(folder, folder.filename(), encoder_named(type), gguf, reporter);
+      });
+  reporter.note(concat("kept as ", model.gguf().string(), " for next time"));
+  return model;
+}
+
+std::string original_type(const path& folder) {
+  const Checkpoint checkpoint(folder);
+  std::set<TensorType> types;
+  for (const auto& [name, tensor] : checkpoint.tensors()) {
+    if (tensor.shape.size() > 1 && !tensor.holds_bytes) types.insert(tensor.type);
+  }
+  return std::string(encoder_of(types.size() == 1 ? *types.begin() : TensorType::f32).name);
+}
+
+std::vector<StoredModel> list_converted_folders(Damaged damaged) {
+  std::vector<StoredModel> models;
+  for (const Entry& entry : Entry::all(Origin::folder)) {
+    if (const auto model = entry.model(damaged)) models.push_back(*model);
+  }
+  return models;
+}
+
+std::optional<StoredModel> find_converted_folder(const std::string& name) {
+  if (name.empty()) return std::nullopt;
+  return with_file_errors([&] { return entry_named(name).model(Damaged::include); });
+}
+
+void remove_converted_folder(const std::string& name, Reporter& reporter) {
+  with_file_errors([&] {
+    const Entry entry = entry_named(name);
+    const FolderLock lock(entry.folder(), reporter);
+    entry.remove();
+  });
+}
+
+}  // namespace isobit::store
