@@ -4,6 +4,20 @@
 #include "models/families.h"
 
 namespace isobit {
+namespace {
+
+void require_whole_classifier(const ModelFile& file) {
+  if (!file.has_tensor("cls.weight")) {
+    fail(
+        "tensor 'cls.weight' is missing, so the scores would be wrong: llama.cpp's converter drops "
+        "this reranker's pooler; make the file from its safetensors with "
+        "`isobit convert OWNER/REPO model.gguf`");
+  }
+  file.require_tensor("cls.bias");
+  file.require_tensor("cls.output.bias");
+}
+
+}  // namespace
 
 Model build_bert(ModelFile& file) {
   constexpr int kMaxPositions = 1 << 16;  // a whole text is computed in one step
@@ -59,6 +73,7 @@ Model build_bert(ModelFile& file) {
   }
   graph.set_layer(-1);
 
+  if (file.has_tensor("cls.output.weight")) require_whole_classifier(file);
   Model model = finish_embedder(file, graph, x, Pooling::mean);
   model.trained_context = file.integer("trained_context_length", 1, positions, positions);
   model.most_context = positions;

@@ -1,5 +1,6 @@
 #include "models/decoder.h"
 
+#include <algorithm>
 #include "base/fail.h"
 #include "models/embedder.h"
 #include "numerics/attention.h"
@@ -83,15 +84,24 @@ std::string Decoder::full_name(std::string_view name) const {
   return layer_ < 0 ? std::string(name) : concat("blk.", layer_, ".", name);
 }
 
+bool Decoder::has_in_every_layer(const std::string& name) {
+  const std::string& first = first_sought_.emplace(name, full_name(name)).first->second;
+  if (!has(name) && !file_.has_tensor(first)) return false;
+  file_.require_tensor(first);
+  file_.require_tensor(full_name(name));
+  return true;
+}
+
 std::vector<float> Decoder::vector(std::string_view name, int length, int count) {
   return file_.vector(full_name(name), length, count);
 }
 
 Linear Decoder::linear(std::string_view name, int rows, int columns, int count) {
   Linear found = {file_.matrix(full_name(concat(name, ".weight")), rows, columns, count)};
-  if (const std::string bias = concat(name, ".bias"); has(bias)) {
-    found.bias = vector(bias, rows, count);
-  }
+  const std::string bias = concat(name, ".bias");
+  const bool is_required = std::ranges::any_of(
+      biased_, [&](const std::string& prefix) { return layer_ >= 0 && name.starts_with(prefix); });
+  if (is_required || has_in_every_layer(bias)) found.bias = vector(bias, rows, count);
   return found;
 }
 

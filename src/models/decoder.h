@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include "graph/builder.h"
 #include "models/model.h"
 #include "models/model_file.h"
@@ -72,6 +73,10 @@ class Decoder {
 
   std::string full_name(std::string_view name) const;
   bool has(std::string_view name) const { return file_.has_tensor(full_name(name)); }
+  // For a tensor that a model may do without. Throws if only some of its layers do.
+  bool has_in_every_layer(const std::string& name);
+  // From now on, each layer's matrix whose name starts so must have a bias.
+  void require_biases(std::string prefix) { biased_.push_back(std::move(prefix)); }
   std::vector<float> vector(std::string_view name, int length, int count = 1);
   // These take names without ".weight".
   Linear linear(std::string_view name, int rows, int columns, int count = 1);
@@ -107,6 +112,8 @@ class Decoder {
   DecoderShape shape_;
   GraphBuilder graph_;
   int layer_ = -1;
+  std::vector<std::string> biased_;
+  std::map<std::string, std::string> first_sought_;  // optional tensors' full names, by short name
 };
 
 // From attention.key_length and attention.value_length, with `suffix` after each.

@@ -5,6 +5,7 @@ namespace isobit {
 namespace {
 
 // Files leave out some settings, which then follow from the published sizes' layer counts.
+constexpr int kLayersOf270m = 18;
 constexpr int kLayersOf1b = 26;
 constexpr int kLayersOf4b = 34;
 constexpr int kLayersOf12b = 48;
@@ -28,6 +29,10 @@ Model build_gemma3(ModelFile& file) {
   Decoder decoder(file, 1e-6f);
   const DecoderShape& shape = decoder.shape();
   GraphBuilder& graph = decoder.graph();
+  // Other models of this family have no window.
+  for (const int layers : {kLayersOf270m, kLayersOf1b, kLayersOf4b, kLayersOf12b, kLayersOf27b}) {
+    if (shape.layers == layers) file.require_key("attention.sliding_window");
+  }
   const int published = is_ollamas(file) ? shape.layers : 0;
   const bool stretched =
       published == kLayersOf4b || published == kLayersOf12b || published == kLayersOf27b;

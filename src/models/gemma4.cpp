@@ -34,7 +34,9 @@ Value attention(Decoder& decoder, ModelFile& file, Value x, LayerKind& kind, boo
       file.ignore(decoder.full_name(unused));
     heads.queries = decoder.project(x, "attn_q", query_width);
   } else {
-    if (decoder.has("attn_k.weight") && !decoder.has("attn_v.weight")) {
+    // Only full layers may take their keys for values.
+    if (kind.attention.window == 0 && decoder.has("attn_k.weight") &&
+        !decoder.has("attn_v.weight")) {
       heads.keys = heads.values = decoder.project(x, "attn_k", kv_width);
       heads.queries = decoder.project(x, "attn_q", query_width);
     } else {
@@ -81,6 +83,8 @@ Model build_gemma4(ModelFile& file) {
   Decoder decoder(file);
   const DecoderShape& shape = decoder.shape();
   GraphBuilder& graph = decoder.graph();
+  file.require_key("attention.sliding_window");
+  file.require_tensor("rope_freqs.weight");
   const int local_size = read_head_size(file, "_swa", shape.head_size);
   const RopeTable global = Rope(file, shape.head_size, {.base = 1e6f})
                                .table(RopePairing::halves, file, "rope_freqs.weight");
@@ -106,7 +110,7 @@ Model build_gemma4(ModelFile& file) {
       const Value gated = graph.activate(Activation::gelu_tanh, gates, input);
       x = graph.add(x, decoder.norm(decoder.project(gated, "proj", shape.width), "post_norm"));
     }
-    if (decoder.has("layer_output_scale.weight")) {
+    if (decoder.has_in_every_layer("layer_output_scale.weight")) {
       x = graph.scale(x, decoder.vector("layer_output_scale.weight", 1));
     }
   }

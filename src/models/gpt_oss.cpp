@@ -6,6 +6,8 @@ namespace isobit {
 Model build_gpt_oss(ModelFile& file) {
   constexpr Gating kGating = {Activation::clamped_silu, 7, true};
   Decoder decoder(file);
+  decoder.require_biases("");
+  file.require_key("attention.sliding_window");
   const DecoderShape& shape = decoder.shape();
   GraphBuilder& graph = decoder.graph();
   const Rope rope(file, shape.head_size, {.scaling = "yarn", .whole_yarn_ramp = false});

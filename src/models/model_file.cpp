@@ -30,6 +30,10 @@ std::string ModelFile::full_key(std::string_view key) const {
   return !file_.metadata().has(usual) && file_.metadata().has(other) ? other : usual;
 }
 
+void ModelFile::require_key(std::string_view key) const {
+  if (!has_key(key)) fail("key ", quote(full_key(key)), " is missing");
+}
+
 bool ModelFile::is_list(std::string_view key) const {
   return has_key(key) && file_.metadata().values().at(full_key(key)).is_array;
 }

@@ -20,6 +20,8 @@ class ModelFile {
   // As the file spells it.
   std::string full_key(std::string_view key) const;
   bool has_key(std::string_view key) const { return file_.metadata().has(full_key(key)); }
+  // For what has no default that is right for every file of the family.
+  void require_key(std::string_view key) const;
   bool is_list(std::string_view key) const;
 
   int integer(std::string_view key, int lowest, int highest,
@@ -37,6 +39,7 @@ class ModelFile {
   int vocabulary() const;
 
   bool has_tensor(std::string_view name) const { return search(name) != nullptr; }
+  void require_tensor(std::string_view name) const { find(name); }
   int row_length(std::string_view name) const { return static_cast<int>(find(name).shape[0]); }
   int row_count(std::string_view name) const;
   // A tensor of `count` matrices gives them one under another.

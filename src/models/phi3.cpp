@@ -15,6 +15,11 @@ Model build_phi3(ModelFile& file) {
   if (long_rope != file.has_tensor(short_factors)) {
     fail("tensor ", quote(long_rope ? short_factors : long_factors), " is missing");
   }
+  // Converters write these two keys so only for LongRoPE.
+  if (!file.has_key("rope.scaling.type") && file.has_key("rope.scaling.attn_factor") &&
+      original_context(file) < shape.context) {
+    file.require_tensor(long_factors);
+  }
   const Rope rope(file, shape.head_size);
   RopeTable table = rope.table(RopePairing::halves, file, short_factors);
   table.long_turns = rope.table(RopePairing::halves, file, long_factors).turns;

@@ -68,6 +68,7 @@ Value feed_forward(Decoder& decoder, const ModelFile& file, Value x) {
 
 // Text has one position, so the sections of the rotary table all turn alike.
 Attention describe_attention(Decoder& decoder, ModelFile& file) {
+  file.require_key("rope.dimension_count");
   const int size = decoder.shape().head_size;
   const int rope = decoder.graph().add_rope_table(Rope(file, size).table(RopePairing::halves));
   return {.head_size = size, .rope = rope, .normed = true};

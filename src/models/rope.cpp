@@ -43,10 +43,14 @@ Rope::Rope(const ModelFile& file, int head_size, const RopeDefaults& defaults)
            file.real("rope.freq_base", 1, kLargestBase, defaults.base)) {
   magnitude_ = file.real("rope.scaling.attn_factor", 1e-3f, 1e3f, 1);
   const std::string_view type = file.text("rope.scaling.type", defaults.scaling);
+  if (type == "longrope") file.require_tensor("rope_factors_long.weight");
   if (type.empty() || type == "none" || type == "default" || type == "longrope") return;
   if (type != "linear" && type != "yarn") {
     fail("key ", quote(file.full_key("rope.scaling.type")),
          ": expected none, linear, yarn or longrope, found ", quote(type));
+  }
+  if (type == "yarn" || (file.has_key("rope.scaling.type") && defaults.factor == 1)) {
+    file.require_key("rope.scaling.factor");
   }
   factor_ = factor_or(file, "rope.scaling.factor", defaults.factor);
   if (type == "yarn") read_yarn(file, defaults);

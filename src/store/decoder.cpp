@@ -168,7 +168,8 @@ void Decoder::set_norm_epsilon(double usual) {
 }
 
 void Decoder::set_window(const std::vector<bool>& sliding, int64_t usual_period) {
-  if (sliding == std::vector<bool>(layer_count, false)) return;
+  if (sliding == std::vector<bool>(layer_count, false))
+    return set_count("attention.sliding_window", 0);
   set_count("attention.sliding_window", config["sliding_window"].integer(1, kMaxContext));
   if (sliding != all_but_every(usual_period, layer_count))
     set_flags("attention.sliding_window_pattern", sliding);

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "base/fail.h"
+#include "gguf/limits.h"
 #include "store/names.h"
 
 namespace isobit::store {
@@ -52,6 +53,8 @@ bool has_word(const std::string& path, const std::string& word) {
 std::vector<std::string> parts_of(const std::string& path) {
   const std::optional<Part> part = parse_part(path);
   if (!part || part->count < 2) return {path};
+  if (part->count > gguf::kMaxShards)
+    fail(quote(path), " has more than ", gguf::kMaxShards, " parts");
   std::vector<std::string> names;
   for (size_t number = 1; number <= part->count; ++number) {
     names.push_back(part_name(part->stem, number, part->count));

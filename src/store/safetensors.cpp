@@ -104,9 +104,10 @@ std::vector<std::string> shard_names(const std::filesystem::path& folder) {
       shard.expected("the name of a safetensors file in the same folder");
     }
     names.insert(name);
+    if (names.size() > kMaxShards)
+      fail(kShardIndexFile, " names more than ", kMaxShards, " shards");
   });
-  if (names.empty() || names.size() > kMaxShards)
-    map.expected(concat("1 to ", kMaxShards, " shards"));
+  if (names.empty()) map.expected(concat("1 to ", kMaxShards, " shards"));
   return {names.begin(), names.end()};
 }
 
