@@ -95,15 +95,13 @@ class ByteLevelBpe final : public SubwordModel {
     return pre_tokenizer_.steps().nfc ? to_nfc(text) : std::string(text);
   }
 
-  void encode(std::string_view text, std::vector<Token>& tokens) const override {
+  void encode(std::string_view text, TokenList& tokens) const override {
     Merger merger;
     std::vector<Symbol> symbols;
-    for (const std::string_view word : pre_tokenizer_.split(text)) {
+    pre_tokenizer_.split(text, [&](std::string_view word) {
+      tokens.begin_word(word.size());
       const Token whole = pre_tokenizer_.steps().ignore_merges ? find_word(word) : kNoToken;
-      if (whole != kNoToken) {
-        tokens.push_back(whole);
-        continue;
-      }
+      if (whole != kNoToken) return tokens.ids.push_back(whole);
       symbols.clear();
       for (int32_t at = 0; at < std::ssize(word); ++at) {
         const Token token = byte_tokens_[static_cast<unsigned char>(word[at])];
@@ -113,8 +111,8 @@ class ByteLevelBpe final : public SubwordModel {
       merger.merge(symbols, [this](const Symbol& left, const Symbol& right) {
         return merges_.find(left.token, right.token);
       });
-      for (const Symbol& symbol : symbols) tokens.push_back(symbol.token);
-    }
+      for (const Symbol& symbol : symbols) tokens.ids.push_back(symbol.token);
+    });
   }
 
   std::string decode(Token token) const override {

@@ -6,6 +6,7 @@
 #include <tuple>
 #include <vector>
 
+#include "io/interruption.h"
 #include "isobit/token.h"
 
 namespace isobit {
@@ -42,6 +43,7 @@ class Merger {
     for (int32_t i = 0; i < count; ++i) consider(i);
 
     while (!queue_.empty()) {
+      if (count > kLongWord) allow_interruption(1);
       const Candidate best = queue_.top();
       queue_.pop();
       const int32_t right = links_[best.left].next;
@@ -62,6 +64,8 @@ class Merger {
   }
 
  private:
+  static constexpr int32_t kLongWord = 1 << 16;
+
   struct Link {
     int32_t previous;
     int32_t next;

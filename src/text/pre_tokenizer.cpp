@@ -81,10 +81,11 @@ PreTokenizer::PreTokenizer(std::string_view name) {
   if (steps_.byte_level_regex) patterns_.emplace_back(kGpt2);
 }
 
-std::vector<std::string_view> PreTokenizer::split(std::string_view text) const {
-  std::vector<std::string_view> words = {text};
-  for (const Regex& pattern : patterns_) words = pattern.split(words);
-  return words;
+void PreTokenizer::split(std::string_view text, const std::function<void(std::string_view)>& take,
+                         size_t first_pattern) const {
+  if (first_pattern + 1 == patterns_.size()) return patterns_[first_pattern].split(text, take);
+  patterns_[first_pattern].split(
+      text, [&](std::string_view part) { split(part, take, first_pattern + 1); });
 }
 
 }  // namespace isobit

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -35,7 +36,9 @@ class PreTokenizer {
   // Whether the models that use it begin with BOS, for files that do not say.
   bool adds_bos() const { return adds_bos_; }
 
-  std::vector<std::string_view> split(std::string_view text) const;
+  // Gives each word to `take`. Only the patterns from `first_pattern` on are used.
+  void split(std::string_view text, const std::function<void(std::string_view)>& take,
+             size_t first_pattern = 0) const;
 
  private:
   PreTokenizerSteps steps_;

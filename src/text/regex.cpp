@@ -40,6 +40,19 @@ std::string spell_out_spaces(std::string_view pattern) {
   return spelled;
 }
 
+struct Scratch {
+  Scratch() {
+    if (!match || !context) throw std::bad_alloc();
+    // Backing out of a run takes a step for each character, and a run may be of any length.
+    pcre2_set_match_limit(context.get(), UINT32_MAX);
+  }
+
+  std::unique_ptr<pcre2_match_data, void (*)(pcre2_match_data*)> match{
+      pcre2_match_data_create(1, nullptr), pcre2_match_data_free};
+  std::unique_ptr<pcre2_match_context, void (*)(pcre2_match_context*)> context{
+      pcre2_match_context_create(nullptr), pcre2_match_context_free};
+};
+
 }  // namespace
 
 Regex::Regex(std::string_view pattern) : code_(nullptr, pcre2_code_free) {
@@ -53,32 +66,24 @@ Regex::Regex(std::string_view pattern) : code_(nullptr, pcre2_code_free) {
   pcre2_jit_compile(code_.get(), PCRE2_JIT_COMPLETE);
 }
 
-std::vector<std::string_view> Regex::split(const std::vector<std::string_view>& texts) const {
-  const std::unique_ptr<pcre2_match_data, void (*)(pcre2_match_data*)> match(
-      pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
-  const std::unique_ptr<pcre2_match_context, void (*)(pcre2_match_context*)> context(
-      pcre2_match_context_create(nullptr), pcre2_match_context_free);
-  if (!match || !context) throw std::bad_alloc();
-  // Backing out of a run takes a step for each character, and a run may be of any length.
-  pcre2_set_match_limit(context.get(), UINT32_MAX);
-  const PCRE2_SIZE* bounds = pcre2_get_ovector_pointer(match.get());
-
-  std::vector<std::string_view> parts;
-  for (const std::string_view text : texts) {
-    size_t at = 0;
-    while (at < text.size()) {
-      // Checking the UTF-8 would read all the rest of the text for every match.
-      const int status = pcre2_match(code_.get(), units(text), text.size(), at, PCRE2_NO_UTF_CHECK,
-                                     match.get(), context.get());
-      if (status == PCRE2_ERROR_NOMATCH) break;
-      if (status < 0) fail("cannot split the text into words: ", message_of(status));
-      if (bounds[0] > at) parts.push_back(text.substr(at, bounds[0] - at));
-      parts.push_back(text.substr(bounds[0], bounds[1] - bounds[0]));
-      at = bounds[1];
-    }
-    if (at < text.size()) parts.push_back(text.substr(at));
+void Regex::split(std::string_view text, const std::function<void(std::string_view)>& take) const {
+  thread_local const Scratch scratch;
+  const PCRE2_SIZE* bounds = pcre2_get_ovector_pointer(scratch.match.get());
+  size_t at = 0;
+  while (at < text.size()) {
+    // Checking the UTF-8 would read all the rest of the text for every match.
+    const int status = pcre2_match(code_.get(), units(text), text.size(), at, PCRE2_NO_UTF_CHECK,
+                                   scratch.match.get(), scratch.context.get());
+    if (status == PCRE2_ERROR_NOMATCH) break;
+    if (status < 0) fail("cannot split the text into words: ", message_of(status));
+    // Copied, since `take` may split with another pattern.
+    const size_t begin = bounds[0];
+    const size_t end = bounds[1];
+    if (begin > at) take(text.substr(at, begin - at));
+    take(text.substr(begin, end - begin));
+    at = end;
   }
-  return parts;
+  if (at < text.size()) take(text.substr(at));
 }
 
 }  // namespace isobit

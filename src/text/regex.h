@@ -1,8 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string_view>
-#include <vector>
 
 struct pcre2_real_code_8;
 
@@ -13,8 +13,8 @@ class Regex {
  public:
   explicit Regex(std::string_view pattern);
 
-  // Cuts each text, which must be valid UTF-8, into the matches and what lies between them.
-  std::vector<std::string_view> split(const std::vector<std::string_view>& texts) const;
+  // Cuts `text`, which must be valid UTF-8, into the matches and what lies between them.
+  void split(std::string_view text, const std::function<void(std::string_view)>& take) const;
 
  private:
   std::unique_ptr<pcre2_real_code_8, void (*)(pcre2_real_code_8*)> code_;

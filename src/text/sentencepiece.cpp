@@ -2,8 +2,10 @@
 // character that has no token is spelled in bytes. Gemma 4 ranks pairs of tokens instead.
 
 #include <array>
+#include <bitset>
 #include <charconv>
 #include <cmath>
+#include <mutex>
 
 #include "base/fail.h"
 #include "text/keys.h"
@@ -15,6 +17,7 @@ namespace isobit {
 namespace {
 
 constexpr std::string_view kScoresKey = "tokenizer.ggml.scores";
+constexpr size_t kPieceBytes = size_t{1} << 16;
 
 // Which stretches of text between special tokens get a space before them.
 enum class SpacePrefix { none, every, every_unspaced, first_unspaced };
@@ -47,6 +50,11 @@ std::optional<uint8_t> spelled_byte(std::string_view spelling) {
   return byte;
 }
 
+// The bytes on both sides of `at`, as one number.
+size_t pair_at(std::string_view text, size_t at) {
+  return static_cast<uint8_t>(text[at - 1]) * 256 + static_cast<uint8_t>(text[at]);
+}
+
 class SentencePiece final : public SubwordModel {
  public:
   SentencePiece(const gguf::Metadata& metadata, const Vocabulary& vocabulary,
@@ -77,7 +85,42 @@ class SentencePiece final : public SubwordModel {
     return replace_all(text, " ", kSpaceSign);
   }
 
-  void encode(std::string_view text, std::vector<Token>& tokens) const override {
+  void encode(std::string_view text, TokenList& tokens) const override {
+    bool after_unknown = false;
+    while (!text.empty()) {
+      const std::string_view piece = text.substr(0, end_of_piece(text));
+      tokens.begin_word(piece.size());
+      encode_piece(piece, after_unknown, tokens.ids);
+      text.remove_prefix(piece.size());
+    }
+  }
+
+  std::string decode(Token token) const override {
+    if (const std::optional<uint8_t> byte = byte_of(token)) return {static_cast<char>(*byte)};
+    return replace_all(vocabulary_.spelling(token), kSpaceSign, " ");
+  }
+
+  bool adds_bos_by_default() const override { return true; }
+
+ private:
+  // Merging takes many bytes for each, so a long text is cut where no token could span the cut.
+  size_t end_of_piece(std::string_view text) const {
+    if (text.size() <= kPieceBytes) return text.size();
+    std::call_once(pairs_found_, [&] {
+      for (Token token = 0; token < vocabulary_.size(); ++token) {
+        const std::string_view spelling = vocabulary_.spelling(token);
+        for (size_t at = 1; at < spelling.size(); ++at) pairs_in_tokens_.set(pair_at(spelling, at));
+      }
+    });
+    size_t end = kPieceBytes;
+    while (end < text.size() &&
+           (!starts_character(text[end]) || pairs_in_tokens_[pair_at(text, end)])) {
+      ++end;
+    }
+    return end;
+  }
+
+  void encode_piece(std::string_view text, bool& after_unknown, std::vector<Token>& tokens) const {
     const auto text_of = [&](const Symbol& first, const Symbol& last) {
       return text.substr(first.begin, last.end - first.begin);
     };
@@ -93,7 +136,6 @@ class SentencePiece final : public SubwordModel {
       return Merge{-scores_[token], token};
     });
 
-    bool after_unknown = false;
     for (const Symbol& symbol : symbols) {
       const std::string_view bytes = text_of(symbol, symbol);
       const bool known = append_known(symbol.token, bytes, tokens);
@@ -102,14 +144,6 @@ class SentencePiece final : public SubwordModel {
     }
   }
 
-  std::string decode(Token token) const override {
-    if (const std::optional<uint8_t> byte = byte_of(token)) return {static_cast<char>(*byte)};
-    return replace_all(vocabulary_.spelling(token), kSpaceSign, " ");
-  }
-
-  bool adds_bos_by_default() const override { return true; }
-
- private:
   void read_scores(const gguf::Metadata& metadata) {
     scores_ = metadata.reals(kScoresKey);
     vocabulary_.check_count(kScoresKey, scores_.size());
@@ -149,6 +183,8 @@ class SentencePiece final : public SubwordModel {
   std::vector<float> scores_;  // if there are no merges
   SpacePrefix space_prefix_;
   std::array<Token, 256> byte_tokens_{};
+  mutable std::once_flag pairs_found_;
+  mutable std::bitset<1 << 16> pairs_in_tokens_;
 };
 
 }  // namespace

@@ -3,9 +3,9 @@
 #include <memory>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "text/frame.h"
+#include "text/token_list.h"
 #include "text/vocabulary.h"
 
 namespace isobit {
@@ -19,7 +19,7 @@ class SubwordModel {
   virtual std::string_view prefix(std::string_view text, bool starts_prompt) const = 0;
   virtual std::string normalize(std::string_view text) const = 0;
   // Appends the tokens of normalized text. None needs trust, but for the unknown token.
-  virtual void encode(std::string_view text, std::vector<Token>& tokens) const = 0;
+  virtual void encode(std::string_view text, TokenList& tokens) const = 0;
   // The bytes that a token stands for.
   virtual std::string decode(Token token) const = 0;
   // For files without tokenizer.ggml.add_bos_token.

@@ -1,8 +1,10 @@
 #include "text/tokenizer.h"
 
+#include <algorithm>
 #include <set>
 
 #include "base/fail.h"
+#include "io/interruption.h"
 #include "io/text_file.h"
 #include "text/keys.h"
 #include "text/subword_model.h"
@@ -14,6 +16,7 @@ namespace {
 
 // Offsets stay within 32 bits even when normalizing triples the text.
 constexpr size_t kMaxTextBytes = size_t{1} << 29;
+constexpr size_t kPieceBytes = size_t{1} << 16;
 
 // The bytes from `begin` to `end` of a prompt.
 struct Range {
@@ -109,12 +112,13 @@ struct Tokenizer::Tables {
   }
 
   // Cuts out the special tokens that lie wholly within a trusted range.
-  std::vector<Token> encode(std::string_view text, std::span<const Range> trusted) const {
+  std::vector<Token> encode(std::string_view text, std::span<const Range> trusted,
+                            size_t most_tokens) const {
     if (text.size() > kMaxTextBytes) {
       fail("expected at most ", kMaxTextBytes, " bytes of text, found ", text.size());
     }
     require_utf8(text, "the text");
-    std::vector<Token> tokens;
+    TokenList tokens{{}, most_tokens};
     size_t done = 0;
     for (const Range& range : trusted) {
       const std::string_view searched = text.substr(0, range.end);
@@ -122,28 +126,42 @@ struct Tokenizer::Tables {
         std::string_view before = text.substr(done, match->begin - done);
         if (left_stripping.contains(match->token)) before.remove_suffix(trailing_space(before));
         encode_ordinary(before, done == 0, tokens);
-        tokens.push_back(match->token);
+        tokens.begin_word(match->end - match->begin);
+        tokens.ids.push_back(match->token);
         done = match->end;
         if (right_stripping.contains(match->token)) done += leading_space(text.substr(done));
       }
     }
     encode_ordinary(text.substr(done), done == 0, tokens);
-    return tokens;
+    tokens.begin_word(0);
+    return std::move(tokens.ids);
   }
 
-  void encode_ordinary(std::string_view text, bool starts_prompt,
-                       std::vector<Token>& tokens) const {
+  void encode_ordinary(std::string_view text, bool starts_prompt, TokenList& tokens) const {
     if (text.empty()) return;
-    const std::string normalized =
-        model->normalize(std::string(model->prefix(text, starts_prompt)).append(text));
+    const std::string normalized = normalize(model->prefix(text, starts_prompt), text);
     const std::string_view view = normalized;
     size_t done = 0;
     while (const auto match = added.find(view, done)) {
       model->encode(view.substr(done, match->begin - done), tokens);
-      tokens.push_back(match->token);
+      tokens.begin_word(match->end - match->begin);
+      tokens.ids.push_back(match->token);
       done = match->end;
     }
     model->encode(view.substr(done), tokens);
+  }
+
+  // In pieces, since it takes many bytes for each. Nothing acts across printable ASCII.
+  std::string normalize(std::string_view prefix, std::string_view text) const {
+    std::string normalized = model->normalize(prefix);
+    while (!text.empty()) {
+      size_t end = std::min(text.size(), kPieceBytes);
+      while (end < text.size() && (text[end] < ' ' || text[end] > '~')) ++end;
+      allow_interruption(end);
+      normalized += model->normalize(text.substr(0, end));
+      text.remove_prefix(end);
+    }
+    return normalized;
   }
 
   void check(Token token) const {
@@ -171,7 +189,7 @@ Tokenizer::~Tokenizer() = default;
 
 int Tokenizer::size() const { return tables_->vocabulary.size(); }
 
-std::vector<Token> Tokenizer::encode(std::span<const TextSpan> spans) const {
+std::vector<Token> Tokenizer::encode(std::span<const TextSpan> spans, size_t most_tokens) const {
   std::string text;
   std::vector<Range> trusted;
   for (const TextSpan& span : spans) {
@@ -181,12 +199,12 @@ std::vector<Token> Tokenizer::encode(std::span<const TextSpan> spans) const {
     if (trusted.empty() || trusted.back().end != begin) trusted.push_back({begin, begin});
     trusted.back().end = text.size();
   }
-  return tables_->encode(text, trusted);
+  return tables_->encode(text, trusted, most_tokens);
 }
 
-std::vector<Token> Tokenizer::encode(std::string_view text) const {
+std::vector<Token> Tokenizer::encode(std::string_view text, size_t most_tokens) const {
   const Range all = {0, text.size()};
-  return tables_->encode(text, {&all, 1});
+  return tables_->encode(text, {&all, 1}, most_tokens);
 }
 
 std::vector<Token> Tokenizer::with_bos(std::vector<Token> tokens) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <span>
@@ -7,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "isobit/error.h"
 #include "isobit/token.h"
 #include "text/frame.h"
 #include "text/infill.h"
@@ -24,6 +26,15 @@ struct TextSpan {
   bool trusted;
 };
 
+// Encoding gave up, as the text has more tokens than the caller can use.
+class TooManyTokens : public Error {
+ public:
+  explicit TooManyTokens(size_t most)
+      : Error("the text has more than " + std::to_string(most) + " tokens"), at_least(most + 1) {}
+
+  size_t at_least;
+};
+
 // Turns text into ids and back, by the vocabulary in a GGUF file's metadata. It points into the
 // file, which must outlive it. Any number of threads may use it at once.
 class Tokenizer {
@@ -36,10 +47,10 @@ class Tokenizer {
   int size() const;
 
   // Adds no BOS. Where one span meets the next makes no difference to ordinary text. Throws
-  // unless the spans join to valid UTF-8.
-  std::vector<Token> encode(std::span<const TextSpan> spans) const;
+  // unless the spans join to valid UTF-8, and TooManyTokens soon after `most_tokens` are passed.
+  std::vector<Token> encode(std::span<const TextSpan> spans, size_t most_tokens = SIZE_MAX) const;
   // As one trusted span.
-  std::vector<Token> encode(std::string_view text) const;
+  std::vector<Token> encode(std::string_view text, size_t most_tokens = SIZE_MAX) const;
   // Puts BOS first, if the vocabulary asks for one and it is not there yet.
   std::vector<Token> with_bos(std::vector<Token> tokens) const;
   // What the vocabulary puts around a whole text. A prompt to continue takes only the first.

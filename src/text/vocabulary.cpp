@@ -72,7 +72,13 @@ Vocabulary::Vocabulary(const gguf::Metadata& metadata)
   if (spellings_.empty()) fail("key ", quote(kTokensKey), ": expected tokens, found none");
   if (metadata.has(kTypesKey)) read_kinds(metadata);
   settle_markup(read_roles(metadata));
+  const bool has_types = metadata.has(kTypesKey);
   for (Token token = 0; token < size(); ++token) {
+    if (!has_types && is_text(token) && spelling(token).starts_with("<|") &&
+        spelling(token).ends_with("|>")) {
+      fail("key ", quote(kTypesKey), " is missing, so ", quote(spelling(token)),
+           " would be read as plain text; convert the model again");
+    }
     Token& held = index_.slot(hash_of(spelling(token)),
                               [&](Token other) { return spelling(other) == spelling(token); });
     if (held == kNoToken || (is_text(token) && !is_text(held))) held = token;

@@ -37,11 +37,16 @@ bool is_punctuation(CodePoint code) {
   return major == 'P' || (major == 'S' && code < 0x80);
 }
 
+// Older files do not say, but only a cased vocabulary has a capital letter for a word.
+bool is_cased(const Vocabulary& vocabulary) {
+  return vocabulary.find(concat(kSpaceSign, 'A')) != kNoToken;
+}
+
 class WordPiece final : public SubwordModel {
  public:
   WordPiece(const gguf::Metadata& metadata, const Vocabulary& vocabulary)
       : vocabulary_(vocabulary),
-        lowercases_(metadata.flag(kLowercaseKey, true)),
+        lowercases_(metadata.flag(kLowercaseKey, !is_cased(vocabulary))),
         strips_accents_(metadata.flag(kStripAccentsKey, lowercases_)),
         unknown_(required(vocabulary.unknown(), "[UNK]")),
         frame_{required(vocabulary.bos(), "[CLS]"), required(vocabulary.separator(), "[SEP]")} {}
@@ -66,7 +71,7 @@ class WordPiece final : public SubwordModel {
     return to_utf8(lowercases_ ? to_lowercase(codes) : codes);
   }
 
-  void encode(std::string_view text, std::vector<Token>& tokens) const override {
+  void encode(std::string_view text, TokenList& tokens) const override {
     size_t start = 0;
     for (size_t at = 0; at < text.size();) {
       const CodePoint code = code_point_at(text, at);
@@ -98,8 +103,10 @@ class WordPiece final : public SubwordModel {
   }
 
   // A word that is too long, or any part of which has no token, is unknown as a whole.
-  void encode_word(std::string_view word, std::vector<Token>& tokens) const {
+  void encode_word(std::string_view word, TokenList& list) const {
     if (word.empty()) return;
+    list.begin_word(std::min(word.size(), kMaxWordBytes));  // a longer one is unknown at once
+    std::vector<Token>& tokens = list.ids;
     const size_t before = tokens.size();
     if (std::count_if(word.begin(), word.end(), starts_character) > kMaxWordPieceCharacters ||
         !append_pieces(std::string(kSpaceSign).append(word), tokens)) {
