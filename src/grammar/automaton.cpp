@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "base/fail.h"
-
 namespace isobit {
 namespace {
 
@@ -118,7 +116,7 @@ Automaton::State Automaton::close(Items items) {
   Items reached = reach(items);
   tidy(reached);
   memory_ += (items.size() + reached.size()) * sizeof(Item) + kMapEntryBytes;
-  const auto [entry, is_new] = closures_.emplace(std::move(reached), states_.size());
+  const auto [entry, is_new] = state_ids_.emplace(std::move(reached), states_.size());
   if (is_new) {
     states_.push_back(&entry->first);
     transitions_.resize(states_.size() * classes_, kUnknown);
@@ -181,11 +179,12 @@ void Automaton::call(const Item& item, Calls& calls, Items& pending) {
 
 int Automaton::intern_callers(Items callers) {
   tidy(callers);
+  callers.shrink_to_fit();
   const auto [entry, is_new] = caller_set_ids_.emplace(std::move(callers), caller_sets_.size());
   const int id = entry->second;
   if (is_new) {
     caller_sets_.push_back(&entry->first);
-    memory_ += entry->first.capacity() * sizeof(Item) + kMapEntryBytes;
+    memory_ += entry->first.size() * sizeof(Item) + kMapEntryBytes;
     alike_caller_sets_.push_back(id);
     const int alike_id = intern_callers(with_far_counts_reset(entry->first));
     alike_caller_sets_[id] = alike_id;
@@ -201,8 +200,7 @@ void Automaton::tidy(Items& items) {
 
 void Automaton::charge(size_t steps) {
   if (allowance_ == nullptr) return;
-  if (steps > *allowance_)
-    fail("the grammar is too ambiguous: it matches this text in too many ways");
+  if (steps > *allowance_) throw OutOfSteps();
   *allowance_ -= steps;
 }
 

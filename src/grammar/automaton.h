@@ -7,9 +7,16 @@
 #include <vector>
 
 #include "grammar/rules.h"
+#include "isobit/error.h"
 #include "isobit/token.h"
 
 namespace isobit {
+
+// The allowance of an automaton has run out.
+class OutOfSteps : public Error {
+ public:
+  OutOfSteps() : Error("the grammar is too ambiguous: it matches this text in too many ways") {}
+};
 
 // A deterministic automaton for a grammar, whose states are made when they are first reached.
 //
@@ -46,6 +53,7 @@ class Automaton {
   int byte_class(uint8_t byte) const { return byte_classes_[byte]; }
   size_t memory() const { return memory_; }
   // Making states takes its steps out of `*allowance` from now on, and throws if it runs out.
+  // A thing costs the same whenever it is made, and whatever was made before it.
   void charge_to(size_t* allowance) { allowance_ = allowance; }
 
  private:
@@ -81,6 +89,7 @@ class Automaton {
   std::vector<const Items*> caller_sets_;
   std::vector<int> alike_caller_sets_;
   std::map<Items, State> closures_;
+  std::map<Items, State> state_ids_;
   std::vector<const Items*> states_;
   std::vector<State> transitions_;
   size_t memory_ = 0;

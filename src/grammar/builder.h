@@ -23,6 +23,9 @@ class GrammarBuilder {
   // Throws if the grammar grows past the limit on its size.
   void define(const std::string& name, const std::string& body);
 
+  // The steps that its schemas have taken to convert, refused ones too.
+  size_t schema_work = 0;
+
   // The grammar's text, with the expression `root` as its root.
   std::string finish(std::string_view root) const;
 

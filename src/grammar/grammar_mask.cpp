@@ -33,40 +33,83 @@ GrammarMask::GrammarMask(std::shared_ptr<CompiledGrammar> grammar, const Constra
       after_(constraint.after),
       opener_(after_.empty() ? "" : constraint.opener),
       triggers_(constraint.triggers),
-      progress_{.phase = Phase::before_marker,
-                .opener = opener_,
-                .drops_space = starts_text && grammar_->trie().tokenizer().adds_space_prefix()} {
+      starts_text_(starts_text),
+      shared_(grammar_->shared_matcher()) {
   require_within("a marker's length", std::max(after_.size(), opener_.size()), size_t{0},
                  kMaxMarkerBytes);
   require_within("the number of triggers", triggers_.size(), size_t{0}, kMaxTriggers);
   for (const std::string& trigger : triggers_) {
     require_within("a trigger's length", trigger.size(), size_t{1}, kMaxMarkerBytes);
   }
-  const auto lock = grammar_->visit(place_);
-  if (after_.empty() || !opener_.empty()) leave_marker(progress_, grammar_->rules().start);
-  place_.state = progress_.state;
+  if (!visit_shared([&] { start(); })) visit_own([&] { start(); });
 }
 
 void GrammarMask::apply(std::span<const Token> generated, std::span<float> logits) {
-  const auto lock = grammar_->visit(place_);
-  progress_.state = place_.state;
-  for (const Token token : generated.subspan(tokens_read_)) {
+  generated_.insert(generated_.end(), generated.begin() + generated_.size(), generated.end());
+  const auto mask = [&] { allowed_after(generated.size()).restrict(logits); };
+  if (shared_ && !visit_shared(mask)) {
+    visit_own([&] { start(); });
+    for (const size_t length : masked_at_) visit_own([&] { allowed_after(length); });
+  }
+  if (!shared_) visit_own(mask);
+  masked_at_.push_back(generated.size());
+}
+
+bool GrammarMask::visit_shared(const std::function<void()>& work) {
+  {
+    const std::lock_guard lock(shared_->mutex);
+    matcher_ = &shared_->matcher;
+    try {
+      if (!shared_->is_spent && matcher_->memory_with_masks() <= grammar_->cache_bytes()) {
+        work();
+        return true;
+      }
+    } catch (const OutOfSteps&) {
+      // Others may have taken them.
+    }
+    shared_->is_spent = true;
+  }
+  shared_.reset();
+  return false;
+}
+
+void GrammarMask::visit_own(const std::function<void()>& work) {
+  allowance_ = std::min(allowance_ + kWorkPerToken, kMaxSavedWork);
+  if (!own_ || own_->memory_with_masks() > grammar_->cache_bytes()) {
+    auto fresh = std::make_unique<Matcher>(grammar_->rules(), grammar_->trie());
+    fresh->charge_to(&allowance_);
+    if (own_) progress_.state = fresh->adopt(*own_, progress_.state);
+    own_ = std::move(fresh);
+  }
+  matcher_ = own_.get();
+  work();
+}
+
+void GrammarMask::start() {
+  progress_ = {.phase = Phase::before_marker,
+               .opener = opener_,
+               .drops_space = starts_text_ && grammar_->trie().tokenizer().adds_space_prefix()};
+  tokens_read_ = 0;
+  allowed_far_from_markers_.clear();
+  if (after_.empty() || !opener_.empty()) leave_marker(progress_, grammar_->rules().start);
+}
+
+const TokenSet& GrammarMask::allowed_after(size_t length) {
+  for (; tokens_read_ < length; ++tokens_read_) {
+    const Token token = generated_[tokens_read_];
     if (!advance(progress_, token)) fail("the grammar does not allow token ", token, " here");
   }
-  tokens_read_ = generated.size();
-  place_.state = progress_.state;
-
   if (progress_.opener.empty() && progress_.phase == Phase::bound) {
-    return place_.matcher->allowed(progress_.state, progress_.drops_space).restrict(logits);
+    return matcher_->allowed(progress_.state, progress_.drops_space);
   }
   if (!progress_.opener.empty() || !progress_.begun.empty() || progress_.drops_space) {
-    return allowed_near_markers().restrict(logits);
+    return allowed_near_markers_ = allowed_near_markers();
   }
   auto known = allowed_far_from_markers_.find(progress_.phase);
   if (known == allowed_far_from_markers_.end()) {
     known = allowed_far_from_markers_.emplace(progress_.phase, allowed_near_markers()).first;
   }
-  known->second.restrict(logits);
+  return known->second;
 }
 
 bool GrammarMask::advance(Progress& progress, Token token) const {
@@ -92,7 +135,7 @@ bool GrammarMask::advance(Progress& progress, Token token) const {
 }
 
 void GrammarMask::read(Progress& progress, Part part) const {
-  Matcher& matcher = *place_.matcher;
+  Matcher& matcher = *matcher_;
   if (progress.phase == Phase::bound) {
     const bool is_shown = !grammar_->trie().tokenizer().piece(part.token).empty();
     progress.state = part.is_whole ? matcher.advance(progress.state, part.token, part.text)
@@ -126,7 +169,7 @@ void GrammarMask::read(Progress& progress, Part part) const {
 
 void GrammarMask::leave_marker(Progress& progress, int start) const {
   progress.phase = triggers_.empty() ? Phase::bound : Phase::before_trigger;
-  if (progress.phase == Phase::bound) progress.state = place_.matcher->enter(start);
+  if (progress.phase == Phase::bound) progress.state = matcher_->enter(start);
 }
 
 std::span<const std::string> GrammarMask::awaited(const Progress& progress) const {
@@ -153,7 +196,7 @@ TokenSet GrammarMask::allowed_near_markers() const {
     }
   }
   TokenSet tokens = progress_.phase == Phase::bound
-                        ? place_.matcher->allowed(progress_.state, progress_.drops_space)
+                        ? matcher_->allowed(progress_.state, progress_.drops_space)
                         : trie.all();
   for (const Token token : doubtful) {
     Progress tried = progress_;

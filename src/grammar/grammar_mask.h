@@ -1,12 +1,15 @@
 #pragma once
 
+#include <functional>
+
 #include "grammar/constraint.h"
 #include "grammar/matcher.h"
 #include "isobit/engine.h"
 
 namespace isobit {
 
-// Holds one reply to a constraint.
+// Holds one reply to a constraint. Whether it passes the limit on steps depends on that reply
+// alone: once the shared matcher is spent, it starts again with its own, and is judged by that.
 class GrammarMask : public TokenMask {
  public:
   // `grammar` is the constraint's. `starts_text` is as for ReplyStream. Throws if a marker is bad.
@@ -36,6 +39,13 @@ class GrammarMask : public TokenMask {
     bool drops_space;
   };
 
+  // Each runs one token's `work`. The first returns false, and lets go, if its matcher is spent.
+  bool visit_shared(const std::function<void()>& work);
+  void visit_own(const std::function<void()>& work);
+  void start();
+  // Reads the new tokens, and gives those that may follow.
+  const TokenSet& allowed_after(size_t length);
+
   // Returns false if the token is not allowed.
   bool advance(Progress& progress, Token token) const;
   void read(Progress& progress, Part part) const;
@@ -47,10 +57,19 @@ class GrammarMask : public TokenMask {
   std::string after_;
   std::string opener_;
   std::vector<std::string> triggers_;
-  GrammarPlace place_;
-  Progress progress_;
+  bool starts_text_;
+  std::vector<Token> generated_;
+  std::vector<size_t> masked_at_;  // the lengths of the reply at which a mask has been applied
+
+  std::shared_ptr<SharedMatcher> shared_;  // null once `own_` has taken over
+  std::unique_ptr<Matcher> own_;
+  size_t allowance_ = kMaxSavedWork;  // of `own_`
+  Matcher* matcher_ = nullptr;        // whichever is in use
+
+  Progress progress_{};
   size_t tokens_read_ = 0;
   std::map<Phase, TokenSet> allowed_far_from_markers_;
+  TokenSet allowed_near_markers_{0};
 };
 
 }  // namespace isobit

@@ -38,7 +38,8 @@ std::string JsonRules::space() { return builder_->add("space", R"(| " " | "\n" [
 std::string JsonRules::comma() { return builder_->add("comma", "\",\" " + space()); }
 
 std::string JsonRules::number(bool fractions) {
-  std::string integer = builder_->add("integer", R"("-"? ("0" | [1-9] [0-9]{0,18}))");
+  std::string integer = builder_->add(
+      "integer", concat(R"("-"? ("0" | [1-9] [0-9])", counts(0, kMaxIntegerDigits - 1), ')'));
   if (!fractions) return integer;
   return builder_->add("number", integer + R"( ("." [0-9]{1,20})? ([eE] [-+]? [0-9]{1,2})?)");
 }
@@ -83,13 +84,14 @@ std::string JsonRules::texts_of(const TextDfa& dfa) {
   std::map<std::vector<CodeRange>, std::string> classes;
   for (size_t id = names.size(); id-- > 0;) {
     std::vector<std::pair<std::string, std::vector<CodeRange>>> ways;
+    std::map<std::string_view, size_t> way_to;
     for (const TextDfa::Edge& edge : dfa.states[id].edges) {
       std::string& next = names[edge.to];
       if (next.empty()) next = builder_->declare("s");
       if (next == kNever) continue;
-      auto way = std::ranges::find(ways, next, &decltype(ways)::value_type::first);
-      if (way == ways.end()) way = ways.insert(way, {next, {}});
-      way->second.push_back(edge.on);
+      const auto [way, is_new] = way_to.emplace(next, ways.size());
+      if (is_new) ways.push_back({next, {}});
+      ways[way->second].second.push_back(edge.on);
     }
     std::vector<std::string> alternatives;
     for (const auto& [next, ranges] : ways) {

@@ -19,9 +19,13 @@ class SchemaWriter {
  public:
   SchemaWriter(GrammarBuilder& builder, const Json& document)
       : builder_(builder), rules_(builder), logic_(document) {}
+  SchemaWriter(const SchemaWriter&) = delete;
+  SchemaWriter& operator=(const SchemaWriter&) = delete;
+  ~SchemaWriter() { builder_.schema_work += logic_.work(); }
 
-  std::string write(const Json& schema) {
-    std::string root = value({&schema});
+  std::string write(const Schemas& schemas) {
+    if (builder_.schema_work > kMaxWorkPerGrammar) fail("the JSON Schemas are too complex");
+    std::string root = value(schemas);
     for (; !pending_.empty(); pending_.pop_front()) {
       std::vector<std::string> alternatives;
       for (const Case& one : logic_.cases(pending_.front())) add_alternatives(one, alternatives);
@@ -98,11 +102,21 @@ class SchemaWriter {
                               : rules_.array(items, never, count, count);
   }
 
+  bool has_long_bound(const Case& one) {
+    for (const char* keyword : {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}) {
+      for (const auto& [schema, bound] : logic_.find(one, keyword)) {
+        if (is_long_integer(*bound) || (bound->is_number_unsigned() && *bound >= 1e19)) return true;
+      }
+    }
+    return false;
+  }
+
   std::string number(const Case& one) {
     const bool fractions = (one.types & Case::fraction) != 0;
     const std::vector<TextDfa> tests = logic_.number_tests(one);
     if (tests.empty()) return rules_.number(fractions);
-    TextDfa numbers = plain_numbers(fractions);
+    // Each digit takes a state for each remainder, so multiples stay short unless a bound is long.
+    TextDfa numbers = plain_numbers(fractions, !has(one, "multipleOf") || has_long_bound(one));
     for (const TextDfa& test : tests) {
       numbers =
           combine(one, {"multipleOf", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"},
@@ -249,12 +263,23 @@ class SchemaWriter {
 
 }  // namespace
 
-std::string add_json_schema(GrammarBuilder& builder, const Json& schema, const Json& document) {
-  return SchemaWriter(builder, document).write(schema);
+std::string add_json_schema(GrammarBuilder& builder, const Json& schema, const Json& document,
+                            std::string_view type) {
+  const Json of_type = {{"type", type}};
+  return SchemaWriter(builder, document)
+      .write(type.empty() ? Schemas{&schema} : Schemas{&schema, &of_type});
 }
 
 std::string add_json_schema(GrammarBuilder& builder, const Json& schema) {
   return add_json_schema(builder, schema, schema);
+}
+
+bool breaks_schema(const Json& instance, const Json& schema) {
+  try {
+    return !SchemaLogic(schema).allows({&schema}, instance);
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 std::string add_json_space(GrammarBuilder& builder) { return JsonRules(builder).space(); }

@@ -19,6 +19,8 @@ inline constexpr size_t kMaxMarkerBytes = 256;
 inline constexpr size_t kMaxTriggers = 32;
 
 inline constexpr size_t kMaxWorkPerSchema = size_t{1} << 22;
+inline constexpr size_t kMaxWorkPerGrammar = size_t{1} << 25;  // of all its schemas
+inline constexpr int kMaxIntegerDigits = 40;                   // enough for 128 bits
 inline constexpr int kMaxSchemaDepth = 200;  // of references and combinations for one value
 inline constexpr size_t kMaxPatternBytes = 4096;
 inline constexpr size_t kMaxLookaheads = 8;

@@ -128,18 +128,10 @@ const std::vector<Matcher::State>& Matcher::after_plain(State state) {
   return after_plain_[state] = std::move(reached);
 }
 
-std::unique_lock<std::mutex> CompiledGrammar::visit(GrammarPlace& place) {
-  std::unique_lock lock(mutex_);
-  if (!matcher_ || matcher_->memory_with_masks() > cache_bytes_) {
-    matcher_ = std::make_shared<Matcher>(rules_, *trie_);
-  }
-  place.allowance = std::min(place.allowance + kWorkPerToken, kMaxSavedWork);
-  matcher_->charge_to(&place.allowance);
-  if (place.matcher && place.matcher != matcher_) {
-    place.state = matcher_->adopt(*place.matcher, place.state);
-  }
-  place.matcher = matcher_;
-  return lock;
+std::shared_ptr<SharedMatcher> CompiledGrammar::shared_matcher() {
+  const std::lock_guard lock(mutex_);
+  if (!shared_ || shared_->is_spent) shared_ = std::make_shared<SharedMatcher>(rules_, *trie_);
+  return shared_;
 }
 
 }  // namespace isobit

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -39,11 +40,18 @@ class Matcher : public Automaton {
   size_t mask_memory_ = 0;
 };
 
-// Where one reply stands in a grammar.
-struct GrammarPlace {
-  std::shared_ptr<Matcher> matcher;
-  Automaton::State state = Automaton::kDead;
+// A matcher that replies use in turn, until it has taken as many steps as one reply begins with, or
+// has outgrown the cache. So what a reply can do here, it could have done with a matcher of its
+// own.
+struct SharedMatcher {
+  SharedMatcher(const Rules& rules, const TokenTrie& trie) : matcher(rules, trie) {
+    matcher.charge_to(&allowance);
+  }
+
+  std::mutex mutex;
+  Matcher matcher;
   size_t allowance = kMaxSavedWork;
+  std::atomic<bool> is_spent = false;
 };
 
 // What the replies that use one grammar share.
@@ -55,17 +63,17 @@ class CompiledGrammar {
 
   const Rules& rules() const { return rules_; }
   const TokenTrie& trie() const { return *trie_; }
+  size_t cache_bytes() const { return cache_bytes_; }
 
-  // Lets the caller use `place` for one token's work, while it holds the lock. A matcher that has
-  // outgrown the cache is replaced, and `place` moves to the new one.
-  std::unique_lock<std::mutex> visit(GrammarPlace& place);
+  // A new one, if the last is spent.
+  std::shared_ptr<SharedMatcher> shared_matcher();
 
  private:
   Rules rules_;
   std::shared_ptr<const TokenTrie> trie_;
   size_t cache_bytes_;
   std::mutex mutex_;
-  std::shared_ptr<Matcher> matcher_;
+  std::shared_ptr<SharedMatcher> shared_;
 };
 
 }  // namespace isobit

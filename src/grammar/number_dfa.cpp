@@ -1,7 +1,9 @@
 #include "grammar/number_dfa.h"
 
 #include <algorithm>
+#include <array>
 #include <compare>
+#include <mutex>
 
 #include "grammar/pattern.h"
 
@@ -53,12 +55,20 @@ struct Comparison {
 
 }  // namespace
 
-const TextDfa& plain_numbers(bool fractions) {
-  size_t work = 0;
-  static const TextDfa integers = pattern_dfa(R"(^(0|-?[1-9]\d{0,18})$)", work);
-  static const TextDfa numbers =
-      pattern_dfa(R"(^(?!-0(\.0*)?$)(?=-?(\d{1,19}|[\d.]{1,16})$)-?(0|[1-9]\d*)(\.\d+)?$)", work);
-  return fractions ? numbers : integers;
+const TextDfa& plain_numbers(bool fractions, bool is_long) {
+  const auto with_digits = [fractions](int most) {
+    size_t work = 0;
+    const std::string pattern = fractions ? concat(R"(^(?!-0(\.0*)?$)(?=-?(\d{1,)", most,
+                                                   R"(}|[\d.]{1,16})$)-?(0|[1-9]\d*)(\.\d+)?$)")
+                                          : concat(R"(^(0|-?[1-9]\d{0,)", most - 1, "})$");
+    return pattern_dfa(pattern, work);
+  };
+  static std::array<std::array<TextDfa, 2>, 2> made;
+  static std::array<std::array<std::once_flag, 2>, 2> once;
+  TextDfa& dfa = made[fractions][is_long];
+  std::call_once(once[fractions][is_long],
+                 [&] { dfa = with_digits(is_long ? kMaxIntegerDigits : 19); });
+  return dfa;
 }
 
 TextDfa numbers_within(std::string_view bound, bool is_upper, bool is_exclusive) {

@@ -8,9 +8,10 @@
 
 namespace isobit {
 
-// Integers of up to 19 digits and, with `fractions`, other numbers of up to 15. A double tells
-// those apart, so a reader's rounding cannot carry one across a bound.
-const TextDfa& plain_numbers(bool fractions);
+// Integers of up to 19 digits, or kMaxIntegerDigits if `is_long`, and with `fractions` other
+// numbers of up to 15. A double tells those apart, so a reader's rounding cannot carry one across a
+// bound.
+const TextDfa& plain_numbers(bool fractions, bool is_long);
 
 // These two are to be intersected with plain_numbers(). Their arguments have no trailing zeros
 // after a point, and zero has no sign.

@@ -1,4 +1,5 @@
 #include "grammar/pattern.h"
+#include "io/interruption.h"
 
 #include <algorithm>
 #include <set>
@@ -52,6 +53,7 @@ class Nfa {
   };
 
   void charge(size_t steps) {
+    allow_interruption(steps);
     work_ += steps;
     if (work_ > kMaxWorkPerSchema) fail("it is too complex");
   }

@@ -9,6 +9,7 @@ namespace isobit {
 namespace {
 
 constexpr size_t kNowhere = std::string::npos;
+constexpr size_t kMostNames = 10'000;
 
 // Neither has a fragment.
 std::string resolve_uri(const std::string& base, std::string_view reference) {
@@ -47,15 +48,12 @@ bool find_path(const Json& value, const Json& wanted, Json::json_pointer& path) 
 
 }  // namespace
 
-SchemaDocument::SchemaDocument(const Json& root) : root_(&root) {
-  index(root, &named_.emplace("", &root).first->first);
-}
-
-void SchemaDocument::index(const Json& schema, const std::string* base) {
+size_t SchemaDocument::index(const Json& schema, const std::string* base) {
+  size_t count = 1;
   if (schema.is_array()) {
-    for (const Json& item : schema) index(item, base);
+    for (const Json& item : schema) count += index(item, base);
   }
-  if (!schema.is_object()) return;
+  if (!schema.is_object()) return count;
   const auto text = [&](const char* keyword) {
     const auto value = schema.find(keyword);
     return value != schema.end() && value->is_string() ? value->get<std::string>() : "";
@@ -70,20 +68,23 @@ void SchemaDocument::index(const Json& schema, const std::string* base) {
   // Before 2019, an anchor was an id that began with "#".
   const std::string anchor = id.starts_with('#') ? id.substr(1) : text("$anchor");
   if (!anchor.empty()) named_.emplace(*base + '#' + anchor, &schema);
+  if (named_.size() > kMostNames) fail("the JSON Schema has over ", kMostNames, " ids and anchors");
   if (schema.contains("$ref")) bases_[&schema] = base;
 
   for (const auto& [keyword, value] : schema.get_ref<const Json::object_t&>()) {
     if (keyword == "properties" || keyword == "patternProperties" || keyword == "$defs" ||
         keyword == "definitions") {
-      for (const Json& part : value) index(part, base);
+      for (const Json& part : value) count += index(part, base);
     } else if (keyword != "const" && keyword != "enum" && keyword != "default" &&
                keyword != "examples") {
-      index(value, base);
+      count += index(value, base);
     }
   }
+  return count;
 }
 
-const Json& SchemaDocument::follow(const Json& schema, const std::string& reference) const {
+const Json& SchemaDocument::follow(const Json& schema, const std::string& reference, size_t& work) {
+  if (named_.empty()) work += index(*root_, &named_.emplace("", root_).first->first);
   const size_t hash = reference.find('#');
   const std::string fragment = hash == kNowhere ? "" : percent_decoded(reference.substr(hash + 1));
   const bool is_pointer = fragment.empty() || fragment.starts_with('/');
@@ -104,10 +105,12 @@ void SchemaDocument::refuse(const Json& schema, std::string_view keyword,
                             std::string_view cause) const {
   Json::json_pointer path;
   find_path(*root_, schema, path);
+  const std::string pointer = path.to_string();
   if (!keyword.empty()) path.push_back(std::string(keyword));
   // A key may hold a line break, and the message is one line.
   const std::string shown = Json('#' + path.to_string()).dump();
-  fail("JSON Schema at ", shown.substr(1, shown.size() - 2), ": ", cause);
+  throw SchemaError(concat("JSON Schema at ", shown.substr(1, shown.size() - 2), ": ", cause),
+                    pointer, std::string(keyword));
 }
 
 }  // namespace isobit

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "base/fail.h"
+#include "grammar/schema_error.h"
 #include "io/json_fwd.h"
 
 namespace isobit {
@@ -13,12 +14,12 @@ namespace isobit {
 class SchemaDocument {
  public:
   // `root` must outlive it.
-  explicit SchemaDocument(const Json& root);
+  explicit SchemaDocument(const Json& root) : root_(&root) {}
 
-  // What the "$ref" of `schema` names.
-  const Json& follow(const Json& schema, const std::string& reference) const;
+  // What the "$ref" of `schema` names. The first call reads the whole, adding its steps to `work`.
+  const Json& follow(const Json& schema, const std::string& reference, size_t& work);
 
-  // Throws "<the path of the schema's keyword>: <cause>". The keyword may be empty.
+  // Throws a SchemaError, "<the path of the schema's keyword>: <cause>". The keyword may be empty.
   [[noreturn]] void refuse(const Json& schema, std::string_view keyword,
                            std::string_view cause) const;
 
@@ -33,7 +34,8 @@ class SchemaDocument {
   }
 
  private:
-  void index(const Json& schema, const std::string* base);
+  // Returns how many values it has read.
+  size_t index(const Json& schema, const std::string* base);
 
   const Json* root_;
   std::map<std::string, const Json*> named_;         // by "$id", or that and "#" and an anchor

@@ -8,12 +8,17 @@
 #include "grammar/number_dfa.h"
 #include "grammar/pattern.h"
 #include "grammar/schema_logic.h"
+#include "io/interruption.h"
 #include "io/json.h"
 
 namespace isobit {
 namespace {
 
 using Members = Json::object_t;
+
+double nearest_double(const Json& number) {
+  return is_long_integer(number) ? std::stod(number.dump()) : number.get<double>();
+}
 
 // What the keyword's value must be, if it is something else.
 std::string_view unmet_form(std::string_view keyword, const Json& value) {
@@ -31,12 +36,12 @@ std::string_view unmet_form(std::string_view keyword, const Json& value) {
                ? ""
                : "an array of names";
   }
-  if (is({"minimum", "maximum", "multipleOf"})) return value.is_number() ? "" : "a number";
+  if (is({"minimum", "maximum", "multipleOf"})) return is_number(value) ? "" : "a number";
   if (keyword.starts_with("exclusive")) {
-    return value.is_number() || value.is_boolean() ? "" : "a number";
+    return is_number(value) || value.is_boolean() ? "" : "a number";
   }
   if (keyword.starts_with("min") || keyword.starts_with("max")) {
-    const double count = value.is_number() ? value.get<double>() : -1;
+    const double count = is_number(value) ? nearest_double(value) : -1;
     return count >= 0 && count == std::floor(count) ? "" : "a count";
   }
   return "";
@@ -44,16 +49,17 @@ std::string_view unmet_form(std::string_view keyword, const Json& value) {
 
 const Json* member(const Json* object, std::string_view key) {
   if (object == nullptr) return nullptr;
-  for (const auto& [name, value] : object->get_ref<const Members&>()) {
-    if (name == key) return &value;
-  }
-  return nullptr;
+  const auto& members = object->get_ref<const Members&>();
+  const auto found = members.find(key);
+  return found != members.end() ? &found->second : nullptr;
 }
 
 }  // namespace
 
+bool is_number(const Json& value) { return value.is_number() || is_long_integer(value); }
+
 std::string decimal_text(const Json& number) {
-  if (number.is_number_integer()) return number.dump();
+  if (number.is_number_integer() || is_long_integer(number)) return number.dump();
   const auto value = number.get<double>();
   std::array<char, 400> text{};
   return {text.data(), std::to_chars(text.data(), text.data() + text.size(), value == 0 ? 0 : value,
@@ -62,19 +68,20 @@ std::string decimal_text(const Json& number) {
 }
 
 void SchemaLogic::charge(size_t steps) {
+  allow_interruption(steps);
   work_ += steps;
   if (work_ > kMaxWorkPerSchema) fail("the JSON Schema is too complex");
 }
 
 const Json* SchemaLogic::find(const Json& schema, std::string_view keyword) {
-  charge(1 + schema.size() / 16);
+  charge(1);
   const Json* value = member(&schema, keyword);
   // Some clients write null for a field that they did not set.
   if (value == nullptr || (value->is_null() && keyword != "const")) return nullptr;
   if (const std::string_view form = unmet_form(keyword, *value); !form.empty()) {
     document_.refuse(schema, keyword, concat("expected ", form, ", found ", quote(value->dump())));
   }
-  if (keyword != "enum") charge(value->size() / 16);
+  if (keyword != "enum" && keyword != "properties") charge(value->size() / 16);
   return value;
 }
 
@@ -107,12 +114,14 @@ int SchemaLogic::types_of(const Json& schema) {
 Counts SchemaLogic::counts(const Case& one, std::string_view unit) {
   Counts limits;
   for (const auto& [schema, value] : find(one, concat("min", unit))) {
-    if (*value > kMaxRepetitions) document_.refuse(*schema, concat("min", unit), "it is too large");
+    if (nearest_double(*value) > kMaxRepetitions) {
+      document_.refuse(*schema, concat("min", unit), "it is too large");
+    }
     limits.least = std::max(limits.least, value->get<int>());
   }
   for (const auto& [schema, value] : find(one, concat("max", unit))) {
     const int most = limits.most < 0 ? kMaxRepetitions : limits.most;
-    limits.most = static_cast<int>(std::min<double>(most, value->get<double>()));
+    limits.most = static_cast<int>(std::min<double>(most, nearest_double(*value)));
   }
   return limits;
 }
@@ -121,15 +130,25 @@ std::vector<TextDfa> SchemaLogic::number_tests(const Case& one) {
   std::vector<TextDfa> tests;
   for (const bool is_upper : {false, true}) {
     const std::string_view exclusive = is_upper ? "exclusiveMaximum" : "exclusiveMinimum";
-    for (const auto& [schema, bound] : find(one, is_upper ? "maximum" : "minimum")) {
-      const Json* flag = find(*schema, exclusive);  // as draft 4 and OpenAPI 3.0 have it
-      tests.push_back(numbers_within(decimal_text(*bound), is_upper, flag && *flag == true));
+    const std::string_view keyword = is_upper ? "maximum" : "minimum";
+    const auto add_bound = [&](const Json& schema, std::string_view name, const Json& bound,
+                               bool is_exclusive) {
+      const std::string text = decimal_text(bound);
+      const bool is_negative = text.starts_with('-');
+      const size_t digits = std::min(text.find('.'), text.size()) - (is_negative ? 1 : 0);
+      if (digits > kMaxIntegerDigits && is_negative == is_upper) {
+        document_.refuse(schema, name,
+                         concat("numbers have at most ", kMaxIntegerDigits, " digits"));
+      }
+      tests.push_back(numbers_within(text, is_upper, is_exclusive));
       charge(tests.back().size());
+    };
+    for (const auto& [schema, bound] : find(one, keyword)) {
+      const Json* flag = find(*schema, exclusive);  // as draft 4 and OpenAPI 3.0 have it
+      add_bound(*schema, keyword, *bound, flag && *flag == true);
     }
     for (const auto& [schema, bound] : find(one, exclusive)) {
-      if (!bound->is_number()) continue;
-      tests.push_back(numbers_within(decimal_text(*bound), is_upper, true));
-      charge(tests.back().size());
+      if (is_number(*bound)) add_bound(*schema, exclusive, *bound, true);
     }
   }
   for (const Keyword& factor : find(one, "multipleOf")) {

@@ -1,6 +1,7 @@
 #include "grammar/schema_logic.h"
 
 #include <algorithm>
+#include <set>
 
 #include "io/json.h"
 
@@ -8,7 +9,7 @@ namespace isobit {
 namespace {
 
 Case::Type type_of(const Json& value) {
-  if (value.is_number()) {
+  if (is_number(value)) {
     return decimal_text(value).find('.') == std::string::npos ? Case::integer : Case::fraction;
   }
   if (value.is_structured()) return value.is_array() ? Case::array : Case::object;
@@ -57,7 +58,7 @@ std::vector<Case> SchemaLogic::narrow(std::vector<Case> before, const Json& sche
   if (const Json* reference = find(schema, "$ref")) {
     const auto& text = reference->get_ref<const std::string&>();
     charge(16 + text.size());
-    before = narrow(std::move(before), document_.follow(schema, text));
+    before = narrow(std::move(before), document_.follow(schema, text, work_));
   }
   if (const Json* all = find(schema, "allOf")) {
     for (const Json& part : *all) before = narrow(std::move(before), part);
@@ -95,10 +96,10 @@ bool SchemaLogic::tell_apart(Case& one, Case& other) {
   charge(both.parts.size());
   if (allows_nothing(both, 2)) return true;
   if (both.types != Case::object) return false;
-  const std::vector<std::string> theirs = declared_keys(other);
+  const std::vector<std::string> listed = declared_keys(other);
+  const std::set<std::string> theirs(listed.begin(), listed.end());
   for (const std::string& key : declared_keys(one)) {
-    charge(theirs.size() / 16);
-    if (!holds(theirs, key) || !allow_nothing(member_schemas(both, key), 0)) continue;
+    if (!theirs.contains(key) || !allow_nothing(member_schemas(both, key), 0)) continue;
     for (Case* each : {&one, &other}) {
       if (!holds(each->telling_keys, key)) each->telling_keys.push_back(key);
     }
@@ -158,7 +159,7 @@ bool SchemaLogic::allows(const Case& one, const Json& value) {
 
 bool SchemaLogic::allows_unlisted(const Case& one, const Json& value) {
   if (value.is_object()) return allows_object(one, value);
-  if (value.is_number()) {
+  if (is_number(value)) {
     const auto passes = [&](const TextDfa& test) { return test.matches(decimal_text(value)); };
     return std::ranges::all_of(number_tests(one), passes);
   }
@@ -183,7 +184,7 @@ bool SchemaLogic::allows_unlisted(const Case& one, const Json& value) {
 bool SchemaLogic::allows_object(const Case& one, const Json& value) {
   require_support(one, Case::object);
   const auto is_present = [&](const std::string& key) {
-    charge(value.size() / 16);
+    charge(1);
     return value.contains(key);
   };
   if (!std::ranges::all_of(one.telling_keys, is_present)) {
@@ -199,7 +200,7 @@ bool SchemaLogic::allows_object(const Case& one, const Json& value) {
 // Json's own comparison minds the order of keys, and rounds large integers.
 bool SchemaLogic::same(const Json& one, const Json& other) {
   charge(1);
-  if (one.is_number() && other.is_number()) return decimal_text(one) == decimal_text(other);
+  if (is_number(one) && is_number(other)) return decimal_text(one) == decimal_text(other);
   if (one.type() != other.type() || one.size() != other.size()) return false;
   if (one.is_array()) {
     return std::equal(one.begin(), one.end(), other.begin(),
@@ -207,7 +208,6 @@ bool SchemaLogic::same(const Json& one, const Json& other) {
   }
   if (!one.is_object()) return one == other;
   return std::ranges::all_of(one.get_ref<const Json::object_t&>(), [&](const auto& member) {
-    charge(other.size() / 16);
     const auto theirs = other.find(member.first);
     return theirs != other.end() && same(member.second, *theirs);
   });

@@ -55,6 +55,7 @@ class SchemaLogic {
  public:
   explicit SchemaLogic(const Json& root) : document_(root) {}
 
+  size_t work() const { return work_; }
   const SchemaDocument& document() const { return document_; }
   // Throws once the schema has taken too much work.
   void charge(size_t steps);
@@ -110,6 +111,8 @@ class SchemaLogic {
   bool checks_one_of_ = true;
 };
 
+// Of any size.
+bool is_number(const Json& value);
 // A number with no exponent, no trailing zeros after a point, and no sign if it is zero.
 std::string decimal_text(const Json& number);
 
