@@ -36,8 +36,9 @@ std::string_view read_effort(const Field& effort) {
 Tools read_tools(const Field& field) {
   Tools tools;
   if (!field.given()) return tools;
-  for (const Field& tool : field.elements()) {
-    if (tools.size() == kMaxTools) fail("tools has more than ", kMaxTools, " items");
+  if (field.json().size() > kMaxTools) fail("tools has more than ", kMaxTools, " items");
+  for (const Field& tool : field) {
+    check_tool_keys(tool);
     if (tool["type"].given() && tool["type"].string() != "function") {
       fail(tool.path(), " has the type ", quote(tool["type"].string()),
            "; only function is supported");
@@ -62,6 +63,7 @@ ToolChoice read_tool_choice(const Field& request, ReplyRules& rules) {
   rules.several_calls = request["parallel_tool_calls"].flag(true);
   const Field choice = request["tool_choice"];
   if (choice.json().is_object()) {
+    choice.expect_keys({"type", "function"});
     if (choice["type"].given() && choice["type"].string() != "function") {
       fail("tool_choice has the type ", quote(choice["type"].string()),
            "; only function is supported");
@@ -87,7 +89,11 @@ ToolChoice read_tool_choice(const Field& request, ReplyRules& rules) {
 const Json* read_schema(const Field& format) {
   static const Json kAnyObject = {{"type", "object"}};
   if (!format.given()) return nullptr;
+  format.expect_keys({"type", "schema", "json_schema"});
   const std::string& type = format["type"].string();
+  if (type != "json_schema" && format["json_schema"].given()) {
+    fail("response_format.json_schema is not read, since the type is ", quote(type));
+  }
   if (type == "text") return nullptr;
   if (type != "json_object" && type != "json_schema") {
     fail("response_format.type is ", quote(type), "; it must be text, json_object or json_schema");
@@ -109,16 +115,6 @@ AnswerForm read_answer_form(const Field& request, ToolChoice choice) {
   return form;
 }
 
-// The fields that the template reads.
-Json template_request(const Field& request, bool with_tools) {
-  Json kept = Json::object();
-  for (const char* key : {"messages", "add_generation_prompt", "chat_template_kwargs"}) {
-    kept[key] = request[key].json();
-  }
-  if (with_tools) kept["tools"] = request["tools"].json();
-  return kept;
-}
-
 void set_default(jinja::Dict& variables, std::string_view key, const jinja::Value& value) {
   const jinja::Value* given = variables.find(jinja::Value::literal(key));
   if (given == nullptr || given->is(jinja::Kind::none)) set(variables, key, value);
@@ -127,7 +123,6 @@ void set_default(jinja::Dict& variables, std::string_view key, const jinja::Valu
 // Renders all but the prefill, which it returns.
 Prefill render(const ChatTemplate& source, const Dialect& dialect, const Field& request,
                bool with_tools, std::optional<Date> date, std::vector<TextSpan>& prompt) {
-  const Json kept = template_request(request, with_tools);
   const std::optional<bool> thinks = wants_thinking(request);
   Prefill prefill;
   const auto adapt = [&](jinja::Dict& variables) {
@@ -143,13 +138,16 @@ Prefill render(const ChatTemplate& source, const Dialect& dialect, const Field& 
     }
   };
   try {
-    prompt = source.render(kept, date, adapt);
+    prompt = source.render(request.json(), date, adapt, with_tools);
+  } catch (const jinja::OverLimit&) {
+    throw;
   } catch (const Error&) {
     // Some templates take for granted that there are tools, and that each has more than a name.
-    prompt = source.render(kept, date, [&](jinja::Dict& variables) {
+    const auto complete_and_adapt = [&](jinja::Dict& variables) {
       complete_tools(variables);
       adapt(variables);
-    });
+    };
+    prompt = source.render(request.json(), date, complete_and_adapt, with_tools);
   }
   return prefill;
 }
@@ -181,9 +179,12 @@ ChatAbilities ChatPlanner::abilities() const {
           .thinking = dialect_->thinking != nullptr};
 }
 
-ChatPlan ChatPlanner::plan(const Json& request, std::optional<Date> date) const {
+ChatPlan ChatPlanner::plan(const Json& request, std::optional<Date> date,
+                           size_t most_tokens) const {
   using namespace chat;
   const Field root(request, "");
+  root.expect_keys({"tools", "tool_choice", "parallel_tool_calls", "response_format", "grammar",
+                    "reasoning_effort"});
   const auto rules = std::make_shared<ReplyRules>();
   const ToolChoice choice = read_tool_choice(root, *rules);
   const AnswerForm form = read_answer_form(root, choice);
@@ -205,7 +206,7 @@ ChatPlan ChatPlanner::plan(const Json& request, std::optional<Date> date) const 
   if (rules->stage == Stage::mid_answer && form.schema != nullptr) {
     fail("response_format cannot be given with a prefill, as the schema is for the whole answer");
   }
-  plan.tokens = prompt_tokens(plan.prompt, *tokenizer_);
+  plan.tokens = prompt_tokens(plan.prompt, *tokenizer_, most_tokens);
   plan.starts_text = rules->stage != Stage::mid_answer && !rules->continues_reasoning;
 
   rules->thinking = dialect_->thinking;

@@ -48,7 +48,9 @@ class ChatPlanner {
   //   reasoning_effort      "none" turns thinking off, and any other turns it on
   //   chat_template_kwargs  `enable_thinking` here wins over reasoning_effort
   // Throws, naming the field, if the request is malformed or asks for what the model cannot do.
-  ChatPlan plan(const Json& request, std::optional<Date> date = {}) const;
+  // `most_tokens` is as for Tokenizer::encode.
+  ChatPlan plan(const Json& request, std::optional<Date> date = {},
+                size_t most_tokens = SIZE_MAX) const;
 
  private:
   ChatTemplate template_;

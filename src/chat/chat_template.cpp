@@ -6,6 +6,7 @@
 #include "base/fail.h"
 #include "chat/request.h"
 #include "gguf/metadata.h"
+#include "io/json.h"
 #include "io/text_file.h"
 
 namespace isobit {
@@ -13,6 +14,9 @@ namespace {
 
 constexpr std::string_view kTemplateKey = "tokenizer.chat_template";
 constexpr std::string_view kToolTemplateKey = "tokenizer.chat_template.tool_use";
+
+// On top of the usual limit, so that no history is too long for a template that is linear in it.
+constexpr int64_t kStepsPerMessage = 1000;
 
 std::shared_ptr<const jinja::Template> compile(std::string_view source, std::string_view name) {
   return with_context(name, [&] { return std::make_shared<const jinja::Template>(source); });
@@ -88,26 +92,42 @@ ChatTemplate ChatTemplate::from_gguf(const gguf::Metadata& metadata, const Token
 }
 
 std::vector<TextSpan> ChatTemplate::render(const Json& request, std::optional<Date> date,
-                                           const std::function<void(jinja::Dict&)>& adapt) const {
-  const jinja::Template& chosen = chat::has_tools(request) ? *with_tools_ : *plain_;
+                                           const std::function<void(jinja::Dict&)>& adapt,
+                                           bool with_tools) const {
+  const jinja::Template& chosen = with_tools && chat::has_tools(request) ? *with_tools_ : *plain_;
   const std::tm now = clock_time(date);
-  const auto render_with = [&](chat::NoContent no_content) {
-    jinja::Dict variables = chat::request_variables(request, chosen, no_content);
-    for (const auto& [name, spelling] : {std::pair{"bos_token", bos_}, {"eos_token", eos_}}) {
-      if (spelling.empty()) continue;
-      variables.set(jinja::Value::literal(name), jinja::Value::literal(spelling));
-    }
-    if (adapt) adapt(variables);
+  const auto variables_with = [&](chat::NoContent no_content) {
     try {
-      return spans_of(chosen.render(variables, now));
+      const jinja::Budget budget({.steps = INT64_MAX});
+      jinja::Dict variables = chat::request_variables(request, chosen, no_content, with_tools);
+      for (const auto& [name, spelling] : {std::pair{"bos_token", bos_}, {"eos_token", eos_}}) {
+        if (spelling.empty()) continue;
+        variables.set(jinja::Value::literal(name), jinja::Value::literal(spelling));
+      }
+      if (adapt) adapt(variables);
+      return variables;
+    } catch (const jinja::OverLimit& error) {
+      throw jinja::OverLimit(concat("the messages and tools are too large: ", error.what()));
+    }
+  };
+  const auto render_with = [&](chat::NoContent no_content) {
+    const jinja::Dict variables = variables_with(no_content);
+    jinja::Limits limits;
+    limits.steps += kStepsPerMessage * std::ssize(request["messages"]);
+    try {
+      return spans_of(chosen.render(variables, now, limits));
     } catch (const jinja::Refusal&) {
       throw;
+    } catch (const jinja::OverLimit& error) {
+      throw jinja::OverLimit(concat("chat template: ", error.what()));
     } catch (const Error& error) {
       fail("chat template: ", error.what());
     }
   };
   try {
     return render_with(chat::NoContent::as_given);
+  } catch (const jinja::OverLimit&) {
+    throw;
   } catch (const Error&) {
     // OpenAI's clients send null content beside tool calls. Some templates rely on that, and others
     // can only read a string.
@@ -122,8 +142,9 @@ std::string prompt_text(std::span<const TextSpan> prompt) {
   return text;
 }
 
-std::vector<Token> prompt_tokens(std::span<const TextSpan> prompt, const Tokenizer& tokenizer) {
-  return tokenizer.with_bos(tokenizer.encode(prompt));
+std::vector<Token> prompt_tokens(std::span<const TextSpan> prompt, const Tokenizer& tokenizer,
+                                 size_t most_tokens) {
+  return tokenizer.with_bos(tokenizer.encode(prompt, most_tokens));
 }
 
 }  // namespace isobit

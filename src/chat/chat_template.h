@@ -40,9 +40,10 @@ class ChatTemplate {
   // (true if absent) and `chat_template_kwargs`; other fields are ignored. The request's text comes
   // back in untrusted spans. The template sees midnight of `date`, or else the local time. Throws,
   // naming the field, on a malformed request, and with the template's message if it refuses one.
-  // `adapt` may change the template's variables first.
+  // `adapt` may change the template's variables first. Unless `with_tools`, it sees no tools.
   std::vector<TextSpan> render(const Json& request, std::optional<Date> date = {},
-                               const std::function<void(jinja::Dict&)>& adapt = {}) const;
+                               const std::function<void(jinja::Dict&)>& adapt = {},
+                               bool with_tools = true) const;
 
   // Whether the source, or that of the variant, holds `text`.
   bool mentions(std::string_view text) const { return sources_.find(text) != std::string::npos; }
@@ -59,6 +60,7 @@ class ChatTemplate {
 std::string prompt_text(std::span<const TextSpan> prompt);
 
 // A rendered prompt's ids. They start with one BOS if the vocabulary or the template asks for it.
-std::vector<Token> prompt_tokens(std::span<const TextSpan> prompt, const Tokenizer& tokenizer);
+std::vector<Token> prompt_tokens(std::span<const TextSpan> prompt, const Tokenizer& tokenizer,
+                                 size_t most_tokens = SIZE_MAX);
 
 }  // namespace isobit

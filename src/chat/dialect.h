@@ -30,6 +30,8 @@ struct CallFormat {
   std::string_view opener;
   // Whether an answer that begins with a call may leave the opener out.
   bool may_omit_opener = false;
+  // How such a call usually starts, up to its name, if the grammar below allows it.
+  std::string_view before_bare_name;
   // Reads one or more calls from just after the opener. False if they are malformed.
   bool (*read)(Scanner& in, const Tools& tools, std::vector<ToolCall>& calls);
 

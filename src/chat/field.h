@@ -2,6 +2,7 @@
 
 #include "base/fail.h"
 #include "io/json.h"
+#include "io/json_keys.h"
 #include "jinja/from_json.h"
 
 namespace isobit::chat {
@@ -29,12 +30,30 @@ class Field {
     return {found != json_.end() ? *found : kAbsent, path_.empty() ? key : path_ + "." + key};
   }
 
-  std::vector<Field> elements() const {
+  // Steps through an array. Each Field is made when it is reached, since an array may be huge.
+  class Cursor {
+   public:
+    Cursor(const Field& array, size_t index) : array_(&array), index_(index) {}
+
+    Field operator*() const {
+      return {array_->json_[index_], array_->path_ + '[' + std::to_string(index_) + ']'};
+    }
+    void operator++() { ++index_; }
+    bool operator==(const Cursor&) const = default;
+
+   private:
+    const Field* array_;
+    size_t index_;
+  };
+  Cursor begin() const {
     require(json_.is_array(), "an array");
-    std::vector<Field> fields;
-    for (const Json& item : json_)
-      fields.emplace_back(item, concat(path_, "[", fields.size(), "]"));
-    return fields;
+    return {*this, 0};
+  }
+  Cursor end() const { return {*this, json_.size()}; }
+
+  // Throws on a near miss of one of these keys.
+  void expect_keys(std::initializer_list<std::string_view> keys) const {
+    refuse_misspelled_keys(json_, path_, keys);
   }
 
   const std::string& string() const {
@@ -48,7 +67,13 @@ class Field {
   }
 
   jinja::Value value() const {
-    return with_context(path_, [&] { return jinja::from_json(json_); });
+    try {
+      return jinja::from_json(json_);
+    } catch (const jinja::OverLimit&) {
+      throw;
+    } catch (const Error& error) {
+      fail(path_, ": ", error.what());
+    }
   }
 
   jinja::Dict dict() const {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <utility>
 
 #include "base/fail.h"
 
@@ -61,7 +62,10 @@ std::string add_members(GrammarBuilder& builder, const std::vector<MemberRule>& 
   if (!optional.empty()) {
     const std::string one = builder.add("optional", any_of(optional));
     const MemberRule several{builder.add("several", concat(one, " (", separator, " ", one, ")*"))};
-    for (size_t at = slots.size() + 1; at-- > 0;) slots.insert(slots.begin() + at, several);
+    for (MemberRule& slot : std::exchange(slots, {several})) {
+      slots.push_back(std::move(slot));
+      slots.push_back(several);
+    }
   }
   // The slots from here on, when nothing has been written yet and when something has.
   std::string at_start = "\"\"";

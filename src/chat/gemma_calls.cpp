@@ -7,14 +7,14 @@
 #include "chat/dialect.h"
 #include "chat/gbnf.h"
 #include "chat/history.h"
+#include "grammar/json_schema.h"
+#include "io/json.h"
 
 namespace isobit::chat {
 namespace {
 
 constexpr std::string_view kQuote = R"(<|"|>)";
 constexpr std::string_view kWordEnds = " \t\r\n,:<>[]{}\"";
-constexpr const char* kNumberGrammar =
-    R"("-"? ("0" | [1-9] [0-9]{0,19}) ("." [0-9]{1,20})? ([eE] [-+]? [0-9]{1,2})?)";
 constexpr int kMaxDepth = 100;
 
 bool read_string(Scanner& in, std::string& json) {
@@ -68,7 +68,7 @@ bool read(Scanner& in, const Tools& /*tools*/, std::vector<ToolCall>& calls) {
   return read_value(in, call.arguments, 0) && (in.take_after_space("<tool_call|>") || in.at_end());
 }
 
-std::string quoted(std::string_view text) { return concat(kQuote, text, kQuote); }
+std::string in_quotes(std::string_view text) { return concat(kQuote, text, kQuote); }
 
 std::string lower_case(std::string text) {
   for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
@@ -102,7 +102,7 @@ class ValueGrammar {
   }
 
   std::string string(std::vector<std::string> choices) {
-    for (std::string& choice : choices) choice = gbnf_literal(quoted(choice));
+    for (std::string& choice : choices) choice = gbnf_literal(in_quotes(choice));
     if (!choices.empty()) return any_of(choices);
     const std::string mark = gbnf_literal(kQuote);
     return builder_.add("string", concat(mark, " ", add_text_without(builder_, kQuote), " ", mark));
@@ -122,7 +122,7 @@ class ValueGrammar {
     for (const Member* member : sorted) {
       const std::string& name = member->name;
       const bool is_bare = !name.empty() && name.find_first_of(kWordEnds) == name.npos;
-      const std::string key = gbnf_literal((is_bare ? name : quoted(name)) + ":");
+      const std::string key = gbnf_literal((is_bare ? name : in_quotes(name)) + ":");
       rules.push_back({builder_.add("member", key + " " + add(member->shapes)), member->required});
     }
     return concat(R"(("{" )", add_members(builder_, rules, R"(",")", exact_), R"( "}"))");
@@ -138,7 +138,8 @@ class ValueGrammar {
     if (!any_.empty()) return any_;
     any_ = builder_.declare("any");
     builder_.define(any_, any_of({string({}), array(any_), any_object(any_),
-                                  R"("true" | "false" | "null" | "None")", kNumberGrammar}));
+                                  R"("true" | "false" | "null" | "None")",
+                                  add_json_schema(builder_, {{"type", "number"}})}));
     return any_;
   }
 

@@ -61,27 +61,31 @@ Text between(std::string_view open, std::string_view text, std::string_view clos
 }  // namespace
 
 void number_calls(Dict& variables) {
-  struct Unanswered {
-    std::string given;
-    Value id;
-  };
-  std::vector<Unanswered> unanswered;
+  // The latest message's calls that have no result yet. Equal ids stay in order.
+  std::map<int, std::string> given_ids;
+  std::multimap<std::string, int> numbers;
   int count = 0;
-  const auto next_id = [&] {
-    return Value(Text(concat(std::setfill('0'), std::setw(9), ++count), false));
+  const auto id_of = [](int number) {
+    return Text(concat(std::setfill('0'), std::setw(9), number), false);
   };
   change_each(variables, "messages", [&](Dict& message) {
-    if (text_of(message, "role") == "assistant") unanswered.clear();
+    if (text_of(message, "role") == "assistant") {
+      given_ids.clear();
+      numbers.clear();
+    }
     change_each(message, "tool_calls", [&](Dict& call) {
-      unanswered.push_back({text_of(call, "id"), next_id()});
-      set(call, "id", unanswered.back().id);
+      given_ids[++count] = text_of(call, "id");
+      numbers.emplace(given_ids[count], count);
+      set(call, "id", id_of(count));
     });
     if (text_of(message, "role") != "tool") return;
-    if (unanswered.empty()) return set(message, "tool_call_id", next_id());
-    auto call = std::ranges::find(unanswered, text_of(message, "tool_call_id"), &Unanswered::given);
-    if (call == unanswered.end()) call = unanswered.begin();
-    set(message, "tool_call_id", call->id);
-    unanswered.erase(call);
+    if (numbers.empty()) return set(message, "tool_call_id", id_of(++count));
+    const std::string wanted = text_of(message, "tool_call_id");
+    const auto call =
+        numbers.lower_bound(numbers.contains(wanted) ? wanted : given_ids.begin()->second);
+    set(message, "tool_call_id", id_of(call->second));
+    given_ids.erase(call->second);
+    numbers.erase(call);
   });
 }
 

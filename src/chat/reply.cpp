@@ -118,8 +118,10 @@ bool ReplyReader::add_calls(Scanner& in) {
   if (!rules_->calls->read(in, rules_->tools, calls) || in.starved()) return false;
   if (!rules_->several_calls && calls_ + calls.size() > 1) return false;
   for (const ToolCall& call : calls) {
-    if (find_tool(rules_->tools, call.name) == nullptr) return false;
-    if (json_type(call.arguments) != "object") return false;
+    const Tool* tool = find_tool(rules_->tools, call.name);
+    if (tool == nullptr || json_type(call.arguments) != "object") return false;
+    // No grammar of ours binds a call that skips its trigger, or one under the request's own.
+    if (tool->strict() && tool->is_broken_by(call.arguments)) return false;
   }
   for (ToolCall& call : calls) {
     deltas_.push_back({ReplyDelta::Kind::call, std::move(call.name), calls_});

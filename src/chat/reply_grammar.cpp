@@ -4,40 +4,59 @@
 #include "chat/gbnf.h"
 #include "chat/harmony.h"
 #include "grammar/json_schema.h"
+#include "grammar/limits.h"
 
 namespace isobit::chat {
 namespace {
 
 // In bytes of GBNF, well within what compiles.
 constexpr size_t kRoomForOptionalCalls = size_t{512} << 10;
+constexpr size_t kWorkForOptionalCalls = kMaxWorkPerGrammar / 4;
 
-// Whether a tool's grammar can be made and fits in `room`, which it then takes. A refused schema
-// leaves rules half made, so it is tried apart.
-bool fits(const CallFormat& format, const Tool& tool, size_t& room) {
-  try {
-    GrammarBuilder trial;
-    const std::string call = format.call_grammar(trial, tool, tool.strict());
-    const size_t size = trial.finish(call).size();
-    if (size > room) return false;
-    room -= size;
-    return true;
-  } catch (const Error&) {
-    return false;
+// Agents offer dozens of other people's tools, and an odd one must not fail every request. So a
+// tool that is neither strict nor forced is held to as much of its schema as can be enforced.
+class ToolLoosener {
+ public:
+  explicit ToolLoosener(const CallFormat& format) : format_(format) {}
+
+  Tool enforceable(const Tool& tool) {
+    for (std::optional<Tool> tried = tool; tried && work_ < kWorkForOptionalCalls;) {
+      // A refused schema leaves rules half made, so it is tried apart.
+      GrammarBuilder trial;
+      trial.schema_work = work_ + tried->schema_bytes();
+      try {
+        const size_t size = trial.finish(format_.call_grammar(trial, *tried, false)).size();
+        work_ = trial.schema_work;
+        if (size > room_) break;
+        room_ -= size;
+        return *tried;
+      } catch (const SchemaError& error) {
+        tried = tried->without(error);
+      } catch (const Error&) {
+        tried.reset();
+      }
+      work_ = trial.schema_work;
+    }
+    return tool.unchecked();
   }
-}
+
+ private:
+  const CallFormat& format_;
+  size_t room_ = kRoomForOptionalCalls;
+  size_t work_ = 0;
+};
 
 std::string add_calls(GrammarBuilder& builder, const ReplyRules& rules, bool required) {
   const CallFormat& format = *rules.calls;
-  size_t room = kRoomForOptionalCalls;
+  ToolLoosener loosener(format);
   std::vector<std::string> options;
   for (const Tool& tool : rules.tools) {
-    if (required) {
-      with_context(concat("the parameters of the tool ", quote(tool.name())),
-                   [&] { options.push_back(format.call_grammar(builder, tool, true)); });
+    if (required || tool.strict()) {
+      with_context(
+          concat("the parameters of the ", required ? "" : "strict ", "tool ", quote(tool.name())),
+          [&] { options.push_back(format.call_grammar(builder, tool, true)); });
     } else {
-      // Agents offer dozens of other people's tools, and an odd one must not fail every request.
-      const Tool usable = fits(format, tool, room) ? tool : tool.unchecked();
-      options.push_back(format.call_grammar(builder, usable, usable.strict()));
+      options.push_back(format.call_grammar(builder, loosener.enforceable(tool), false));
     }
   }
   const std::string call = builder.add("call", any_of(options));
@@ -71,6 +90,17 @@ std::string answer_grammar(const Dialect& dialect, const ReplyRules& rules, Tool
   return options.empty() ? "" : builder.finish(any_of(options));
 }
 
+// So that a strict tool's schema binds a call that leaves out the opener, too.
+void add_bare_call_triggers(const ReplyRules& rules, std::vector<std::string>& triggers) {
+  if (rules.calls->before_bare_name.empty()) return;
+  for (const Tool& tool : rules.tools) {
+    std::string start = concat(rules.calls->before_bare_name, json_string(tool.name()));
+    if (tool.strict() && start.size() <= kMaxMarkerBytes && triggers.size() < kMaxTriggers) {
+      triggers.push_back(std::move(start));
+    }
+  }
+}
+
 }  // namespace
 
 Constraint reply_constraint(const Dialect& dialect, const ReplyRules& rules, ToolChoice choice,
@@ -83,6 +113,7 @@ Constraint reply_constraint(const Dialect& dialect, const ReplyRules& rules, Too
   }
   if (choice == ToolChoice::automatic && form.schema == nullptr && form.grammar.empty()) {
     constraint.triggers.emplace_back(rules.calls->opener);
+    add_bare_call_triggers(rules, constraint.triggers);
   }
   return constraint;
 }

@@ -8,6 +8,11 @@ namespace isobit::chat {
 // Keeps the key's place, and its lack of trust, if the request has it.
 void set(jinja::Dict& dict, std::string_view key, jinja::Value value);
 
+class Field;
+
+// Throws if a key of one of the request's `tools` is misspelled or out of place.
+void check_tool_keys(const Field& tool);
+
 // Whether a request offers at least one tool.
 bool has_tools(const Json& request);
 // Whether the content of any of its messages is null or absent.
@@ -19,6 +24,6 @@ enum class NoContent : uint8_t { as_given, empty_string };
 // The variables that transformers would give `reader` for an OpenAI-style request. Only the roles
 // are trusted. Throws, naming the field, if the request is malformed.
 jinja::Dict request_variables(const Json& request, const jinja::Template& reader,
-                              NoContent no_content);
+                              NoContent no_content, bool with_tools);
 
 }  // namespace isobit::chat

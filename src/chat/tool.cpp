@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 
 #include "base/fail.h"
 #include "grammar/json_schema.h"
@@ -20,6 +21,12 @@ const Keywords kObjectKeywords = {"type", "properties", "required", "additionalP
 // References can form cycles. What lies past these bounds is left to be written as JSON.
 constexpr int kMaxShapeDepth = 12;
 constexpr int kMaxShapes = 1000;
+constexpr size_t kMostTypes = 7;
+
+// These may name further properties.
+const Keywords kOpeningKeywords = {
+    "$ref", "$dynamicRef", "$recursiveRef",     "allOf",        "anyOf",           "oneOf",
+    "if",   "properties",  "patternProperties", "dependencies", "dependentSchemas"};
 
 const Json& field(const Json& schema, const char* key) {
   static const Json kAbsent;
@@ -45,12 +52,15 @@ bool is_strings(const Json& list) {
 
 class ShapeReader {
  public:
-  explicit ShapeReader(const Json& document) : document_(document) {}
+  // References may repeat the lists of a schema of `bytes` only so often.
+  ShapeReader(const Json& document, size_t bytes)
+      : document_(document), room_(static_cast<int64_t>(bytes) * 2 + (1 << 16)) {}
 
   Shapes read(const Json& schema, int depth) {
+    room_ -= 8;
     if (!schema.is_object()) return {Shape{&schema, "", schema.is_null() || schema == true}};
     const Json& type = field(schema, "type");
-    if (depth > kMaxShapeDepth || ++count_ > kMaxShapes) {
+    if (depth > kMaxShapeDepth || ++count_ > kMaxShapes || room_ < 0) {
       return {Shape{&schema, type.is_string() ? type.get<std::string>() : ""}};
     }
     if (const Json* target = resolve(schema)) return read(*target, depth + 1);
@@ -59,7 +69,7 @@ class ShapeReader {
       for (const Json& option : any) {
         for (Shape& shape : read(option, depth + 1)) shapes.push_back(std::move(shape));
       }
-    } else if (is_strings(type)) {
+    } else if (type.size() <= kMostTypes && is_strings(type)) {
       for (const Json& name : type) shapes.push_back(read_as(schema, name, depth));
     }
     if (shapes.empty()) shapes.push_back(read_as(schema, type.is_string() ? type : "", depth));
@@ -92,11 +102,12 @@ class ShapeReader {
     return shape;
   }
 
-  static void read_choices(Shape& shape) {
+  void read_choices(Shape& shape) {
     const Json& schema = *shape.schema;
     const char* keyword = schema.contains("const") ? "const" : "enum";
     const Json choices =
         schema.contains("const") ? Json::array({schema["const"]}) : field(schema, "enum");
+    if (!choices.is_null()) room_ -= std::ssize(choices.dump());
     if (!is_strings(choices)) return;
     shape.type = "string";
     shape.plain = has_only(schema, {"type", keyword});
@@ -108,19 +119,20 @@ class ShapeReader {
     const Json& properties = field(schema, "properties");
     const Json& required = field(schema, "required");
     const Json& others = field(schema, "additionalProperties");
+    std::map<std::string_view, size_t> places;
+    const auto member = [&](const std::string& key, const Json& its_schema) -> Member& {
+      room_ -= 1 + std::ssize(key);
+      const auto [place, is_new] = places.emplace(key, shape.members.size());
+      if (is_new) shape.members.push_back({key, false, read(its_schema, depth + 1)});
+      return shape.members[place->second];
+    };
     if (properties.is_object()) {
-      for (const auto& item : properties.items()) {
-        shape.members.push_back({item.key(), false, read(item.value(), depth + 1)});
-      }
+      for (const auto& [key, value] : properties.get_ref<const Json::object_t&>())
+        member(key, value);
     }
-    for (const Json& name : is_strings(required) ? required : Json::array()) {
-      const auto& key = name.get_ref<const std::string&>();
-      if (const auto found = std::ranges::find(shape.members, key, &Member::name);
-          found != shape.members.end()) {
-        found->required = true;
-      } else {
-        shape.members.push_back({key, true, read(others, depth + 1)});
-      }
+    if (is_strings(required)) {
+      for (const Json& name : required)
+        member(name.get_ref<const std::string&>(), others).required = true;
     }
     shape.any_members = shape.members.empty() && properties.is_null() && others != false;
     shape.plain = has_only(schema, kObjectKeywords) &&
@@ -128,6 +140,7 @@ class ShapeReader {
   }
 
   const Json& document_;
+  int64_t room_;
   int count_ = 0;
 };
 
@@ -144,24 +157,50 @@ Tool::Tool(std::string name, const Json& parameters, bool strict)
     : name_(std::move(name)),
       strict_(strict),
       schema_(object_schema(parameters)),
-      arguments_(ShapeReader(*schema_).read(*schema_, 0).front()) {}
+      schema_bytes_(schema_->dump(-1, ' ', false, Json::error_handler_t::replace).size()),
+      arguments_(ShapeReader(*schema_, schema_bytes_).read(*schema_, 0).front()) {}
 
 std::string Tool::add_json(GrammarBuilder& builder, const Shape& shape) const {
   if (shape.schema->is_null()) return add_json_schema(builder, true);
-  if (shape.type.empty() || !field(*shape.schema, "type").is_array()) {
-    return add_json_schema(builder, *shape.schema, *schema_);
-  }
-  Json narrowed = *shape.schema;
-  narrowed["type"] = shape.type;
-  return add_json_schema(builder, narrowed, *schema_);
+  const bool is_one_of_its_types = field(*shape.schema, "type").is_array();
+  return add_json_schema(builder, *shape.schema, *schema_, is_one_of_its_types ? shape.type : "");
 }
 
 void Tool::require_plain() const {
   if (arguments_.type == "object" && arguments_.plain) return;
-  const std::string_view keyword =
-      arguments_.schema->is_object() ? other_keyword(*arguments_.schema, kObjectKeywords) : "$ref";
-  fail("the keyword ", quote(keyword.empty() ? "additionalProperties" : keyword),
-       " cannot be enforced in this model's syntax for calls");
+  std::string keyword(
+      arguments_.schema->is_object() ? other_keyword(*arguments_.schema, kObjectKeywords) : "$ref");
+  if (keyword.empty()) keyword = "additionalProperties";
+  const std::string message = concat("the keyword ", quote(keyword),
+                                     " cannot be enforced in this model's syntax for calls");
+  // That syntax has only the listed properties, so it cannot do without what names others.
+  if (arguments_.schema != schema_.get() || std::ranges::count(kOpeningKeywords, keyword) > 0) {
+    fail(message);
+  }
+  throw SchemaError(message, "", keyword);
+}
+
+bool Tool::is_broken_by(std::string_view arguments) const {
+  return breaks_schema(parse_json(arguments, "a call's arguments"), *schema_);
+}
+
+std::optional<Tool> Tool::without(const SchemaError& error) const {
+  Json whole = *schema_;
+  Json& part = whole.at(Json::json_pointer(error.schema));
+  if (error.keyword.empty() && !part.is_object()) {
+    part = Json::object();
+  } else if (!part.contains(error.keyword)) {
+    return std::nullopt;
+  } else if (error.keyword == "oneOf" && !part.contains("anyOf")) {
+    Json choices = std::move(part["oneOf"]);
+    part.erase("oneOf");
+    part["anyOf"] = std::move(choices);
+  } else {
+    part.erase(error.keyword);
+    if (std::ranges::count(kOpeningKeywords, error.keyword) > 0)
+      part["additionalProperties"] = true;
+  }
+  return whole == *schema_ ? std::nullopt : std::optional(Tool(name_, whole, strict_));
 }
 
 Tool Tool::unchecked() const { return {name_, {{"type", "object"}}, false}; }

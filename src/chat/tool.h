@@ -1,11 +1,13 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "grammar/builder.h"
+#include "grammar/schema_error.h"
 #include "io/json_fwd.h"
 
 namespace isobit::chat {
@@ -48,6 +50,12 @@ class Tool {
   std::string add_json(GrammarBuilder& builder, const Shape& shape) const;
   // Throws, naming the keyword, unless the arguments are a plain object.
   void require_plain() const;
+  // Whether `arguments`, a JSON object, are certainly invalid.
+  bool is_broken_by(std::string_view arguments) const;
+  // The same tool, but not held to the part of its schema that `error` names.
+  std::optional<Tool> without(const SchemaError& error) const;
+  // Of the schema's text.
+  size_t schema_bytes() const { return schema_bytes_; }
   // The same tool, taking any object.
   Tool unchecked() const;
 
@@ -55,6 +63,7 @@ class Tool {
   std::string name_;
   bool strict_;
   std::shared_ptr<const Json> schema_;
+  size_t schema_bytes_;
   Shape arguments_;
 };
 

@@ -1,6 +1,7 @@
 #include "jinja/access.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "base/fail.h"
 #include "jinja/builtins.h"
@@ -16,7 +17,7 @@ std::optional<Value> find_item(const Value& owner, const Value& key) {
   if (!key.is_integral() || !(owner.is_indexed() || owner.is(Kind::string))) return {};
   const int64_t index = key.integer() + (key.integer() < 0 ? owner.length() : 0);
   if (index < 0 || index >= owner.length()) return {};
-  return owner.is_indexed() ? owner.items()[index] : get_slice(owner, index, index + 1, {});
+  return owner.is_indexed() ? owner.item(index) : get_slice(owner, index, index + 1, {});
 }
 
 void require_defined(const Value& owner) {
@@ -62,11 +63,8 @@ Value get_slice(const Value& owner, const Value& start, const Value& stop, const
   const int64_t end = place(stop, stride < 0 ? lowest : highest);
 
   if (owner.is_indexed()) {
-    Items items;
-    for (int64_t at = first; stride < 0 ? at > end : at < end; at += stride) {
-      items.push_back(owner.items()[at]);
-    }
-    return {std::move(items), owner.kind()};
+    const int64_t span = std::max<int64_t>(stride < 0 ? first - end : end - first, 0);
+    return Value::slice(owner, {first, stride, (span + std::abs(stride) - 1) / std::abs(stride)});
   }
   const Text& text = owner.text();
   Text part;

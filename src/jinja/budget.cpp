@@ -3,6 +3,7 @@
 #include <climits>
 
 #include "base/fail.h"
+#include "io/interruption.h"
 
 namespace isobit::jinja {
 namespace {
@@ -16,6 +17,10 @@ struct Meter {
 
 thread_local Meter meter;
 
+[[noreturn, gnu::cold]] void fail_over(const char* words, int64_t limit, const char* unit) {
+  throw OverLimit(concat(words, limit, unit));
+}
+
 }  // namespace
 
 Budget::Budget(const Limits& limits) { meter = {limits}; }
@@ -24,18 +29,20 @@ Budget::~Budget() { meter = {}; }
 
 void spend(size_t steps) {
   meter.steps += static_cast<int64_t>(steps);
-  if (meter.steps > meter.limits.steps) fail("over the limit of ", meter.limits.steps, " steps");
+  allow_interruption(steps);
+  if (meter.steps > meter.limits.steps)
+    fail_over("over the limit of ", meter.limits.steps, " steps");
 }
 
 void require_text_size(size_t bytes) {
   if (static_cast<int64_t>(bytes) > meter.limits.text_size) {
-    fail("text over the limit of ", meter.limits.text_size, " bytes");
+    fail_over("text over the limit of ", meter.limits.text_size, " bytes");
   }
 }
 
 void claim_memory(size_t bytes) {
   if (meter.memory + static_cast<int64_t>(bytes) > meter.limits.memory) {
-    fail("over the limit of ", meter.limits.memory, " bytes of memory");
+    fail_over("over the limit of ", meter.limits.memory, " bytes of memory");
   }
   spend_on_bytes(bytes);
   meter.memory += static_cast<int64_t>(bytes);

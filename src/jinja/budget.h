@@ -4,14 +4,22 @@
 #include <cstdint>
 #include <memory>
 
+#include "isobit/error.h"
+
 namespace isobit::jinja {
 
 // A template comes with a downloaded model, so what it may consume is bounded.
 struct Limits {
   int64_t steps = 50'000'000;
-  int64_t memory = 512 << 20;    // bytes held at one time
+  int64_t memory = 256 << 20;    // bytes held at one time
   int64_t text_size = 32 << 20;  // bytes in one string, and so in the output
   int depth = 1000;              // expressions, blocks and calls under way
+};
+
+// One of them was passed, so trying again in another way would only take longer.
+class OverLimit : public Error {
+ public:
+  using Error::Error;
 };
 
 // Holds this thread to `limits` while it lives. The functions below throw when one is passed.

@@ -238,6 +238,7 @@ Expression ExpressionParser::parse_postfix(Expression subject) {
       add(subject, parse_literal());
     } else {
       subject = make(Type::attribute, std::move(subject), expect_name());
+      attributes_.emplace(subject.value.bytes());
     }
   }
 }

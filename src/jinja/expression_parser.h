@@ -37,6 +37,7 @@ class ExpressionParser {
 
   NameTracker names_;
   std::set<std::string, std::less<>> literals_;
+  std::set<std::string, std::less<>> attributes_;
 
  private:
   Expression parse_or();

@@ -19,8 +19,10 @@ Value from_json(const Json& json) {
   if (json.is_number_unsigned()) return Value(json.get<uint64_t>()).with_trust(false);
   if (json.is_number_integer()) return Value(json.get<int64_t>()).with_trust(false);
   if (json.is_number_float()) return Value(json.get<double>()).with_trust(false);
+  if (is_long_integer(json)) return Value::long_integer(json.dump());
   if (json.is_array()) {
     Items items;
+    items.reserve(json.size());
     for (const Json& item : json) items.push_back(from_json(item));
     return items;
   }

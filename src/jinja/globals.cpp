@@ -1,5 +1,6 @@
 #include "jinja/globals.h"
 
+#include <algorithm>
 #include <iomanip>
 #include <utility>
 
@@ -20,13 +21,14 @@ Value range(const Call& call) {
   const int64_t stop = call[from_zero ? 0 : 1].integer();
   const int64_t step = call.integer_or(2, 1);
   if (step == 0) fail("a range's step cannot be zero");
-  Items numbers;
-  for (int64_t at = from_zero ? 0 : call[0].integer(); step > 0 ? at < stop : at > stop;) {
-    if (numbers.size() == kMaxRange) fail("a range is over the limit of ", kMaxRange, " items");
-    numbers.push_back(Value(at).with_trust(call[0].trusted() && call[2].trusted()));
-    if (__builtin_add_overflow(at, step, &at)) break;
-  }
-  return {std::move(numbers), Kind::range};
+  const int64_t first = from_zero ? 0 : call[0].integer();
+  // Unsigned, since the distance may not fit otherwise.
+  const uint64_t distance = static_cast<uint64_t>(std::max(first, stop)) - std::min(first, stop);
+  const uint64_t pace = step > 0 ? step : -static_cast<uint64_t>(step);
+  const uint64_t count = (step > 0 ? first < stop : first > stop) ? (distance - 1) / pace + 1 : 0;
+  if (count > kMaxRange) fail("a range is over the limit of ", kMaxRange, " items");
+  return Value::range({first, step, static_cast<int64_t>(count)},
+                      call[0].trusted() && call[2].trusted());
 }
 
 Dict make_dict(const Call& call) {

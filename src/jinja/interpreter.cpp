@@ -65,6 +65,8 @@ Text Interpreter::run(const Scope& variables) {
     return out;
   } catch (const Refusal&) {
     throw;
+  } catch (const OverLimit& error) {
+    throw OverLimit(concat("line ", line_, ": ", error.what()));
   } catch (const Error& error) {
     fail("line ", line_, ": ", error.what());
   }
@@ -105,7 +107,8 @@ Flow Interpreter::execute(const If& node, Scope& scope, Text& out) {
 }
 
 Flow Interpreter::execute(const For& node, Scope& scope, Text& out) {
-  return run_loop(node, evaluate(node.items, scope), 0, scope, out);
+  const Value items = evaluate(node.items, scope);
+  return run_as_search(node, items, scope) ? Flow::onward : run_loop(node, items, 0, scope, out);
 }
 
 Flow Interpreter::run_loop(const For& node, const Value& items, int level, const Scope& scope,
@@ -133,6 +136,8 @@ Flow Interpreter::run_loop(const For& node, const Value& items, int level, const
   // jinja2 runs `else` unless some pass reached the end of the body.
   bool finished_a_pass = false;
   while (const std::optional<Value> item = loop->advance()) {
+    // What changes nothing leaves the next pass idle too.
+    if (items.is_indexed() && is_idle(node, scope)) return Flow::onward;
     Scope pass(&scope);
     pass.set("loop", Value(loop, 0));
     assign(node.target, *item, pass);

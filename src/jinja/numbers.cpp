@@ -44,6 +44,7 @@ Numeral read_numeral(std::string_view text, std::string_view digits) {
 }  // namespace
 
 std::string number_repr(const Value& number) {
+  if (number.is_long_integer()) return std::string(number.long_digits());
   if (number.is_integral()) {
     const long double exact = number.exact_number();
     return (exact < 0 ? "-" : "") + chars_of(static_cast<uint64_t>(std::abs(exact)));

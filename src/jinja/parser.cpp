@@ -21,7 +21,7 @@ class Parser : public ExpressionParser {
 
   Program run() {
     Block body{names_.enter_block(), parse_statements({})};
-    return {std::move(body), names_.hidden_names(), std::move(literals_)};
+    return {std::move(body), names_.hidden_names(), std::move(literals_), std::move(attributes_)};
   }
 
  private:

@@ -108,6 +108,7 @@ class JsonWriter {
     if (value.is(Kind::none)) return "null";
     if (value.is(Kind::boolean)) return value.truthy() ? "true" : "false";
     if (!value.is_number()) value.fail_expecting("a JSON value");
+    if (value.is_integral()) return number_repr(value);
     if (std::isnan(value.real())) return "NaN";
     if (std::isinf(value.real())) return value.real() > 0 ? "Infinity" : "-Infinity";
     return number_repr(value);

@@ -132,7 +132,8 @@ Value to_float(const Call& call) {
 }
 
 Value to_int(const Call& call) {
-  if (call.self.is_integral()) return number_from_self(call, call.self.integer());
+  if (call.self.is(Kind::integer)) return call.self;
+  if (call.self.is(Kind::boolean)) return number_from_self(call, call.self.integer());
   if (call.self.is(Kind::string)) {
     const std::optional<int64_t> whole = parse_integer(call.self.bytes(), call.integer_or(1, 10));
     if (whole) return number_from_self(call, *whole);

@@ -125,6 +125,7 @@ struct Program {
   // For each block, the names that start out undefined even if the caller passes such a variable.
   std::vector<std::vector<Value>> hidden_names;
   std::set<std::string, std::less<>> literals;
+  std::set<std::string, std::less<>> attributes;  // the names after dots
 };
 
 }  // namespace isobit::jinja

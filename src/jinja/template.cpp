@@ -31,4 +31,8 @@ bool Template::has_literal(std::string_view text) const {
   return program_->literals.contains(text);
 }
 
+bool Template::may_read(std::string_view key) const {
+  return has_literal(key) || program_->attributes.contains(key);
+}
+
 }  // namespace isobit::jinja

@@ -28,6 +28,8 @@ class Template {
 
   // Whether the template has this very string as a literal.
   bool has_literal(std::string_view text) const;
+  // Whether it could look up this key: it has it as a literal or as an attribute's name.
+  bool may_read(std::string_view key) const;
 
  private:
   std::shared_ptr<const Program> program_;

@@ -10,13 +10,40 @@
 namespace isobit::jinja {
 namespace {
 
+constexpr size_t kMostEntriesWithoutIndex = 16;
+
+// Items yet to be made.
+struct Deferred {
+  Value source;  // what is sliced, or for a range a number with the trust of its own
+  Stride stride;
+
+  Value item(int64_t index) const {
+    // The product may wrap, though the sum fits.
+    const auto at = static_cast<int64_t>(stride.first + static_cast<uint64_t>(index) * stride.step);
+    return source.is_indexed() ? source.items()[at] : Value(at).with_trust(source.trusted());
+  }
+};
+
 struct Sequence {
   Items items;
   size_t taken = 0;  // of an iterator
+  std::shared_ptr<const Deferred> deferred;
+
+  size_t size() const { return deferred ? deferred->stride.count : items.size(); }
+  Value item(int64_t index) const { return deferred ? deferred->item(index) : items[index]; }
 };
+
+Sequence& sequence_in(const std::shared_ptr<void>& data) {
+  return *static_cast<Sequence*>(data.get());
+}
+
+std::string_view bytes_if_string(const Value& key) {
+  return key.is(Kind::string) ? key.bytes() : std::string_view();
+}
 
 std::optional<size_t> hash_of(const Value& value) {
   spend();
+  if (value.is_long_integer()) return std::hash<std::string_view>()(value.long_digits());
   if (value.is_number()) return std::hash<double>()(value.real());
   if (value.is(Kind::string)) {
     spend_on_bytes(value.text().size());
@@ -53,26 +80,58 @@ bool equal_dicts(const Dict& a, const Dict& b) {
 
 Value::Value(Text text) : kind_(Kind::string), data_(make_metered<Text>(std::move(text))) {}
 
-Value::Value(Items items, Kind kind) : kind_(kind) {
+Value::Value(Items items, Kind kind) : kind_(kind), may_change_(kind == Kind::iterator) {
   hold(0);
-  for (const Value& item : items) hold(item.depth_);
+  for (const Value& item : items) hold(item);
   data_ = make_metered<Sequence>(Sequence{std::move(items)});
 }
 
 Value::Value(Dict dict) : kind_(Kind::dict) {
   hold(0);
-  for (const Dict::Entry& entry : dict) hold(std::max(entry.key.depth_, entry.value.depth_));
+  for (const Dict::Entry& entry : dict) {
+    hold(entry.key);
+    hold(entry.value);
+  }
   data_ = make_metered<Dict>(std::move(dict));
 }
 
 Value::Value(std::shared_ptr<Object> object, int depth)
-    : kind_(Kind::object), data_(std::move(object)) {
+    : kind_(Kind::object), may_change_(true), data_(std::move(object)) {
   hold(depth);
 }
 
 void Value::hold(int depth_inside) {
   if (depth_inside >= kMaxValueDepth) fail("a value nests deeper than ", kMaxValueDepth, " levels");
   depth_ = std::max<int16_t>(depth_, depth_inside + 1);
+}
+
+void Value::hold(const Value& inner) {
+  hold(inner.depth_);
+  may_change_ = may_change_ || inner.may_change_;
+}
+
+Value Value::long_integer(std::string_view digits) {
+  Value value = Text(digits, false);
+  value.kind_ = Kind::integer;
+  value.past_int64_ = true;
+  value.trusted_ = false;
+  return value;
+}
+
+Value Value::range(const Stride& numbers, bool trusted) {
+  Value value(Items(), Kind::range);
+  sequence_in(value.data_).deferred =
+      make_metered<Deferred>(Deferred{Value(0).with_trust(trusted), numbers});
+  return value;
+}
+
+Value Value::slice(const Value& whole, const Stride& places) {
+  whole.items();  // so that slices of slices form no chain
+  Value value(Items(), whole.kind_);
+  value.depth_ = whole.depth_;
+  value.may_change_ = whole.may_change_;
+  sequence_in(value.data_).deferred = make_metered<Deferred>(Deferred{whole, places});
+  return value;
 }
 
 Value Value::undefined(const Value& name) {
@@ -119,8 +178,12 @@ int64_t Value::integer() const {
 long double Value::exact_number() const {
   if (is(Kind::real)) return real_;
   if (!is_integral()) fail_expecting("a number");
-  if (past_int64_) return static_cast<uint64_t>(integer_);
-  return integer_;
+  if (past_int64_ && !is_long_integer()) return static_cast<uint64_t>(integer_);
+  return integer();
+}
+
+std::string_view Value::long_digits() const {
+  return is_long_integer() ? static_cast<const Text*>(data_.get())->bytes() : std::string_view();
 }
 
 const Text& Value::text() const {
@@ -130,7 +193,23 @@ const Text& Value::text() const {
 
 const Items& Value::items() const {
   if (!has_items()) fail_expecting("a list");
-  return static_cast<const Sequence*>(data_.get())->items;
+  Sequence& sequence = sequence_in(data_);
+  if (sequence.deferred) {
+    Items made;
+    made.reserve(sequence.size());
+    spend(sequence.size());
+    for (size_t index = 0; index < sequence.size(); ++index) made.push_back(sequence.item(index));
+    sequence = {std::move(made)};
+  }
+  return sequence.items;
+}
+
+Value Value::item(int64_t index) const { return sequence_in(data_).item(index); }
+
+std::optional<std::pair<Value, Stride>> Value::slice_source() const {
+  const Deferred* deferred = is_indexed() ? sequence_in(data_).deferred.get() : nullptr;
+  if (deferred == nullptr || !deferred->source.is_indexed()) return {};
+  return std::pair(deferred->source, deferred->stride);
 }
 
 const Dict& Value::dict() const {
@@ -141,7 +220,7 @@ const Dict& Value::dict() const {
 Object& Value::object() const { return *static_cast<Object*>(data_.get()); }
 
 bool Value::truthy() const {
-  if (is_number()) return exact_number() != 0;
+  if (is_number()) return is_long_integer() || exact_number() != 0;
   if (is(Kind::iterator) || is(Kind::object)) return true;
   return !is(Kind::none) && length() > 0;
 }
@@ -151,7 +230,7 @@ int64_t Value::length() const {
   if (is(Kind::string)) return text().length();
   if (is(Kind::dict)) return static_cast<int64_t>(dict().size());
   if (!has_items() || is(Kind::iterator)) fail_expecting("something with a length");
-  return static_cast<int64_t>(items().size());
+  return static_cast<int64_t>(sequence_in(data_).size());
 }
 
 Value Value::with_trust(bool trusted) const {
@@ -167,7 +246,12 @@ Value Value::with_safety(bool safe) const {
 }
 
 size_t Dict::position(const Value& key, size_t hash) const {
-  spend(entries_.size() / 32);
+  if (!positions_.empty()) {
+    spend(4);
+    auto [entry, last] = positions_.equal_range(Label(hash, bytes_if_string(key)));
+    while (entry != last && !equal(entries_[entry->second].key, key)) ++entry;
+    return entry != last ? entry->second : size();
+  }
   const auto found = std::find_if(begin(), end(), [&](const Entry& entry) {
     return entry.hash == hash && equal(entry.key, key);
   });
@@ -184,6 +268,10 @@ void Dict::set(const Value& key, Value value) {
   const size_t at = position(key, hash);
   if (at == size()) entries_.push_back({hash, key, {}});
   entries_[at].value = std::move(value);
+  while (size() > kMostEntriesWithoutIndex && positions_.size() < size()) {
+    const Entry& entry = entries_[positions_.size()];
+    positions_.emplace(Label(entry.hash, bytes_if_string(entry.key)), positions_.size());
+  }
 }
 
 Items Dict::list(Kind part) const {
@@ -205,9 +293,9 @@ Walk::Walk(Value source) : source_(std::move(source)) {
 std::optional<Value> Walk::next() {
   spend();
   if (source_.has_items()) {
-    auto& sequence = *static_cast<Sequence*>(source_.data_.get());
+    Sequence& sequence = sequence_in(source_.data_);
     size_t& at = source_.is(Kind::iterator) ? sequence.taken : at_;
-    if (at < sequence.items.size()) return sequence.items[at++];
+    if (at < sequence.size()) return sequence.item(at++);
   } else if (source_.is(Kind::dict)) {
     if (at_ < source_.dict().size()) return source_.dict().entries_[at_++].key;
   } else if (source_.is(Kind::string) && at_ < source_.text().size()) {
@@ -229,6 +317,9 @@ bool is_hashable(const Value& value) { return hash_of(value).has_value(); }
 
 bool equal(const Value& a, const Value& b) {
   spend();
+  if (a.is_integral() && b.is_integral() && (a.is_long_integer() || b.is_long_integer())) {
+    return a.long_digits() == b.long_digits();
+  }
   if (a.is_number() && b.is_number()) return a.exact_number() == b.exact_number();
   if (a.kind() != b.kind()) return false;
   if (a.is(Kind::none) || a.is(Kind::undefined) || a.shares_with(b)) return true;

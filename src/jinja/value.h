@@ -1,6 +1,7 @@
 #pragma once
 
 #include <concepts>
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -36,6 +37,13 @@ enum class Kind : uint8_t {
 // Printing, comparing and freeing a value recurse, so none is made deeper than this.
 inline constexpr int kMaxValueDepth = 256;
 
+// The numbers of a range, or the places that a slice takes.
+struct Stride {
+  int64_t first = 0;
+  int64_t step = 1;
+  int64_t count = 0;
+};
+
 // Cheap to copy. Containers never change once made, so they cannot hold themselves.
 class Value {
  public:
@@ -54,6 +62,12 @@ class Value {
 
   // A string of the template's own.
   static Value literal(std::string_view text) { return Text(text, true); }
+  // An integer of JSON's that is past 64 bits. It only prints, and equals itself.
+  static Value long_integer(std::string_view digits);
+  // These two make their items only when asked for all, since templates loop over a part of the
+  // history for each message. `whole` is a list, tuple or range.
+  static Value range(const Stride& numbers, bool trusted);
+  static Value slice(const Value& whole, const Stride& places);
   // What a lookup of `name` gives when it finds nothing.
   static Value undefined(const Value& name);
   static Value undefined() { return undefined(Value()); }
@@ -68,6 +82,9 @@ class Value {
   bool is_indexed() const { return is(Kind::list) || is(Kind::tuple) || is(Kind::range); }
   bool has_items() const { return kind_ >= Kind::list && kind_ <= Kind::iterator; }
   bool is_iterable() const;
+  bool is_long_integer() const { return is(Kind::integer) && data_; }
+  // Whether it is or holds an object or an iterator, and so may look different later.
+  bool may_change() const { return may_change_; }
   bool is_group() const { return group_; }
   int depth() const { return depth_; }
   std::string_view type_name() const;
@@ -78,7 +95,12 @@ class Value {
   long double exact_number() const;
   const Text& text() const;
   std::string_view bytes() const { return text().bytes(); }
+  std::string_view long_digits() const;
   const Items& items() const;
+  // Of a list, tuple or range that has it.
+  Value item(int64_t index) const;
+  // What a slice was taken from, and where, until its items have been made.
+  std::optional<std::pair<Value, Stride>> slice_source() const;
   const Dict& dict() const;
   Object& object() const;
   [[noreturn]] void fail_expecting(std::string_view wanted) const;
@@ -99,12 +121,14 @@ class Value {
   friend class Walk;
 
   void hold(int depth_inside);
+  void hold(const Value& inner);
 
   Kind kind_ = Kind::none;
   bool past_int64_ = false;  // JSON has unsigned 64-bit integers; they only print and compare
   bool trusted_ = true;
   bool safe_ = false;
   bool group_ = false;
+  bool may_change_ = false;
   int16_t depth_ = 0;
   union {
     int64_t integer_ = 0;
@@ -135,9 +159,14 @@ class Dict {
  private:
   friend class Walk;
 
+  // A key's hash, and its bytes if it is a string, since a request could make hashes collide.
+  using Label = std::pair<size_t, std::string_view>;
+
   size_t position(const Value& key, size_t hash) const;
 
   std::vector<Entry, Metered<Entry>> entries_;
+  // Empty while the entries are few.
+  std::multimap<Label, size_t, std::less<>, Metered<std::pair<const Label, size_t>>> positions_;
 };
 
 // Steps through an iterable value. What it takes from an iterator is gone, as in Python.
