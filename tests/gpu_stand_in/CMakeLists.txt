@@ -1,5 +1,5 @@
 # The GPU backend as HIP would build it, but compiled for the CPU. scripts/test-stand-in runs it.
-find_package(Boost 1.81 CONFIG QUIET COMPONENTS context)
+find_package(Boost 1.74 CONFIG QUIET COMPONENTS context)
 if(NOT TARGET Boost::context)
   return()
 endif()
