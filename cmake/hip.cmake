@@ -5,7 +5,12 @@ set(portable_gpu_kernels ${PROJECT_SOURCE_DIR}/src/backends/gpu/kernels/matmul_d
 
 # With ISOBIT_HIP, enables the language with the flags that the numerics need.
 if(ISOBIT_HIP)
-  set(CMAKE_HIP_ARCHITECTURES gfx90a gfx1100 gfx1151 CACHE STRING "The GPUs to compile for")
+  # A code object runs on one target alone. These are the Instincts from MI100 on, the Radeons from
+  # RX 6000 on, and the integrated GPUs of their generations.
+  if(NOT CMAKE_HIP_ARCHITECTURES)
+    set(CMAKE_HIP_ARCHITECTURES gfx908 gfx90a gfx942 gfx1030 gfx1031 gfx1032 gfx1034 gfx1035 gfx1100
+        gfx1101 gfx1102 gfx1103 gfx1150 gfx1151 gfx1200 gfx1201)
+  endif()
   enable_language(HIP)
   if(CMAKE_HIP_COMPILER_VERSION VERSION_LESS 18)
     message(FATAL_ERROR "isobit needs clang 18 or newer for HIP: older ones may approximate sqrt")

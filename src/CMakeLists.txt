@@ -13,8 +13,9 @@ if(with_cuda)
   # The static runtime looks for the driver only when it is first used.
   isobit_layer(backends/gpu USES weights LINKS CUDA::cudart_static)
   target_compile_definitions(isobit_gpu INTERFACE ISOBIT_WITH_CUDA)
-  # Hopper's warp-group instructions need a target of their own, which the driver prefers.
-  if(CMAKE_CUDA_ARCHITECTURES MATCHES "(^|;)90(-real)?(;|$)")
+  # Hopper's warp-group instructions need a target of their own, which the driver prefers. Those
+  # that mix signs came with CUDA 12.4.
+  if(CMAKE_CUDA_ARCHITECTURES MATCHES "(^|;)90(-real)?(;|$)" AND nvcc_version VERSION_GREATER_EQUAL 12.4)
     set_property(SOURCE backends/gpu/kernels/attention_by_blocks.cu
                  PROPERTY COMPILE_OPTIONS -gencode=arch=compute_90a,code=sm_90a)
   endif()
@@ -67,7 +68,7 @@ if(ISOBIT_CORE_ONLY)
 endif()
 
 find_package(nlohmann_json 3.10 REQUIRED)
-find_package(Boost 1.81 CONFIG REQUIRED)
+find_package(Boost 1.74 CONFIG REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(CURL REQUIRED)
