@@ -27,6 +27,8 @@ def test_the_unit(run, deb, tmp_path):
     text = (deb / "lib/systemd/system/isobit.service").read_text()
     assert "\nUser=isobit\n" in text and "--host" not in text
     assert "\nISOBIT_ARGUMENTS=\n" in (deb / "etc/default/isobit").read_text()
+    # With a plus, they escape NoNewPrivileges; with a minus, a machine may lack them.
+    assert re.findall(r"^ExecStartPre=-\+(\S+)", text, re.M) == ["nvidia-smi", "nvidia-modprobe"]
     unit = tmp_path / "isobit.service"
     verify = ("systemd-analyze", "verify", "--man=no", "--recursive-errors=no", unit)
     unit.write_text(text.replace("/usr/bin", f"{deb}/usr/bin"))
