@@ -6,6 +6,7 @@
 
 #include "backends/cpu/cpu_backend.h"
 #include "backends/module.h"
+#include "backends/pci_cards.h"
 #include "backends/reference/reference_backend.h"
 #include "base/log.h"
 #include "base/machine.h"
@@ -25,26 +26,41 @@ constexpr std::array kBackends = {kGpu, "cpu", "reference"};
 std::vector<DeviceListing> list_gpus() {
   std::vector<DeviceListing> devices;
   for (const gpu::Card& card : gpu::find_cards().usable) {
-    devices.push_back(
-        {kGpu, std::to_string(card.index),
-         concat(card.name, ", ", card.architecture, card.portable ? ", portable kernels" : "", ", ",
-                card.memory_bytes >> 20, " MiB")});
+    devices.push_back({kGpu, std::to_string(card.index),
+                       concat(card.name, ", ", card.architecture,
+                              card.kernels == gpu::KernelSet::portable ? ", portable kernels" : "",
+                              ", ", card.memory_bytes >> 20, " MiB")});
   }
   return devices;
 }
 
-// Null if there is no card and none is `required`.
+std::string gpu_problem(const gpu::Cards& cards) {
+  const bool present = cards.has_driver || (!gpu::kIsHip && has_nvidia_card());
+  return present && cards.usable.empty() ? cards.problem : "";
+}
+
+std::string gpu_problem() { return gpu_problem(gpu::find_cards()); }
+
+// The first that starts. Null, with the reason logged, if there is none and none is `required`.
 std::unique_ptr<Backend> make_gpu_backend(const std::string& device, bool required) {
   const gpu::Cards cards = gpu::find_cards();
-  std::vector<int> indices;
+  std::string problem = required ? cards.problem : gpu_problem(cards);
+  std::vector<int> others;
   for (const gpu::Card& card : cards.usable) {
-    if (device.empty() || device == std::to_string(card.index)) return gpu::make_cuda_backend(card);
-    indices.push_back(card.index);
+    if (!device.empty() && device != std::to_string(card.index)) {
+      others.push_back(card.index);
+      continue;
+    }
+    try {
+      return gpu::make_cuda_backend(card);
+    } catch (const Error& error) {
+      problem = error.what();
+    }
   }
-  if (!indices.empty())
-    fail("there is no usable ", kGpu, " device ", quote(device), " (usable: ", join(indices), ")");
-  if (required) fail("the ", kGpu, " backend cannot be used: ", cards.problem);
-  if (cards.has_driver) log_line("not using ", kGpu, ": ", cards.problem);
+  if (!others.empty() && others.size() == cards.usable.size())
+    fail("there is no usable ", kGpu, " device ", quote(device), " (usable: ", join(others), ")");
+  if (required) fail("the ", kGpu, " backend cannot be used: ", problem);
+  if (!problem.empty()) log_line("not using ", kGpu, ": ", problem);
   return nullptr;
 }
 
@@ -52,11 +68,15 @@ std::unique_ptr<Backend> make_gpu_backend(const std::string& device, bool requir
 
 constexpr const char* kGpu = "cuda";
 constexpr std::array kBackends = {"cpu", "reference"};
+constexpr const char* kNotBuilt = "this build was made without CUDA";
 
 std::vector<DeviceListing> list_gpus() { return {}; }
 
+std::string gpu_problem() { return has_nvidia_card() ? kNotBuilt : ""; }
+
 std::unique_ptr<Backend> make_gpu_backend(const std::string& /*device*/, bool required) {
-  if (required) fail("the cuda backend cannot be used: this build was made without CUDA");
+  if (required) fail("the cuda backend cannot be used: ", kNotBuilt);
+  if (has_nvidia_card()) log_line("not using cuda: ", kNotBuilt);
   return nullptr;
 }
 
@@ -110,6 +130,8 @@ std::vector<DeviceListing> list_devices() {
   devices.push_back({"reference", "scalar", "the definition of the numerics; slow"});
   return devices;
 }
+
+std::string why_not_gpu() { return gpu_problem(); }
 
 std::vector<std::string_view> backend_names() { return {kBackends.begin(), kBackends.end()}; }
 

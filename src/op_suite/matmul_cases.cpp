@@ -31,6 +31,20 @@ std::vector<uint8_t> extreme_weights(Random& random, TensorType type, int rows, 
   return bytes;
 }
 
+OpCase matmul_case(const TypeInfo& type, int rows, int columns, ActivationWidth width,
+                   std::initializer_list<int> steps) {
+  OpCase c(
+      concat("matmul, ", type.name, " ", rows, "x", columns, ", act ", static_cast<int>(width)),
+      rows + columns);
+  c.function.activations = width;
+  const int tokens = set_steps(c, steps);
+  const Weight weight =
+      c.add_weight(type.type, rows, columns, extreme_weights(c.random, type.type, rows, columns));
+  const Value x = c.add_input(columns, awkward_rows(c.random, tokens, columns));
+  c.graph = c.builder.finish({c.builder.matmul(weight, x)});
+  return c;
+}
+
 // Row r has the scale 2^(r - 128), so products run from subnormal to infinite.
 OpCase every_exponent_case(ActivationWidth width) {
   constexpr int kColumns = 96;
@@ -76,17 +90,9 @@ void for_each_matmul_case(const CaseVisitor& visit) {
   for (const TypeInfo& type : all_runnable_types()) {
     for (const auto& [rows, columns] : shapes_by_block.at(type.block_weights)) {
       for (const auto width : {ActivationWidth::int8, ActivationWidth::int16}) {
-        OpCase c(concat("matmul, ", type.name, " ", rows, "x", columns, ", act ",
-                        static_cast<int>(width)),
-                 rows + columns);
-        c.function.activations = width;
-        const int tokens = rows == 130 ? set_steps(c, {1, 8, 9, 16, 17, 33, 64, 131})
-                                       : set_steps(c, {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 23});
-        const Weight weight = c.add_weight(type.type, rows, columns,
-                                           extreme_weights(c.random, type.type, rows, columns));
-        const Value x = c.add_input(columns, awkward_rows(c.random, tokens, columns));
-        c.graph = c.builder.finish({c.builder.matmul(weight, x)});
-        visit(std::move(c));
+        visit(rows == 130
+                  ? matmul_case(type, rows, columns, width, {1, 8, 9, 16, 17, 33, 64, 131})
+                  : matmul_case(type, rows, columns, width, {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 23}));
       }
     }
   }
@@ -101,14 +107,20 @@ void for_each_tall_matmul_case(const CaseVisitor& visit) {
   for (const TypeInfo& type : all_runnable_types()) {
     for (const auto width : {ActivationWidth::int8, ActivationWidth::int16}) {
       if (!type.quantized) continue;
-      OpCase c(concat("matmul, ", type.name, " 5700x768, act ", static_cast<int>(width)));
-      c.function.activations = width;
-      const int tokens = set_steps(c, {width == ActivationWidth::int8 ? 129 : 65});
-      const Weight weight =
-          c.add_weight(type.type, 5700, 768, extreme_weights(c.random, type.type, 5700, 768));
-      c.graph = c.builder.finish(
-          {c.builder.matmul(weight, c.add_input(768, awkward_rows(c.random, tokens, 768)))});
-      visit(std::move(c));
+      visit(matmul_case(type, 5700, 768, width, {width == ActivationWidth::int8 ? 129 : 65}));
+    }
+  }
+}
+
+// Rows as long as a real model's, for which a GPU's kernels take the most shared memory, at every
+// size of step up to where the prefill kernel takes over.
+void for_each_long_matmul_case(const CaseVisitor& visit) {
+  for (const TypeInfo& type : all_runnable_types()) {
+    for (const auto width : {ActivationWidth::int8, ActivationWidth::int16}) {
+      for (const int columns : {2048, 4096, 14336}) {
+        visit(matmul_case(type, 17, columns, width,
+                          {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17}));
+      }
     }
   }
 }

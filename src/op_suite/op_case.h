@@ -57,6 +57,7 @@ std::vector<float> awkward_rows(Random& random, int rows, int width, bool non_fi
 using CaseVisitor = std::function<void(OpCase&&)>;
 void for_each_matmul_case(const CaseVisitor& visit);
 void for_each_tall_matmul_case(const CaseVisitor& visit);
+void for_each_long_matmul_case(const CaseVisitor& visit);
 void for_each_embed_case(const CaseVisitor& visit);
 void for_each_row_op_case(const CaseVisitor& visit);
 void for_each_expert_case(const CaseVisitor& visit);

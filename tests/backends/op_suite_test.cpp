@@ -58,6 +58,7 @@ TEST_P(OnEveryDevice, Recurrence) { expect_reference_bytes(GetParam(), for_each_
 TEST_P(OnEveryDevice, Attention) { expect_reference_bytes(GetParam(), for_each_attention_case); }
 
 TEST(OpSuite, TallMatMulOnCuda) { expect_reference_bytes("cuda", for_each_tall_matmul_case); }
+TEST(OpSuite, LongMatMulOnCuda) { expect_reference_bytes("cuda", for_each_long_matmul_case); }
 
 template <class Item>
 void swap_first_and_last_blocks(std::vector<Item>& rows, size_t row_length, size_t block) {

@@ -108,17 +108,18 @@ TEST_F(StandIn, ACardThatTheBuildLacksIsRefused) {
   stand_in::device.architecture = "gfx110";
   const gpu::Cards cards = gpu::find_cards();
   EXPECT_TRUE(cards.usable.empty());
-  EXPECT_EQ(cards.problem, "stand-in is gfx110, and this build is for gfx90a gfx1100");
+  EXPECT_EQ(cards.problem,
+            "stand-in is gfx110, and this build is for gfx90a gfx1100; "
+            "build with -DCMAKE_HIP_ARCHITECTURES=gfx110");
 }
 
-TEST(KernelSet, FollowsTheCodeThatAnNvidiaCardLoads) {
+TEST(KernelSet, FollowsTheSharedMemoryOfTheCardsThatRunTheCode) {
   using gpu::KernelSet;
-  EXPECT_EQ(gpu::kernel_set_for(70, {75, 80, 90}), KernelSet::none);
-  EXPECT_EQ(gpu::kernel_set_for(75, {75, 80, 90}), KernelSet::portable);
-  for (const int capability : {80, 86, 90, 120}) {
-    EXPECT_EQ(gpu::kernel_set_for(capability, {75, 80, 90}), KernelSet::tensor_core);
-    EXPECT_EQ(gpu::kernel_set_for(capability, {75}), KernelSet::portable);
-  }
+  EXPECT_EQ(gpu::kernel_set_of(75), KernelSet::portable);
+  for (const int capability : {80, 86, 87, 89, 120, 121})
+    EXPECT_EQ(gpu::kernel_set_of(capability), KernelSet::compact);
+  for (const int capability : {90, 100, 110})
+    EXPECT_EQ(gpu::kernel_set_of(capability), KernelSet::roomy);
 }
 
 }  // namespace

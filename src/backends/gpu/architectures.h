@@ -1,20 +1,34 @@
 #pragma once
 
-#include <algorithm>
-#include <vector>
+#include <cstddef>
+
+#include "backends/gpu/runtime.h"
 
 namespace isobit::gpu {
 
-// The virtual architectures of a CUDA build, ascending: 90 for compute_90.
-std::vector<int> compiled_capabilities();
+// The portable kernels use no PTX and no tensor cores. The compact ones fit two blocks in the
+// 100 KiB of shared memory that a desktop card's multiprocessor has; the roomy ones use 228 KiB.
+enum class KernelSet { portable, compact, roomy };
 
-enum class KernelSet { none, portable, tensor_core };
-
-// The driver loads the newest code that the card can run.
-inline KernelSet kernel_set_for(int capability, const std::vector<int>& compiled) {
-  const auto too_new = std::upper_bound(compiled.begin(), compiled.end(), capability);
-  if (too_new == compiled.begin()) return KernelSet::none;
-  return too_new[-1] < 80 ? KernelSet::portable : KernelSet::tensor_core;
+// Of code that was compiled for this capability, such as 90 for compute_90.
+constexpr KernelSet kernel_set_of(int capability) {
+  if (capability < 80) return KernelSet::portable;
+  return capability >= 90 && capability < 120 ? KernelSet::roomy : KernelSet::compact;
 }
+
+// What the smallest card that may run a set gives a block, static and dynamic together. Roomy code
+// reaches desktop cards as PTX.
+constexpr size_t most_shared_bytes(KernelSet set) {
+  return (set == KernelSet::portable ? 64 : 99) << 10;
+}
+
+// The driver keeps 1 KiB for each block.
+inline constexpr size_t kSharedBytesOfTwoBlocks = 49 << 10;
+
+// The newest capability of a CUDA build that is no newer than a card's, or else its oldest.
+int compiled_capability_for(int card_capability);
+
+// The capability of the code that the driver loads on the current card.
+cudaError_t get_loaded_capability(int& capability);
 
 }  // namespace isobit::gpu

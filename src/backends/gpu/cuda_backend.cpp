@@ -1,8 +1,8 @@
 #include "backends/gpu/cuda_backend.h"
 
-#include "backends/gpu/architectures.h"
 #include "backends/gpu/buffers.h"
 #include "base/fail.h"
+#include "base/machine.h"
 
 namespace isobit::gpu {
 namespace {
@@ -24,6 +24,8 @@ class CudaBackend final : public Backend {
     size_t total = 0;
     check(cudaSetDevice(card_.index), "selecting the device");
     check(cudaMemGetInfo(&free, &total), "asking for the free memory");
+    // There, CUDA counts the page cache as taken, though the system would give it up.
+    if (card_.uses_host_memory) free = std::max<uint64_t>(free, available_memory());
     const Buffers counted(graph, function, limits, card_.multiprocessors,
                           DeviceMemory::Mode::count);
     return MemoryEstimate{counted.memory.bytes() + kRuntimeBytes, free};
@@ -44,20 +46,37 @@ std::string choose_kernels(const cudaDeviceProp& properties, Card& card) {
   // Its settings follow the name, as in gfx90a:xnack-.
   const std::string_view target = properties.gcnArchName;
   card.architecture = target.substr(0, target.find(':'));
-  card.portable = true;
+  card.kernels = KernelSet::portable;
   const std::string compiled = " " ISOBIT_HIP_ARCHITECTURES " ";
   if (compiled.find(concat(' ', card.architecture, ' ')) != std::string::npos) return "";
   return concat(card.name, " is ", card.architecture, ", and this build is for ",
-                ISOBIT_HIP_ARCHITECTURES);
+                ISOBIT_HIP_ARCHITECTURES,
+                "; build with -DCMAKE_HIP_ARCHITECTURES=", card.architecture);
 #else
   const int capability = 10 * properties.major + properties.minor;
   card.architecture = concat("sm_", capability);
-  const std::vector<int> compiled = compiled_capabilities();
-  const KernelSet kernels = kernel_set_for(capability, compiled);
-  card.portable = kernels == KernelSet::portable;
-  if (kernels != KernelSet::none) return "";
-  return concat(card.name, " is sm_", capability, ", older than sm_", compiled.front());
+  card.uses_host_memory = properties.integrated != 0;
+  const int compiled = compiled_capability_for(capability);
+  card.kernels = kernel_set_of(compiled);
+  if (compiled <= capability) return "";
+  return concat(card.name, " is sm_", capability, ", older than sm_", compiled);
 #endif
+}
+
+// Only the driver knows which code it can load: it may refuse a newer toolkit's PTX.
+Card with_loaded_kernels(Card card) {
+  check(cudaSetDevice(card.index), "selecting the device");
+#ifndef ISOBIT_WITH_HIP
+  int capability = 0;
+  const cudaError_t status = get_loaded_capability(capability);
+  if (status == cudaErrorUnsupportedPtxVersion || status == cudaErrorNoKernelImageForDevice) {
+    fail("the driver can load none of this build's code on ", card.name, " (", card.architecture,
+         "); build with -DCMAKE_CUDA_ARCHITECTURES=", card.architecture.substr(3));
+  }
+  check(status, "loading the kernels");
+  card.kernels = kernel_set_of(capability);
+#endif
+  return card;
 }
 
 }  // namespace
@@ -89,7 +108,7 @@ Cards find_cards() {
 }
 
 std::unique_ptr<Backend> make_cuda_backend(const Card& card) {
-  return std::make_unique<CudaBackend>(card);
+  return std::make_unique<CudaBackend>(with_loaded_kernels(card));
 }
 
 }  // namespace isobit::gpu

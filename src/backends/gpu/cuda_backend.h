@@ -21,6 +21,7 @@ struct Cards {
 
 Cards find_cards();
 
+// Throws if the card cannot be started, as when its memory is all taken.
 std::unique_ptr<Backend> make_cuda_backend(const Card& card);
 
 }  // namespace isobit::gpu

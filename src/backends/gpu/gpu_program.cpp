@@ -19,7 +19,7 @@ class GpuProgram final : public Program {
       : graph_(std::move(graph)),
         device_(card.index),
         stream_(make_stream(card)),
-        queue_{stream_.get(), card.multiprocessors, card.portable},
+        queue_{stream_.get(), card.multiprocessors, card.kernels},
         buffers_(graph_, function, limits, card.multiprocessors, DeviceMemory::Mode::allocate),
         writer_(graph_, function.activations, limits),
         delegates_(graph_, limits),

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backends/gpu/architectures.h"
 #include "graph/backend.h"
 
 namespace isobit::gpu {
@@ -8,9 +9,10 @@ struct Card {
   int index;
   std::string name;
   std::string architecture;  // such as sm_90 or gfx1100
-  bool portable;             // whether it runs the portable kernels
+  KernelSet kernels;
   int multiprocessors;
   uint64_t memory_bytes;
+  bool uses_host_memory;
 };
 
 // A program that runs each step as one captured graph, and waits for the card once.

@@ -2,6 +2,7 @@
 
 // Each function queues kernels on a stream, or throws a DeviceError.
 
+#include "backends/gpu/architectures.h"
 #include "backends/gpu/layouts.h"
 #include "backends/gpu/step_data.h"
 #include "graph/ops.h"
@@ -11,11 +12,11 @@ namespace isobit::gpu {
 
 struct Queue {
   // For a kernel that follows something other than a kernel.
-  Queue in_turn() const { return {stream, multiprocessors, portable, false}; }
+  Queue in_turn() const { return {stream, multiprocessors, kernels, false}; }
 
   cudaStream_t stream;
   int multiprocessors;
-  bool portable;         // whether the card runs the portable kernels
+  KernelSet kernels;
   bool overlaps = true;  // whether a kernel may start before the one before it has ended
 };
 

@@ -118,7 +118,7 @@ void Launcher::multiply(int index) {
     args.parts[args.part_count++] = part(next);
     launched_[next] = true;
   }
-  if (queue_.portable) return multiply_by_dots(queue_, args);
+  if (queue_.kernels == KernelSet::portable) return multiply_by_dots(queue_, args);
   if constexpr (!kIsHip) {
     if (args.routing.routes == nullptr) return multiply_quantized(queue_, args);
     multiply_experts(queue_, args);

@@ -82,8 +82,8 @@ ISOBIT_DEVICE void weigh(float (&scores)[kKeyStrips][4], const float* value_scal
     codes[chunk] = {fragment(chunk, 0), fragment(chunk, 1)};
 }
 
-template <int kSize, bool kTakesTurns = kPortable>
-struct Stage {
+template <int kSize>
+struct StageOfBoth {
   using Pieces = HeadPieces<kSize>;
   StagedPatch keys[kKeyStrips][Pieces::kChunks];
   StagedPatch values[Pieces::kLength / 8][kTileKeys / 32];
@@ -91,16 +91,28 @@ struct Stage {
   float value_scales[kTileKeys];
 };
 
-// The portable set's cards have 64 KiB of shared memory, so keys and values take turns in it.
 template <int kSize>
-struct Stage<kSize, true> {
+struct StageOfEither {
   union {
-    decltype(Stage<kSize, false>::keys) keys;
-    decltype(Stage<kSize, false>::values) values;
+    decltype(StageOfBoth<kSize>::keys) keys;
+    decltype(StageOfBoth<kSize>::values) values;
   };
   float key_scales[kTileKeys];
   float value_scales[kTileKeys];
 };
+
+// The ticket, padded to the stage's alignment.
+constexpr size_t kStaticBytes = 128;
+
+// Where shared memory is short, keys and values take turns in it.
+template <int kSize, KernelSet kSet = kKernelSet>
+constexpr bool kTakesTurns = kSet == KernelSet::portable ||
+                             (kSet == KernelSet::compact &&
+                              sizeof(StageOfBoth<kSize>) + kStaticBytes > kSharedBytesOfTwoBlocks);
+
+template <int kSize, KernelSet kSet = kKernelSet>
+using Stage =
+    std::conditional_t<kTakesTurns<kSize, kSet>, StageOfEither<kSize>, StageOfBoth<kSize>>;
 
 // Starts copying one piece of a tile's keys or values.
 template <int kSize>
@@ -222,7 +234,7 @@ ISOBIT_DEVICE void sum_span(const AttendArgs& args, const Task& task, Stage<kSiz
     const KvTile tile = kv_tile<kSize>(args.kv, page, task.kv_head);
     page = pages[min(index + 1, task.last_tile)];
     await_patches();
-    if constexpr (!kPortable) stage_piece<kSize>(stage.values[0], tile.values, task.piece);
+    if constexpr (!kTakesTurns<kSize>) stage_piece<kSize>(stage.values[0], tile.values, task.piece);
 
     uint4 sums[kKeyStrips] = {};
 #pragma unroll 1
@@ -256,7 +268,7 @@ ISOBIT_DEVICE void sum_span(const AttendArgs& args, const Task& task, Stage<kSiz
     }
 
     await_patches();
-    if constexpr (kPortable) {
+    if constexpr (kTakesTurns<kSize>) {
       stage_piece<kSize>(stage.values[0], tile.values, task.piece);
       await_patches();
     } else if (index < task.last_tile) {
@@ -268,7 +280,7 @@ ISOBIT_DEVICE void sum_span(const AttendArgs& args, const Task& task, Stage<kSiz
       for (int i = 0; i < 4; ++i)
         num[strip][i] = fold_numerator(num[strip][i], part(dots, i), queries[i / 2].factors);
     });
-    if (kPortable && index < task.last_tile) {
+    if (kTakesTurns<kSize> && index < task.last_tile) {
       __syncthreads();
       copy_keys(page);
     }
@@ -355,8 +367,8 @@ __global__ void __launch_bounds__(kTaskThreads, kResidentBlocks)
     if (Task(args, next_ticket, kPieces).empty()) continue;
     QueryState queries[2];
     Numerators<kSize> num = {};
-    sum_span(args, Task(args, next_ticket, kPieces), *reinterpret_cast<Stage<kSize>*>(shared),
-             queries, num);
+    sum_span<kSize>(args, Task(args, next_ticket, kPieces),
+                    *reinterpret_cast<Stage<kSize>*>(shared), queries, num);
     // Worked out again, since the sums need every register.
     fold_span<kSize>(args, Task(args, next_ticket, kPieces), queries, num);
   }
@@ -367,8 +379,12 @@ __global__ void __launch_bounds__(kTaskThreads, kResidentBlocks)
 void attend_by_blocks(const Queue& queue, const AttendArgs& args) {
   visit_head_size(args.kv.head_size, [&](auto size) {
     constexpr int kSize = decltype(size)::value;
+    const SharedBytes shared = visit_kernel_set(queue, [](auto set) {
+      constexpr KernelSet kSet = decltype(set)::value;
+      return SharedBytes::within<kSet, sizeof(Stage<kSize, kSet>), kStaticBytes>();
+    });
     launch(queue, blocks_kernel<kSize>, kResidentBlocks * queue.multiprocessors, kTaskThreads,
-           queue.portable ? sizeof(Stage<kSize, true>) : sizeof(Stage<kSize, false>), args);
+           shared, args);
   });
 }
 

@@ -261,11 +261,11 @@ void attend_by_tiles(const Queue& queue, const AttendArgs& args) {
   const int tasks = args.rows.items * args.kv.heads * divide_up(args.heads / args.kv.heads, kWarps);
   visit_head_size(args.kv.head_size, [&](auto size) {
     launch(queue, tiles_kernel<decltype(size)::value>, std::min(tasks, 2 * queue.multiprocessors),
-           kWarps * kWarp, 0, args);
+           kWarps * kWarp, {}, args);
   });
   const int warps = std::min(kWarps, divide_up(args.rows.items, kSpanTiles * args.rows.count));
   const dim3 grid(args.rows.count, args.heads, divide_up(args.kv.head_size, 4 * kWarp));
-  launch(queue, fold_kernel, grid, warps * kWarp, 0, args);
+  launch(queue, fold_kernel, grid, warps * kWarp, {}, args);
 }
 
 }  // namespace isobit::gpu

@@ -4,13 +4,13 @@
 
 #include "backends/gpu/check.h"
 #include "backends/gpu/kernels.h"
+#include "backends/gpu/shared_bytes.h"
 
 #ifdef ISOBIT_WITH_HIP
 #include "backends/gpu/kernels/hip_intrinsics.cuh"
 #endif
 
-// The portable set uses no PTX and no tensor cores. nvcc picks a set for each architecture, so host
-// code must ask Queue::portable instead.
+// nvcc picks a set for each architecture, so host code must ask Queue::kernels instead.
 #if defined(ISOBIT_WITH_HIP) || (defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 800)
 #define ISOBIT_PORTABLE_KERNELS 1
 #else
@@ -22,29 +22,49 @@
 namespace isobit::gpu {
 
 inline constexpr bool kPortable = ISOBIT_PORTABLE_KERNELS;
+#ifdef __CUDA_ARCH__
+inline constexpr KernelSet kKernelSet = kernel_set_of(__CUDA_ARCH__ / 10);
+#else
+inline constexpr KernelSet kKernelSet = KernelSet::portable;
+#endif
+static_assert(!kPortable || kKernelSet == KernelSet::portable);
 inline constexpr unsigned kAllLanes = 0xffffffff;
+
+// Returns visit(integral_constant<KernelSet, the queue's>{}).
+template <class Visit>
+auto visit_kernel_set(const Queue& queue, const Visit& visit) {
+  if (queue.kernels == KernelSet::roomy)
+    return visit(std::integral_constant<KernelSet, KernelSet::roomy>{});
+  if (queue.kernels == KernelSet::compact)
+    return visit(std::integral_constant<KernelSet, KernelSet::compact>{});
+  return visit(std::integral_constant<KernelSet, KernelSet::portable>{});
+}
 
 template <class... Parameters, class... Arguments>
 void launch(const Queue& queue, void (*kernel)(Parameters...), dim3 grid, int threads,
-            size_t shared_bytes, const Arguments&... arguments) {
+            SharedBytes shared, const Arguments&... arguments) {
 #ifdef ISOBIT_WITH_HIP
   static_cast<void>(hipGetLastError());  // drops any that was already reported
-  hipLaunchKernelGGL(kernel, grid, dim3(threads), shared_bytes, queue.stream, arguments...);
+  hipLaunchKernelGGL(kernel, grid, dim3(threads), shared.used(), queue.stream, arguments...);
   check(hipGetLastError(), "launching a kernel");
 #else
-  if (shared_bytes > 0) {
+  cudaFuncAttributes compiled{};
+  check(cudaFuncGetAttributes(&compiled, kernel), "loading a kernel");
+  // So that a large card finds what would fail on a small one, such as an undeclared static array.
+  if (compiled.sharedSizeBytes + shared.most() > most_shared_bytes(queue.kernels))
+    check(cudaErrorLaunchOutOfResources, "holding a kernel to a small card's shared memory");
+  // The most, since the setting is the process's, and another thread may be about to launch.
+  if (shared.most() > 0) {
     check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                               static_cast<int>(shared_bytes)),
+                               static_cast<int>(shared.most())),
           "reserving shared memory");
   }
   // Code compiled for an older card does not wait for its inputs, whatever card it runs on.
-  cudaFuncAttributes compiled{};
-  check(cudaFuncGetAttributes(&compiled, kernel), "loading a kernel");
   const bool overlaps = queue.overlaps && compiled.ptxVersion >= 90;
   cudaLaunchAttribute overlap{};
   overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   overlap.val.programmaticStreamSerializationAllowed = 1;
-  const cudaLaunchConfig_t config = {grid,         dim3(threads), shared_bytes,
+  const cudaLaunchConfig_t config = {grid,         dim3(threads), shared.used(),
                                      queue.stream, &overlap,      overlaps ? 1u : 0u};
   check(cudaLaunchKernelEx(&config, kernel, arguments...), "launching a kernel");
 #endif

@@ -187,8 +187,8 @@ __global__ void __launch_bounds__(kDrawWarps* kWarp)
 
 void draw_tokens(const Queue& queue, const DrawArgs& args) {
   const dim3 grid(args.rows.count, divide_up(args.vocabulary, kPartLogits * kScanWarps));
-  launch(queue, scan_kernel, grid, kScanWarps * kWarp, 0, args);
-  launch(queue, draw_kernel, args.rows.count, kDrawWarps * kWarp, 0, args);
+  launch(queue, scan_kernel, grid, kScanWarps * kWarp, {}, args);
+  launch(queue, draw_kernel, args.rows.count, kDrawWarps * kWarp, {}, args);
 }
 
 }  // namespace isobit::gpu

@@ -202,13 +202,13 @@ __global__ void __launch_bounds__(kHeadWarps* kWarp)
 
 void compute_rotations(const Queue& queue, const Rows& rows, const double* turns, int pairs,
                        RopeMagnitude magnitude, Rotation* out) {
-  launch(queue, rotations_kernel, rows.count, pairs, 0, rows, turns, pairs, magnitude, out);
+  launch(queue, rotations_kernel, rows.count, pairs, {}, rows, turns, pairs, magnitude, out);
 }
 
 void prepare_heads(const Queue& queue, int head_size, const HeadJob& first, const HeadJob& second) {
   const dim3 grid(first.rows.count, divide_up(first.heads + second.heads, kHeadWarps));
   visit_head_size(head_size, [&](auto size) {
-    launch(queue, heads_kernel<decltype(size)::value>, grid, kHeadWarps * kWarp, 0,
+    launch(queue, heads_kernel<decltype(size)::value>, grid, kHeadWarps * kWarp, {},
            Jobs{{first, second}}, head_size);
   });
 }

@@ -100,7 +100,7 @@ __global__ void map_kernel(const __grid_constant__ MapArgs args, Compute compute
 template <class Compute>
 void map(const Queue& queue, const MapArgs& args, Compute compute) {
   const dim3 grid(args.rows.count, divide_up(args.width, 4 * kMapThreads));
-  launch(queue, map_kernel<Compute>, grid, kMapThreads, 0, args, compute);
+  launch(queue, map_kernel<Compute>, grid, kMapThreads, {}, args, compute);
 }
 
 }  // namespace

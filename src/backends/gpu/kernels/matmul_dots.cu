@@ -306,7 +306,7 @@ void multiply_by_dots(const Queue& queue, const MatMulArgs& args) {
     using Format = decltype(format);
     launch(queue,
            one_by_one ? token_kernel<Format, decltype(is_wide)::value> : columns_kernel<Format>,
-           grid, divide_up(length, slice_length(length)) * kWarp, 0, args);
+           grid, divide_up(length, slice_length(length)) * kWarp, {}, args);
   });
 }
 

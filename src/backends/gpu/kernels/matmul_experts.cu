@@ -92,7 +92,7 @@ void multiply_experts(const Queue& queue, const MatMulArgs& args) {
   visit_matmul(args, [&](auto format, auto wide) {
     launch(queue, pair_kernel<decltype(format), decltype(wide)::value>,
            dim3(count_row_blocks(args, 1), pairs), divide_up(length, slice_length(length)) * kWarp,
-           0, args);
+           {}, args);
   });
 }
 

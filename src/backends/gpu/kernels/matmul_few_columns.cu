@@ -10,7 +10,7 @@ namespace {
 
 constexpr int kMostColumns = 2 * kTileColumns;
 constexpr int kResidentBlocks = 2;
-constexpr int kWindowBytes = 56 << 10;
+constexpr size_t kRoomyWindowBytes = 56 << 10;
 // Steps are read and multiplied in batches of a K-quant's block.
 constexpr int kBatch = 2;
 constexpr int kPairs = kStepGroups / 2;
@@ -100,8 +100,9 @@ class WeightReader {
   const uint2* block_scales_;
 };
 
+// The padding spreads a warp's stores over the banks. More would not fit a desktop card.
 template <int kColumnTiles>
-using SliceSums = float[kMaxSlices][kColumnTiles * kTileColumns][kTileRows + 4];
+using SliceSums = float[kMaxSlices][kColumnTiles * kTileColumns][kTileRows + 2];
 
 // Adds up the warps' slices of tile `index`, and clears their accumulators.
 template <bool kWide, int kColumnTiles>
@@ -203,13 +204,21 @@ __global__ void __launch_bounds__(kMaxSlices* kWarp, kResidentBlocks)
 
 template <class Format, bool kWide, int kColumns>
 void launch_few_columns(const Queue& queue, const MatMulArgs& args) {
-  constexpr int kBatchBytes = kMaxSlices * sizeof(ActivationBatch<Format, kColumns>);
+  using Columns = ActivationBatch<Format, kColumns>;
+  constexpr size_t kBatchBytes = kMaxSlices * sizeof(Columns);
+  constexpr size_t kStaticBytes = 2 * sizeof(SliceSums<Columns::kTiles>);
+  constexpr size_t kMostBytes = std::max(kRoomyWindowBytes, 2 * kBatchBytes);
+  const bool roomy = queue.kernels == KernelSet::roomy;
+  const size_t room = roomy ? kRoomyWindowBytes : kSharedBytesOfTwoBlocks - kStaticBytes;
   const int slice_batches = slice_length(args.parts[0].matrix.columns) / (kBatch * kStepWeights);
-  const int window_batches = slice_batches * kBatchBytes <= kWindowBytes ? slice_batches : 2;
+  const int window_batches = slice_batches * kBatchBytes <= room ? slice_batches : 2;
+  const size_t bytes = window_batches * kBatchBytes;
+  const int resident = roomy || bytes <= room ? kResidentBlocks : 1;
   const int tiles = count_row_blocks(args, 1);
   launch(queue, few_columns_kernel<Format, kWide, kColumns>,
-         std::min(tiles, kResidentBlocks * queue.multiprocessors), kMaxSlices * kWarp,
-         window_batches * kBatchBytes, args, tiles, window_batches);
+         std::min(tiles, resident * queue.multiprocessors), kMaxSlices * kWarp,
+         SharedBytes::within<KernelSet::compact, kMostBytes, kStaticBytes>(bytes), args, tiles,
+         window_batches);
 }
 
 // Kernels for one token and for kMostColumns gain a little speed and cost much time to compile, so

@@ -88,6 +88,9 @@ struct SmallStep {
   float4 x[kMaxSlices];
 };
 
+// As many as shared memory holds.
+constexpr int most_small_columns(KernelSet set) { return set == KernelSet::portable ? 2048 : 4096; }
+
 __global__ void __launch_bounds__(kSmallThreads)
     small_kernel(const __grid_constant__ MatMulArgs args, const float* x) {
   extern __shared__ uint4 shared[];
@@ -136,16 +139,18 @@ __global__ void __launch_bounds__(kSmallThreads)
 
 void multiply_floats(const Queue& queue, const MatMulArgs& args, const float* x) {
   constexpr int kManyTokens = 8;
-  // The portable set's cards have 64 KiB of shared memory.
-  const int most_small_columns = queue.portable ? 2048 : 4096;
   const DeviceMatrix& matrix = args.parts[0].matrix;
   const bool routed = args.routing.routes != nullptr;
   const dim3 small_grid(divide_up(matrix.rows, kSmallRows), args.rows.count);
   if (matrix.type == TensorType::f32 && !routed && matrix.columns % 4 == 0 &&
-      matrix.columns <= most_small_columns &&
+      matrix.columns <= most_small_columns(queue.kernels) &&
       small_grid.x * small_grid.y <= 4u * queue.multiprocessors) {
-    return launch(queue, small_kernel, small_grid, kSmallThreads,
-                  slice_length(matrix.columns) / 4 * sizeof(SmallStep), args, x);
+    const SharedBytes shared = visit_kernel_set(queue, [&](auto set) {
+      constexpr KernelSet kSet = decltype(set)::value;
+      constexpr size_t kMost = most_small_columns(kSet) / kMaxSlices / 4 * sizeof(SmallStep);
+      return SharedBytes::within<kSet, kMost>(slice_length(matrix.columns) / 4 * sizeof(SmallStep));
+    });
+    return launch(queue, small_kernel, small_grid, kSmallThreads, shared, args, x);
   }
   visit_format(matrix.type, [&](auto format) {
     using Format = decltype(format);
@@ -154,7 +159,7 @@ void multiply_floats(const Queue& queue, const MatMulArgs& args, const float* x)
                                                          : floats_kernel<Format, kManyTokens>;
       const int groups =
           routed ? args.rows.count * args.routing.chosen : divide_up(args.rows.count, kManyTokens);
-      launch(queue, kernel, matrix.tiles * groups, kMaxSlices * kWarp, 0, args, x);
+      launch(queue, kernel, matrix.tiles * groups, kMaxSlices * kWarp, {}, args, x);
     }
   });
 }

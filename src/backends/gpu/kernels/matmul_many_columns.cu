@@ -16,46 +16,59 @@ constexpr int kWarps = 4;
 constexpr int kWarpTiles = kBlockTiles / kWarps;
 constexpr int kColumnTiles = 8;
 constexpr int kBlockColumns = kColumnTiles * kTileColumns;
-constexpr int kStages = 3;
 static_assert(kColumnPadding == kBlockColumns);
 
 template <class Format>
-struct Stage {
-  uint4 weights[kBlockTiles][WeightStep<Format>::kBytes / 16];
+struct WeightStage {
+  uint4 codes[kBlockTiles][WeightStep<Format>::kBytes / 16];
   uint2 block_scales[kBlockTiles][8];
-  ActivationStep activations[kColumnTiles];
 };
 
-// Formats with offsets need the registers that the finished slices' totals would take.
-template <class Format, bool kWide>
+using ActivationStage = ActivationStep[kColumnTiles];
+
+// Where shared memory is short, a warp's weights leave for its registers before the next arrive.
+// Where it is not, it holds the finished slices' totals, since formats with offsets need the
+// registers that those would take.
+template <class Format, bool kWide, KernelSet kSet = kKernelSet>
 struct Workspace {
   using Totals = float4[kWarps * kWarp];
   static constexpr int kTotals = kWarpTiles * kColumnTiles;
-  static constexpr size_t kMostBytes = 99 * 1024;  // that every card gives a block
+  static constexpr bool kRoomy = kSet == KernelSet::roomy;
+  static constexpr int kStages = kRoomy ? 3 : 2;
   static constexpr bool kHoldsTotals =
-      !kWide && Format::kHasOffset &&
-      kStages * sizeof(Stage<Format>) + kTotals * sizeof(Totals) <= kMostBytes;
+      kRoomy && !kWide && Format::kHasOffset &&
+      kStages * (sizeof(WeightStage<Format>) + sizeof(ActivationStage)) +
+              kTotals * sizeof(Totals) <=
+          most_shared_bytes(kSet);
 
-  Stage<Format> stages[kStages];
+  ISOBIT_DEVICE WeightStage<Format>& weights_in(int slot) { return weights[kRoomy ? slot : 0]; }
+
+  WeightStage<Format> weights[kRoomy ? kStages : 1];
+  ActivationStage activations[kStages];
   Totals totals[kHoldsTotals ? kTotals : 1];
 };
 
 using Accumulators = float[kWarpTiles][kColumnTiles][2][2];
 
-template <class Format, bool kWide>
-ISOBIT_DEVICE void multiply_step(const Stage<Format>& stage, Accumulators& acc) {
-  const int lane = lane_index();
-  StepRegisters<Format> registers[kWarpTiles];
+template <class Format>
+ISOBIT_DEVICE void load_weights(const WeightStage<Format>& stage,
+                                StepRegisters<Format> (&registers)[kWarpTiles]) {
 #pragma unroll
   for (int i = 0; i < kWarpTiles; ++i) {
     const int tile = warp_index() * kWarpTiles + i;
     registers[i].load(
-        reinterpret_cast<const uint8_t*>(stage.weights[tile]),
-        WeightStep<Format>::kHasBlockScales ? stage.block_scales[tile][lane / 4] : uint2{},
+        reinterpret_cast<const uint8_t*>(stage.codes[tile]),
+        WeightStep<Format>::kHasBlockScales ? stage.block_scales[tile][lane_index() / 4] : uint2{},
         [](const auto* from) { return *from; });
   }
+}
+
+template <class Format, bool kWide>
+ISOBIT_DEVICE void multiply_step(const StepRegisters<Format> (&registers)[kWarpTiles],
+                                 const ActivationStage& activations, Accumulators& acc) {
+  const int lane = lane_index();
   if constexpr (kJoinsHalvesInFloats<Format, kWide>) {
-    multiply_halves(registers, stage.activations, acc);
+    multiply_halves(registers, activations, acc);
   } else {
 #pragma unroll
     for (int pair = 0; pair < kStepGroups / 2; ++pair) {
@@ -65,7 +78,7 @@ ISOBIT_DEVICE void multiply_step(const Stage<Format>& stage, Accumulators& acc) 
         w[i / 2][i % 2] = unpack_group(registers[i / 2], 2 * pair + i % 2);
 #pragma unroll
       for (int j = 0; j < kColumnTiles; ++j) {
-        const ActivationStep& columns = stage.activations[j];
+        const ActivationStep& columns = activations[j];
         const ActivationPair x = {
             columns.codes[pair][lane], columns.scales[pair][lane % 4],
             Format::kHasOffset ? columns.scaled_sums[pair][lane % 4] : float4{}};
@@ -91,6 +104,7 @@ __global__ void __launch_bounds__(kWarps* kWarp, 2)
   constexpr int kColumnsPerToken = columns_per_token(kWide);
   extern __shared__ uint4 shared[];
   using Space = Workspace<Format, kWide>;
+  constexpr int kStages = Space::kStages;
   auto& space = *reinterpret_cast<Space*>(shared);
   const int tokens = args.rows.header->count;
   const ExpertGroups& groups = args.routing.groups;
@@ -113,13 +127,14 @@ __global__ void __launch_bounds__(kWarps* kWarp, 2)
   const int first = blockIdx.z * slice_steps;
   const int last = one_slice ? min(first + slice_steps, steps) : steps;
 
-  // Each warp copies whole tiles.
+  // Each warp copies the tiles that it multiplies.
+  const int first_tile = warp * kWarpTiles;
   const uint8_t* weights[kWarpTiles];
   const uint2* block_scales[kWarpTiles];
 #pragma unroll
   for (int i = 0; i < kWarpTiles; ++i) {
     const size_t tile =
-        expert * matrix.tiles + min(row_block * kBlockTiles + warp + i * kWarps, matrix.tiles - 1);
+        expert * matrix.tiles + min(row_block * kBlockTiles + first_tile + i, matrix.tiles - 1);
     weights[i] = matrix.data + tile * steps * Layout::kBytes;
     block_scales[i] = matrix.block_scales + tile * (steps / 2) * 8;
     prefetch(weights[i] + first * Layout::kBytes, min(last - first, 4) * Layout::kBytes, lane,
@@ -127,12 +142,12 @@ __global__ void __launch_bounds__(kWarps* kWarp, 2)
   }
   const ActivationStep* activations = args.input.data + (blockIdx.x * kColumnTiles + warp) * steps;
   const auto start_copy = [&](int step, int slot) {
-    Stage<Format>& stage = space.stages[slot];
+    WeightStage<Format>& stage = space.weights_in(slot);
     if (step < last) {
 #pragma unroll
       for (int i = 0; i < kWarpTiles; ++i) {
-        const int tile = warp + i * kWarps;
-        copy_async<Layout::kBytes, kWarp>(stage.weights[tile], weights[i] + step * Layout::kBytes,
+        const int tile = first_tile + i;
+        copy_async<Layout::kBytes, kWarp>(stage.codes[tile], weights[i] + step * Layout::kBytes,
                                           lane);
         if constexpr (Layout::kHasBlockScales) {
           copy_async<8 * sizeof(uint2), kWarp>(stage.block_scales[tile],
@@ -143,7 +158,7 @@ __global__ void __launch_bounds__(kWarps* kWarp, 2)
           Format::kHasOffset ? sizeof(ActivationStep) : offsetof(ActivationStep, scaled_sums);
 #pragma unroll
       for (int i = 0; i < kColumnTiles; i += kWarps) {
-        copy_async<kUsed, kWarp>(&stage.activations[warp + i], activations + i * steps + step,
+        copy_async<kUsed, kWarp>(&space.activations[slot][warp + i], activations + i * steps + step,
                                  lane);
       }
     }
@@ -154,7 +169,6 @@ __global__ void __launch_bounds__(kWarps* kWarp, 2)
 #pragma unroll
   for (int slot = 0; slot + 1 < kStages; ++slot) start_copy(first + slot, slot);
 
-  const int first_tile = warp * kWarpTiles;
   float4 own_totals[Space::kTotals];
   const auto totals = [&](int i) -> float4& {
     return Space::kHoldsTotals ? space.totals[i][threadIdx.x] : own_totals[i];
@@ -168,8 +182,15 @@ __global__ void __launch_bounds__(kWarps* kWarp, 2)
 #pragma unroll 1
     for (const int end = min(step + slice_steps, last); step < end; ++step) {
       await_copies<kStages - 2>();
-      start_copy(step + kStages - 1, (slot == 0 ? kStages : slot) - 1);
-      multiply_step<Format, kWide>(space.stages[slot], acc);
+      const int free_slot = (slot == 0 ? kStages : slot) - 1;
+      if constexpr (Space::kRoomy) start_copy(step + kStages - 1, free_slot);
+      StepRegisters<Format> registers[kWarpTiles];
+      load_weights(space.weights_in(slot), registers);
+      if constexpr (!Space::kRoomy) {
+        __syncwarp();
+        start_copy(step + kStages - 1, free_slot);
+      }
+      multiply_step<Format, kWide>(registers, space.activations[slot], acc);
       slot = slot + 1 == kStages ? 0 : slot + 1;
     }
 #pragma unroll
@@ -250,11 +271,16 @@ void multiply_many_columns(const Queue& queue, const MatMulArgs& args, int colum
   visit_matmul(args, [&](auto format, auto wide) {
     using Format = decltype(format);
     constexpr bool kWide = decltype(wide)::value;
+    static_assert(sizeof(Workspace<Format, kWide, KernelSet::compact>) <= kSharedBytesOfTwoBlocks);
+    const SharedBytes shared = visit_kernel_set(queue, [](auto set) {
+      constexpr KernelSet kSet = decltype(set)::value;
+      return SharedBytes::within<kSet, sizeof(Workspace<Format, kWide, kSet>)>();
+    });
     launch(queue, many_columns_kernel<Format, kWide>, dim3(column_blocks, row_blocks, slices),
-           kWarps * kWarp, sizeof(Workspace<Format, kWide>), args, beside);
+           kWarps * kWarp, shared, args, beside);
   });
   if (slices > 1) {
-    launch(queue, sum_slices_kernel, dim3(args.rows.count, row_blocks), kSumThreads, 0, args,
+    launch(queue, sum_slices_kernel, dim3(args.rows.count, row_blocks), kSumThreads, {}, args,
            slices);
   }
 }

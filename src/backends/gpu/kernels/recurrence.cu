@@ -157,13 +157,13 @@ __global__ void __launch_bounds__(kColumns* kDeltaLanes)
 void convolve(const Queue& queue, const ConvolveArgs& args) {
   static_assert(kConvolvedRows >= kHistory);
   const dim3 grid(args.rows.count, divide_up(args.width, kChannelThreads));
-  launch(queue, convolve_kernel, grid, kChannelThreads, 0, args);
+  launch(queue, convolve_kernel, grid, kChannelThreads, {}, args);
 }
 
 void delta_net(const Queue& queue, const DeltaNetArgs& args) {
   static_assert(kColumns == kDeltaLanes);
   const dim3 grid(args.heads * args.op.value_size / kColumns, args.rows.runs);
-  launch(queue, delta_net_kernel, grid, kColumns * kDeltaLanes, 0, args);
+  launch(queue, delta_net_kernel, grid, kColumns * kDeltaLanes, {}, args);
 }
 
 }  // namespace isobit::gpu

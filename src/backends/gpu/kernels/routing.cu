@@ -91,13 +91,13 @@ __global__ void __launch_bounds__(kGroupThreads)
 
 void route_rows(const Queue& queue, const Rows& rows, const float* logits, int experts, int chosen,
                 const float* gains, float* out) {
-  launch(queue, route_kernel, rows.count, round_up(experts, kWarp), 0, rows, logits, experts,
+  launch(queue, route_kernel, rows.count, round_up(experts, kWarp), {}, rows, logits, experts,
          chosen, gains, out);
 }
 
 void group_by_expert(const Queue& queue, const Rows& rows, const ExpertRouting& routing,
                      bool wide) {
-  launch(queue, group_kernel, 1, kGroupThreads, 0, rows, routing,
+  launch(queue, group_kernel, 1, kGroupThreads, {}, rows, routing,
          kColumnPadding / columns_per_token(wide),
          most_expert_blocks(rows.count * routing.chosen, routing.experts, wide));
 }

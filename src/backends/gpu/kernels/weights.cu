@@ -258,11 +258,11 @@ void pack_rows(const Queue& queue, const DeviceMatrix& matrix, const uint8_t* so
     using Format = decltype(format);
     if constexpr (Format::kQuantized) {
       const dim3 grid(divide_up(matrix.steps, 2), divide_up(rows, kTileRows));
-      launch(in_turn, pack_kernel<Format>, grid, kThreads, 0, matrix, source,
+      launch(in_turn, pack_kernel<Format>, grid, kThreads, {}, matrix, source,
              row_bytes(matrix.type, matrix.columns), first_row / kTileRows, rows);
     } else {
       const dim3 grid(rows, divide_up(matrix.columns, kThreads));
-      launch(in_turn, pack_floats_kernel<Format>, grid, kThreads, 0, matrix, source, first_row);
+      launch(in_turn, pack_floats_kernel<Format>, grid, kThreads, {}, matrix, source, first_row);
     }
   });
 }
@@ -271,7 +271,7 @@ void embed(const Queue& queue, const Rows& rows, const DeviceMatrix& table, op::
            float* out) {
   visit_format(table.type, [&](auto format) {
     const dim3 grid(rows.count, divide_up(table.columns, kThreads));
-    launch(queue, embed_kernel<decltype(format)>, grid, kThreads, 0, rows, table, by, out);
+    launch(queue, embed_kernel<decltype(format)>, grid, kThreads, {}, rows, table, by, out);
   });
 }
 
