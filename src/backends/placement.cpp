@@ -40,7 +40,7 @@ PlacedProgram place_on_device(const Graph& graph, const EngineOptions& options, 
                               const Backend& backend, const Backend& cpu) {
   const ScheduleOptions& schedule = options.schedule;
   const FunctionOptions& function = options.function;
-  if (backend.exact()) run_self_check(backend, function);
+  if (backend.exact()) run_self_check(backend, graph, function);
 
   const int all_layers = count_layers(graph);
   // The numbers of layers that can go on the device, ascending.

@@ -4,8 +4,7 @@
 
 namespace isobit {
 
-// Runs one small layer, as a prefill and a decode, and throws unless every node gives the reference
-// backend's bytes.
-void run_self_check(const Backend& backend, const FunctionOptions& function);
-
+// Runs a miniature of `model` in steps of each size that has its own kernels, and throws unless
+// every node gives the reference backend's bytes and the device draws as the host would.
+void run_self_check(const Backend& backend, const Graph& model, const FunctionOptions& function);
 }  // namespace isobit
