@@ -175,7 +175,8 @@ def test_a_forced_call_and_its_result(with_tools):
 
 
 def test_each_client_joins_streamed_calls_and_sends_them_back(serve, tmp_path):
-    clients = Clients(serve(write_scripted_model(tmp_path / "m.gguf", THINKS_AND_CALLS_TWICE)))
+    model = write_scripted_model(tmp_path / "m.gguf", THINKS_AND_CALLS_TWICE)
+    clients = Clients(serve(model, "--alias", "m"))
     cities = [{"city": "Oslo"}, {"city": "Lima"}]
     tools = [{"type": "function", "function": WEATHER | {"strict": True}}]
 

@@ -97,7 +97,9 @@ def test_aider_gets_an_answer(server, tmp_path):
 
 def test_aider_edits_a_file_through_ollamas_routes(serve, tmp_path):
     reply = ["hello.txt\n```\n", "Good", "bye\n```\n"]
-    server = serve(write_scripted_model(tmp_path / "m.gguf", reply, template=CHATML))
+    server = serve(
+        write_scripted_model(tmp_path / "m.gguf", reply, template=CHATML), "--alias", "m"
+    )
     (tmp_path / "hello.txt").write_text("Hello\n")
     aider(server, tmp_path, "ollama_chat/m", "--message", "Say goodbye", "hello.txt")
     assert (tmp_path / "hello.txt").read_text() == "Goodbye\n"
@@ -111,7 +113,7 @@ def test_lm_evaluation_harness_agrees_with_transformers(serve, real_gguf, real_f
     task |= {"doc_to_text": "text", "doc_to_choice": "choices", "doc_to_target": "gold"}
     (tmp_path / "facts.yaml").write_text(json.dumps(task))
     server = serve(real_gguf("BF16"), "--act", "int16")
-    model = f"model=BF16,base_url={server.url}/v1/completions,tokenizer={real_folder}"
+    model = f"model=BF16.gguf,base_url={server.url}/v1/completions,tokenizer={real_folder}"
     command = [program("LM_EVAL", "lm_eval"), "--model", "local-completions", "--batch_size", "4"]
     command += ["--model_args", f"{model},tokenizer_backend=huggingface", "--tasks", "facts.yaml"]
     run([*command, "--log_samples", "--output_path", "out"], tmp_path, HF_HUB_OFFLINE="1")
