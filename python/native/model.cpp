@@ -10,6 +10,7 @@
 #include "cli/terminal_reporter.h"
 #include "generation/embedding.h"
 #include "io/json.h"
+#include "server/chat_fields.h"
 #include "server/raw_prompt.h"
 #include "server/reply_fields.h"
 #include "server/reply_json.h"
@@ -98,9 +99,10 @@ Matrix embed(const serving::Lease& model, const std::vector<std::string>& texts,
 
 Generation::Generation(const serving::Lease& model, const std::string& request,
                        const serving::Cancellation& cancellation) {
-  Json json = parse_json(request, "the request");
+  const Json json = parse_json(request, "the request");
   const server::Fields body(json);
-  serving::Job job = server::read_job(body, *model);
+  // Whose defaults are those of `isobit run`.
+  serving::Job job = server::read_job(body, *model, server::Api::llama_server);
   job.logprobs = server::read_logprobs(body);
   if (body.flag("logits") == true) {
     logits_->columns = model->info().vocabulary;
@@ -115,10 +117,7 @@ Generation::Generation(const serving::Lease& model, const std::string& request,
     text.prompt = body.tokens_in(*prompt, "prompt");
     text.options.constraint = server::raw_constraint(body);
   } else {
-    if (const Json* schema = body.find("json_schema")) {
-      json["response_format"] = server::schema_format(*schema);
-    }
-    ChatPlan plan = server::plan_chat(*model, json);
+    ChatPlan plan = server::plan_chat(*model, server::openai_chat_request(body));
     text.prompt = std::move(plan.tokens);
     text.options.constraint = std::move(plan.constraint);
     text.starts_text = plan.starts_text;

@@ -3,11 +3,13 @@
 #include <cstdlib>
 
 #include "base/log.h"
+#include "base/machine.h"
 #include "cli/command_list.h"
 #include "cli/commands.h"
 #include "cli/number.h"
 #include "cli/served_model.h"
 #include "cli/shared_options.h"
+#include "io/text_file.h"
 #include "server/server.h"
 
 namespace isobit::cli {
@@ -15,6 +17,7 @@ namespace {
 
 struct ServeArguments {
   RunArguments run;  // its model's name may be empty, and its settings are the requests' defaults
+  std::vector<std::string> aliases;
   std::string host = "127.0.0.1";
   int port = 11434;
   server::Guards guards;
@@ -22,15 +25,18 @@ struct ServeArguments {
   serving::PoolOptions pool;
 };
 
-// While it lives, SIGINT and SIGTERM raise its flag.
+// While it lives, SIGINT, SIGTERM and SIGHUP raise its flag.
 class StopSignals {
  public:
   StopSignals() {
     current = &flag_;
-    for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, [](int) { current->raise(); });
+    const auto raise_flag = [](int) { current->raise(); };
+    for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, raise_flag);
+    // Under nohup, it is meant to outlive its terminal.
+    if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) std::signal(SIGHUP, raise_flag);
   }
   ~StopSignals() {
-    for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, SIG_IGN);
+    for (const int signal : {SIGINT, SIGTERM, SIGHUP}) std::signal(signal, SIG_IGN);
   }
 
   const server::PollableFlag& flag() const { return flag_; }
@@ -40,11 +46,27 @@ class StopSignals {
   server::PollableFlag flag_;
 };
 
+// An empty one is usually a variable that was not set, and must not mean that anyone may ask.
+std::string checked_key(std::string key) {
+  const auto is_unseen = [](unsigned char c) { return c <= ' ' || c == 0x7f; };
+  if (std::ranges::all_of(key, is_unseen))
+    fail("the key is empty; for an open server, leave it unset");
+  const auto is_control = [&](char c) { return is_unseen(c) && c != ' '; };
+  if (key.front() == ' ' || key.back() == ' ' || std::ranges::any_of(key, is_control)) {
+    fail("no client could send the key: it has a control character, or a space at one end");
+  }
+  return key;
+}
+
 void serve(const ServeArguments& arguments) {
+  economize_if_memory_is_tight();
+  if (!arguments.aliases.empty() && arguments.run.model.name.empty()) fail("--alias needs a MODEL");
   server::Guards guards = arguments.guards;
   guards.hosts.push_back(arguments.host);
   const char* key = std::getenv("ISOBIT_API_KEY");
-  if (key != nullptr && guards.api_key.empty()) guards.api_key = key;
+  if (key != nullptr && guards.api_key.empty()) {
+    guards.api_key = with_context("ISOBIT_API_KEY", [&] { return checked_key(key); });
+  }
 
   serving::Pool pool(pool_options(arguments.run, arguments.pool));
   // Before the model, which may take minutes to get.
@@ -52,7 +74,9 @@ void serve(const ServeArguments& arguments) {
   if (!listeners.are_loopback && guards.api_key.empty()) {
     log_line("other machines can reach this address, and there is no --api-key");
   }
-  if (!arguments.run.model.name.empty()) pool.serve(open_served(arguments.run.model.name));
+  if (!arguments.run.model.name.empty()) {
+    pool.serve(open_served(arguments.run.model.name), arguments.aliases);
+  }
 
   server::Router router(server::all_routes(), guards, pool);
   const StopSignals signals;
@@ -77,6 +101,7 @@ void add_network_options(const Command& command, ServeArguments& arguments) {
                  [&arguments](const std::string& value) {
                    arguments.host = value;
                    std::erase_if(arguments.host, [](char c) { return c == '[' || c == ']'; });
+                   if (arguments.host.empty()) fail("the address is empty");
                  });
   command.option("--port", "N", with_default("0: any free one", concat(arguments.port)),
                  [&port = arguments.port](const std::string& value) {
@@ -84,13 +109,14 @@ void add_network_options(const Command& command, ServeArguments& arguments) {
                  });
   server::Guards& guards = arguments.guards;
   command.option("--api-key", "KEY", "Refuse requests without it [$ISOBIT_API_KEY]",
-                 [&guards](const std::string& value) {
-                   if (value.empty()) fail("the key is empty");
-                   guards.api_key = value;
-                 });
+                 [&guards](const std::string& value) { guards.api_key = checked_key(value); });
+  command.flag("--share-any-prefix",
+               "Reuse prompts token by token, so clients can guess each other's",
+               arguments.run.model.engine.schedule.share_any_prefix);
   command.option("--allow-host", "PATTERN", "Another name that this server goes by; repeatable",
                  [&guards](const std::string& value) { guards.hosts.push_back(value); });
-  command.option("--allow-origin", "PATTERN", "A web origin whose pages may ask; repeatable",
+  command.option("--allow-origin", "PATTERN",
+                 "A web origin that may ask, pull and delete; repeatable",
                  [&guards](const std::string& value) {
                    guards.origins.push_back(value.substr(0, value.find_last_not_of('/') + 1));
                  });
@@ -132,8 +158,14 @@ void add_serve(const Command& app) {
     serve(*held);
     return true;
   });
-  command.argument("MODEL", "Loaded at once, kept, and used when a request names no other",
+  command.argument("MODEL", "Loaded at once, kept, and used when a request names none",
                    into(run.model.name), Command::Need::optional);
+  command.option("--alias", "NAME", "MODEL also answers to NAME; repeatable, and * is any name",
+                 [&aliases = held->aliases](const std::string& value) {
+                   if (value.empty()) fail("the name is empty");
+                   require_utf8(value, "the name");
+                   aliases.push_back(value);
+                 });
   add_network_options(command, *held);
   add_limit_options(command, *held);
 

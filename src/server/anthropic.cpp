@@ -1,5 +1,6 @@
 #include "base/fail.h"
 #include "io/json.h"
+#include "server/chat_fields.h"
 #include "server/reply_fields.h"
 #include "server/reply_json.h"
 #include "server/routes.h"
@@ -8,16 +9,20 @@ namespace isobit::server {
 namespace {
 
 constexpr Unsupported kUnsupported[] = {
-    {"container"}, {"mcp_servers", "[[]]"}, {"thread"}, {"compaction"}, {"resumption"}};
+    {"container"},           {"mcp_servers", "[[]]"}, {"thread"}, {"compaction"}, {"resumption"},
+    {"logprobs", "[false]"}, {"top_logprobs", "[0]"}};
+// Other APIs' fields, which are blocks here.
+constexpr Unsupported kUnsupportedInMessages[] = {{"tool_calls", "[[]]"}, {"images", "[[]]"}};
 
 // Each tool result becomes a message of its own, before the rest.
 void add_message(const Fields& given, Json& messages) {
+  given.refuse(kUnsupportedInMessages);
   const std::string role = given.required_text("role");
   if (!given.require("content").is_array()) {
     return messages.push_back(message_json(role, given.required_text("content")));
   }
   Json message = message_json(role, "");
-  const std::vector<Fields> blocks = given.objects("content");
+  const Fields::Objects blocks = given.objects("content");
   size_t results = 0;
   for (const Fields& block : blocks) {
     const std::string type = block.required_text("type");
@@ -26,9 +31,11 @@ void add_message(const Fields& given, Json& messages) {
     } else if (type == "thinking") {
       append_text(message["reasoning_content"], block.required_text("thinking"));
     } else if (type == "tool_use") {
+      block.require_instead_of("input", {"arguments", "parameters"});
       message["tool_calls"].push_back(call_json(
           block.required_text("id"), block.required_text("name"), block.object("input").json()));
     } else if (type == "tool_result") {
+      block.require_instead_of_unknown("content", {"type", "tool_use_id", "cache_control"});
       messages.push_back(message_json("tool", joined_text(block, "content")));
       messages.back()["tool_call_id"] = block.required_text("tool_use_id");
       ++results;
@@ -60,24 +67,16 @@ void add_tools(const Fields& body, Json& request) {
 
 Json chat_request(const Fields& body) {
   body.refuse(kUnsupported);
+  body.refuse(kSeveralReplies);
+  Json request = shared_chat_fields(body);
+  // Anthropic's models think only when they are asked to.
+  if (!request.contains("reasoning_effort")) request["reasoning_effort"] = "none";
   Json messages = Json::array();
-  if (const std::string system = joined_text(body, "system"); !system.empty()) {
-    messages.push_back(message_json("system", system));
-  }
+  add_system_text(body, messages);
   if (body.require("messages").empty()) body.reject("messages", "it is empty");
   for (const Fields& message : body.objects("messages")) add_message(message, messages);
-  Json request;
   request["messages"] = std::move(messages);
   add_tools(body, request);
-  copy_fields(body, {"chat_template_kwargs"}, request);
-
-  const Fields output = body.object("output_config");
-  const bool thinks = body.object("thinking").text("type").value_or("disabled") != "disabled";
-  request["reasoning_effort"] = thinks ? output.text("effort").value_or("medium") : "none";
-  for (const Fields& format : {body.object("output_format"), output.object("format")}) {
-    if (!format.json().empty())
-      request["response_format"] = schema_format(format.require("schema"));
-  }
   return request;
 }
 
@@ -187,8 +186,8 @@ void messages(Exchange& exchange, serving::Pool& pool) {
   const bool streams = body.flag("stream").value_or(false);
   Json request = chat_request(body);
   const serving::Lease model = lease_model(exchange, pool);
-  Replies replies =
-      start_chat(exchange, model, read_job(body, *model), plan_chat(*model, std::move(request)));
+  Replies replies = start_chat(exchange, model, read_job(body, *model, Api::anthropic),
+                               plan_chat(*model, std::move(request)));
   if (streams) exchange.start_stream(kEventStream);
   MessageWriter writer(exchange, replies);
   while (const std::optional<Step> step = replies.next()) {

@@ -18,6 +18,9 @@ namespace {
 
 using Vector = std::vector<float>;
 
+// The query is tokenized with each document.
+constexpr size_t kMaxQueryMib = 16;
+
 struct Embeddings {
   std::vector<Vector> vectors;
   size_t tokens = 0;
@@ -35,10 +38,13 @@ Embeddings run(Exchange& exchange, const serving::Lease& model, std::string_view
                const std::function<Request(size_t)>& make) {
   Embeddings embeddings;
   if (count == 0) return embeddings;
+  const ReuseOptions reuse = read_reuse(Fields(exchange.body()));
   std::vector<serving::Job> list;
   for (size_t index = 0; index < count; ++index) {
+    require_client(exchange);
     list.push_back(serving::embedding_job(
         with_context(concat(name, '[', index, ']'), [&] { return make(index); })));
+    list.back().request.reuse = reuse;
     embeddings.tokens += list.back().request.prompt.size();
   }
   serving::Jobs jobs(model, std::move(list), exchange.requester());
@@ -112,8 +118,9 @@ void openai_embeddings(Exchange& exchange, serving::Pool& pool) {
 
 std::vector<std::string> read_documents(const Fields& body) {
   const Json& given = body.require("documents");
+  body.limit_items("documents", serving::kMaxJobs);
   if (!given.is_array() || given.empty() || !given.front().is_object()) {
-    return body.texts("documents").value_or(std::vector<std::string>());
+    return body.texts("documents", serving::kMaxJobs).value_or(std::vector<std::string>());
   }
   std::vector<std::string> texts;
   for (const Fields& document : body.objects("documents")) {
@@ -126,6 +133,10 @@ void rerank(Exchange& exchange, serving::Pool& pool) {
   const Fields body(exchange.body());
   const std::string query = body.required_text("query");
   const std::vector<std::string> documents = read_documents(body);
+  if (query.size() * documents.size() > kMaxQueryMib << 20) {
+    body.reject("query", concat("its ", documents.size(),
+                                " copies, one for each document, are over ", kMaxQueryMib, " MiB"));
+  }
   const size_t top = body.integer("top_n", 0).value_or(0);
   const bool returns_documents = body.flag("return_documents").value_or(false);
   const serving::Lease model = lease_model(exchange, pool);
@@ -151,15 +162,14 @@ void rerank(Exchange& exchange, serving::Pool& pool) {
 }
 
 // With nothing to embed, Ollama's routes only load the model.
-bool is_empty(const Json* input) { return input == nullptr || input->empty() || *input == ""; }
-
 void ollama_embed(Exchange& exchange, serving::Pool& pool) {
   const Stopwatch clock;
+  const Fields body(exchange.body());
+  body.require_instead_of("input", {"prompt", "inputs", "content", "text"});
   const serving::Lease model = lease_model(exchange, pool);
   const double load_s = clock.seconds();
-  const Embeddings embeddings = is_empty(Fields(exchange.body()).find("input"))
-                                    ? Embeddings()
-                                    : embed(exchange, model, "input", true);
+  const Embeddings embeddings =
+      body.is_blank("input") ? Embeddings() : embed(exchange, model, "input", true);
   exchange.respond(Json{{"model", model->name()},
                         {"embeddings", embeddings.vectors},
                         {"total_duration", nanoseconds(clock.seconds())},
@@ -168,7 +178,9 @@ void ollama_embed(Exchange& exchange, serving::Pool& pool) {
 }
 
 void ollama_older_embeddings(Exchange& exchange, serving::Pool& pool) {
-  const std::string prompt = Fields(exchange.body()).text("prompt").value_or("");
+  const Fields body(exchange.body());
+  body.require_instead_of("prompt", {"input", "inputs", "content", "text"});
+  const std::string prompt = body.text("prompt").value_or("");
   const serving::Lease model = lease_model(exchange, pool);
   Vector vector;
   if (!prompt.empty()) {

@@ -39,11 +39,17 @@ bool is_address(const std::string& host) {
          inet_pton(AF_INET6, host.c_str(), &ignored) == 1;
 }
 
-bool is_own_or_loopback(const std::string& origin, const std::string* own_authority) {
-  if (!origin.starts_with("http://") && !origin.starts_with("https://")) return false;
-  const std::string authority = origin.substr(origin.find("://") + 3);
-  return (own_authority != nullptr && authority == *own_authority) ||
-         is_listed(host_in(authority), kLoopbackNames);
+// Empty unless it is a web page's.
+std::string authority_in(const std::string& origin) {
+  if (!origin.starts_with("http://") && !origin.starts_with("https://")) return "";
+  return origin.substr(origin.find("://") + 3);
+}
+
+// A browser sends no origin for an image or a link, and GET /props loads the model that it names.
+void check_link(const Exchange& exchange) {
+  const std::string* site = exchange.header("sec-fetch-site");
+  if (site == nullptr || *site != "cross-site" || exchange.query("model").empty()) return;
+  throw HttpError(403, "another site's link may not name a model");
 }
 
 // By their hashes, so that the time taken shows neither the key's length nor a common prefix.
@@ -68,11 +74,16 @@ void Guards::check_host(const Exchange& exchange) const {
 void Guards::check_origin(Exchange& exchange) const {
   exchange.add_header("Vary", "Origin");
   const std::string* origin = exchange.header("origin");
-  if (origin == nullptr) return;
-  if (!is_own_or_loopback(*origin, exchange.header("host")) &&
-      !is_listed(*origin, kProgramOrigins) && !is_listed(*origin, origins)) {
-    throw HttpError(403,
-                    concat("the origin ", quote(*origin), " is not allowed; see --allow-origin"));
+  if (origin == nullptr) return check_link(exchange);
+  const std::string authority = authority_in(*origin);
+  const std::string* own = exchange.header("host");
+  const bool is_own = own != nullptr && !authority.empty() && authority == *own;
+  if (!is_own && !is_listed(*origin, kProgramOrigins) && !is_listed(*origin, origins)) {
+    if (!is_listed(host_in(authority), kLoopbackNames)) {
+      throw HttpError(403,
+                      concat("the origin ", quote(*origin), " is not allowed; see --allow-origin"));
+    }
+    exchange.forbid_managing();
   }
   exchange.add_header("Access-Control-Allow-Origin", *origin);
   exchange.add_header("Access-Control-Expose-Headers", "*");
@@ -90,6 +101,12 @@ void Guards::check_key(const Exchange& exchange) const {
   if (plain != nullptr && is_same_secret(*plain, api_key)) return;
   throw HttpError(401, "the API key is missing or wrong; send `Authorization: Bearer KEY`",
                   "invalid_api_key");
+}
+
+void require_manager(const Exchange& exchange) {
+  if (exchange.may_manage()) return;
+  throw HttpError(403, concat("the origin ", quote(*exchange.header("origin")),
+                              " may use models, but not manage them; see --allow-origin"));
 }
 
 }  // namespace isobit::server

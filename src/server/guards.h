@@ -15,9 +15,13 @@ struct Guards {
 
   // A web page can point a name of its own at this machine, so other names must be listed.
   void check_host(const Exchange& exchange) const;
-  // Adds the headers that let an allowed page read the response.
+  // Adds the headers that let an allowed page read the response. Any page on this machine may use
+  // the models, but only one that the operator listed may manage them.
   void check_origin(Exchange& exchange) const;
   void check_key(const Exchange& exchange) const;
 };
+
+// For a request that would change the store, or unload a model.
+void require_manager(const Exchange& exchange);
 
 }  // namespace isobit::server

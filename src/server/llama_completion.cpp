@@ -3,6 +3,7 @@
 #include "server/llama_completion.h"
 
 #include <array>
+#include <functional>
 
 #include "base/fail.h"
 #include "io/json.h"
@@ -18,18 +19,16 @@ namespace {
 using serving::Event;
 
 constexpr int kMaxChoices = 128;
+// Each is looked for in every reply.
+constexpr size_t kMaxResponseFields = 256;
+constexpr size_t kLongestResponseField = 256;
 
 constexpr auto kUnsupported = std::to_array<Unsupported>({
-    {"samplers", R"([["top_k", "top_p", "min_p", "temperature"],
-        ["penalties", "top_k", "top_p", "min_p", "temperature"],
-        ["dry", "top_k", "typ_p", "top_p", "min_p", "xtc", "temperature"],
-        ["penalties", "dry", "top_n_sigma", "top_k", "typ_p", "top_p", "min_p", "xtc",
-         "temperature"]])"},
     {"n_indent", "[0]"},
     {"t_max_predict_ms", "[0, -1]"},
     {"post_sampling_probs", "[false]"},
-    {"image_data", "[[]]"},
-    {"grammar_lazy", "[false]"},
+    {"suffix", R"([""])"},
+    {"echo", "[false]"},
 });
 
 Json probabilities_json(const Tokenizer& tokenizer, const Logprobs& logprobs) {
@@ -45,8 +44,8 @@ Json probabilities_json(const Tokenizer& tokenizer, const Logprobs& logprobs) {
 Json only_fields(const Json& whole, const std::vector<std::string>& names) {
   Json kept = Json::object();
   for (const std::string& name : names) {
-    // No name of ours has one, and a JSON pointer would take it for an escape.
-    if (name.find('~') != std::string::npos) continue;
+    // No name of ours is like these, and a JSON pointer would take '~' for an escape.
+    if (name.size() > kLongestResponseField || name.find('~') != std::string::npos) continue;
     const Json::json_pointer pointer('/' + name);
     if (whole.contains(pointer)) kept[name] = whole.at(pointer);
   }
@@ -60,7 +59,8 @@ class Completion {
         streams_(Fields(exchange.body()).flag("stream").value_or(false)),
         wants_tokens_(Fields(exchange.body()).flag("return_tokens").value_or(false)),
         wants_receipt_(Fields(exchange.body()).flag("receipt").value_or(false)),
-        only_(Fields(exchange.body()).texts("response_fields").value_or(Names())),
+        only_(
+            Fields(exchange.body()).texts("response_fields", kMaxResponseFields).value_or(Names())),
         jobs_(model, std::move(jobs), exchange.requester()) {}
 
   void answer() {
@@ -147,31 +147,40 @@ class Completion {
   serving::Jobs jobs_;
 };
 
-void complete(Exchange& exchange, const serving::Lease& model,
-              const std::vector<std::vector<Token>>& prompts) {
+// `read_prompt` is asked for each of `count` prompts, once all else is known to be right.
+void complete(Exchange& exchange, const serving::Lease& model, size_t count,
+              const std::function<std::vector<Token>(size_t)>& read_prompt) {
   const Fields body(exchange.body());
   body.refuse(kUnsupported);
-  serving::Job job = read_job(body, *model);
-  if (Constraint constraint = raw_constraint(body); !constraint.grammar.empty()) {
-    job.request.options.constraint = std::move(constraint);
-  }
+  serving::Job job = read_job(body, *model, Api::llama_server);
+  job.request.options.constraint = raw_constraint(body);
   const int top = body.integer("n_probs", 0, serving::kMaxTopLogprobs).value_or(0);
   if (top > 0) job.logprobs = top;
   const int choices =
       body.integer(body.find("n_cmpl") != nullptr ? "n_cmpl" : "n", 1, kMaxChoices).value_or(1);
+  std::vector<std::vector<Token>> prompts;
+  while (prompts.size() < count) {
+    require_worth_going_on(exchange, prompts, model->context_for(job.context));
+    prompts.push_back(read_prompt(prompts.size()));
+  }
   Completion(exchange, model, jobs_for(std::move(job), prompts, choices)).answer();
 }
 
 }  // namespace
 
 void answer_completion(Exchange& exchange, serving::Pool& pool) {
+  const Fields body(exchange.body());
+  const std::vector<const Json*> prompts = completion_prompts(body);
   const serving::Lease model = lease_model(exchange, pool);
-  complete(exchange, model, completion_prompts(Fields(exchange.body()), model->tokenizer()));
+  complete(exchange, model, prompts.size(), [&](size_t index) {
+    return completion_tokens(body, *prompts[index], model->tokenizer());
+  });
 }
 
 void answer_infill(Exchange& exchange, serving::Pool& pool) {
   const serving::Lease model = lease_model(exchange, pool);
-  complete(exchange, model, {infill_prompt(Fields(exchange.body()), model->tokenizer())});
+  complete(exchange, model, 1,
+           [&](size_t) { return infill_prompt(Fields(exchange.body()), model->tokenizer()); });
 }
 
 Json settings_json(const ReplyOptions& options) {

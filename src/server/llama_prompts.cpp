@@ -4,6 +4,7 @@
 
 #include "io/json.h"
 #include "server/http_error.h"
+#include "serving/jobs.h"
 
 namespace isobit::server {
 namespace {
@@ -12,7 +13,10 @@ void append(std::vector<Token>& tokens, const std::vector<Token>& more) {
   tokens.insert(tokens.end(), more.begin(), more.end());
 }
 
-std::vector<Token> one_prompt(const Fields& body, const Json& prompt, const Tokenizer& tokenizer) {
+}  // namespace
+
+std::vector<Token> completion_tokens(const Fields& body, const Json& prompt,
+                                     const Tokenizer& tokenizer) {
   if (prompt.is_object() && prompt.contains("multimodal_data")) {
     body.reject("prompt.multimodal_data", "is not supported");
   }
@@ -22,23 +26,25 @@ std::vector<Token> one_prompt(const Fields& body, const Json& prompt, const Toke
   std::vector<Token> tokens;
   // A string is its own only part.
   for (const Json& part : prompt) {
-    append(tokens, part.is_string() ? tokenizer.encode(part.get_ref<const std::string&>())
-                                    : body.tokens_in(Json::array({part}), "prompt"));
+    if (part.is_string()) {
+      append(tokens, tokenizer.encode(part.get_ref<const std::string&>()));
+    } else {
+      tokens.push_back(body.token_in(part, "prompt"));
+    }
   }
   const bool starts_with_text = !prompt.empty() && prompt.front().is_string();
   return starts_with_text ? tokenizer.with_bos(std::move(tokens)) : tokens;
 }
 
-}  // namespace
-
-std::vector<std::vector<Token>> completion_prompts(const Fields& body, const Tokenizer& tokenizer) {
+std::vector<const Json*> completion_prompts(const Fields& body) {
   const Json& field = body.require("prompt");
   const auto is_id = [](const Json& part) { return part.is_number(); };
   if (!field.is_array() || field.empty() || std::any_of(field.begin(), field.end(), is_id)) {
-    return {one_prompt(body, field, tokenizer)};
+    return {&field};
   }
-  std::vector<std::vector<Token>> prompts;
-  for (const Json& prompt : field) prompts.push_back(one_prompt(body, prompt, tokenizer));
+  body.limit_items("prompt", serving::kMaxJobs);
+  std::vector<const Json*> prompts;
+  for (const Json& prompt : field) prompts.push_back(&prompt);
   return prompts;
 }
 

@@ -11,9 +11,11 @@
 
 namespace isobit::server {
 
-// From `prompt`: a text, an array of ids and texts, or an array of such prompts. One that starts
-// with a text gets the vocabulary's BOS.
-std::vector<std::vector<Token>> completion_prompts(const Fields& body, const Tokenizer& tokenizer);
+// Those in `prompt`: a text, an array of ids and texts, or an array of such prompts.
+std::vector<const Json*> completion_prompts(const Fields& body);
+// One that starts with a text gets the vocabulary's BOS.
+std::vector<Token> completion_tokens(const Fields& body, const Json& prompt,
+                                     const Tokenizer& tokenizer);
 
 // From `input_prefix`, `input_suffix`, `input_extra` and `prompt`, which all stay text.
 std::vector<Token> infill_prompt(const Fields& body, const Tokenizer& tokenizer);

@@ -1,12 +1,18 @@
 // llama-server's routes that generate nothing.
 
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+
 #include "base/fail.h"
 #include "io/json.h"
 #include "io/text_file.h"
+#include "server/chat_fields.h"
 #include "server/llama_completion.h"
 #include "server/llama_prompts.h"
 #include "server/replies.h"
 #include "server/reply_fields.h"
+#include "text/utf8_stream.h"
 
 namespace isobit::server {
 namespace {
@@ -21,44 +27,98 @@ Json piece_json(const std::string& piece) {
   }
 }
 
+// JSON that may be many times the size of its request. A long one is sent as it is written.
+class LongResponse {
+ public:
+  explicit LongResponse(Exchange& exchange) : exchange_(&exchange) {}
+
+  void write(std::string_view text) {
+    text_ += text;
+    if (text_.size() < kChunkBytes) return;
+    if (!exchange_->streams()) exchange_->start_stream(kJson);
+    exchange_->send(text_);
+    text_.clear();
+  }
+
+  void finish() {
+    exchange_->streams() ? exchange_->send(text_) : exchange_->respond(kJson, text_);
+  }
+
+ private:
+  static constexpr size_t kChunkBytes = 1 << 20;
+
+  Exchange* exchange_;
+  std::string text_;
+};
+
 void tokenize(Exchange& exchange, serving::Pool& pool) {
+  const Fields body(exchange.body());
+  // vLLM's name for it.
+  const char* name =
+      body.find("content") == nullptr && body.find("prompt") != nullptr ? "prompt" : "content";
+  body.require_instead_of(name, {"messages", "input", "inputs", "text"});
+  const TextSpan span = {body.text(name).value_or(""), body.flag("parse_special").value_or(true)};
+  const bool adds_special =
+      body.flag("add_special").value_or(body.flag("add_special_tokens").value_or(false));
+  const bool with_pieces = body.flag("with_pieces").value_or(false);
   const serving::Lease model = lease_model(exchange, pool);
   const Tokenizer& tokenizer = model->tokenizer();
-  const Fields body(exchange.body());
-  const TextSpan span = {body.text("content").value_or(""),
-                         body.flag("parse_special").value_or(true)};
   std::vector<Token> tokens = tokenizer.encode({&span, 1});
-  if (body.flag("add_special").value_or(false)) {
+  if (adds_special) {
     const Frame& frame = tokenizer.frame();
     if (frame.first) tokens.insert(tokens.begin(), *frame.first);
     if (frame.last) tokens.push_back(*frame.last);
   }
-  Json list = tokens;
-  if (body.flag("with_pieces").value_or(false)) {
-    for (Json& item : list) {
-      const Token token = item.get<Token>();
-      item = {{"id", token}, {"piece", piece_json(spelled_out({&token, 1}, tokenizer))}};
+  std::unordered_map<Token, std::string> items;
+  LongResponse response(exchange);
+  response.write(R"({"tokens":[)");
+  std::string_view separator;
+  for (const Token token : tokens) {
+    std::string& item = items[token];
+    if (item.empty()) {
+      item = with_pieces ? json_text({{"id", token},
+                                      {"piece", piece_json(spelled_out({&token, 1}, tokenizer))}})
+                         : std::to_string(token);
     }
+    response.write(std::exchange(separator, ","));
+    response.write(item);
   }
-  exchange.respond(Json{{"tokens", std::move(list)}});
+  response.write("]}");
+  response.finish();
 }
 
 void detokenize(Exchange& exchange, serving::Pool& pool) {
-  const serving::Lease model = lease_model(exchange, pool);
+  constexpr size_t kTokensAtOnce = 4096;
   const Fields body(exchange.body());
   const std::vector<Token> tokens = body.tokens_in(body.require("tokens"), "tokens");
-  for (const Token token : tokens)
-    require_within("tokens", token, 0, model->tokenizer().size() - 1);
-  exchange.respond(Json{{"content", spelled_out(tokens, model->tokenizer())}});
+  const serving::Lease model = lease_model(exchange, pool);
+  const Tokenizer& tokenizer = model->tokenizer();
+  for (const Token token : tokens) require_within("tokens", token, 0, tokenizer.size() - 1);
+  LongResponse response(exchange);
+  const auto write_unquoted = [&](const std::string& text) {
+    const std::string quoted = json_text(text);
+    response.write(std::string_view(quoted).substr(1, quoted.size() - 2));
+  };
+  response.write(R"({"content":")");
+  Utf8Stream characters;
+  for (std::span<const Token> rest = tokens; !rest.empty();) {
+    const size_t count = std::min(rest.size(), kTokensAtOnce);
+    write_unquoted(characters.push(spelled_out(rest.first(count), tokenizer)));
+    rest = rest.subspan(count);
+  }
+  write_unquoted(characters.finish());
+  response.write(R"("})");
+  response.finish();
 }
 
 void apply_template(Exchange& exchange, serving::Pool& pool) {
+  Json request = openai_chat_request(Fields(exchange.body()));
   const serving::Lease model = lease_model(exchange, pool);
-  exchange.respond(Json{{"prompt", prompt_text(plan_chat(*model, exchange.body()).prompt)}});
+  exchange.respond(Json{{"prompt", prompt_text(plan_chat(*model, std::move(request)).prompt)}});
 }
 
 void show_properties(Exchange& exchange, serving::Pool& pool) {
-  const serving::Lease model = pool.acquire(exchange.query("model"));
+  const serving::Lease model = pool.acquire(exchange.query("model"), {}, exchange.gone());
   const serving::ModelOptions& options = model->options();
   const Tokenizer& tokenizer = model->tokenizer();
   const auto spelling = [&](std::optional<Token> token) {
@@ -69,7 +129,7 @@ void show_properties(Exchange& exchange, serving::Pool& pool) {
   Json properties;
   properties["default_generation_settings"] = {{"params", settings},
                                                {"n_ctx", model->context_for(0)}};
-  properties["total_slots"] = options.engine.schedule.sequences;
+  properties["total_slots"] = model->info().sequences;
   // Clients are not told where files lie.
   properties["model_alias"] = model->name();
   properties["model_path"] = model->name();

@@ -54,8 +54,8 @@ std::string with_tag(const std::string& name) {
   return name.find(':') == std::string::npos ? name + ":latest" : name;
 }
 
-// The served model answers to any name, but is described only under its own: a client pulls a model
-// when it is told that there is none.
+// A name that only an alias's pattern matches is not described: a client pulls a model when it is
+// told that there is none.
 StoredModel model_named(const std::string& name, serving::Pool& pool) {
   for (const StoredModel& model : pool.list()) {
     if (with_tag(model.name) == with_tag(name)) return model;

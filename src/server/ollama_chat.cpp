@@ -1,8 +1,11 @@
-#include <algorithm>
+#include <list>
+#include <map>
 
 #include "base/fail.h"
 #include "base/stopwatch.h"
 #include "io/json.h"
+#include "server/chat_fields.h"
+#include "server/guards.h"
 #include "server/raw_prompt.h"
 #include "server/reply_fields.h"
 #include "server/reply_json.h"
@@ -14,55 +17,76 @@ namespace {
 constexpr Unsupported kImages[] = {{"images", "[[]]"}};
 // Ollama's templates are in Go's language.
 constexpr Unsupported kTemplate[] = {{"template", R"([""])"}};
+constexpr Unsupported kMessages[] = {{"messages", "[[]]"}};
 
-// Older clients give calls no ids, and say only which tool a result is from.
-Json read_messages(const Fields& body) {
-  Json messages = Json::array();
-  std::vector<std::pair<std::string, std::string>> unanswered;  // each call's tool and id
-  for (const Fields& given : body.objects("messages")) {
-    given.refuse(kImages);
-    Json message = message_json(given.required_text("role"), joined_text(given, "content"));
-    if (const auto thinking = given.text("thinking")) message["reasoning_content"] = *thinking;
-    if (message["role"] != "tool") unanswered.clear();
-    for (const Fields& call : given.objects("tool_calls")) {
-      const Fields function = call.object("function");
-      const std::string name = function.required_text("name");
-      const std::string id = call.text("id").value_or(make_call_id(call.path_of("id")));
-      const Json* arguments = function.find("arguments");
-      message["tool_calls"].push_back(call_json(id, name, arguments ? *arguments : Json::object()));
-      unanswered.emplace_back(name, id);
-    }
-    if (message["role"] == "tool") {
-      const std::string tool = given.text("tool_name").value_or("");
-      if (!tool.empty()) message["name"] = tool;
-      const auto call = std::ranges::find_if(
-          unanswered, [&](const auto& made) { return tool.empty() || made.first == tool; });
-      if (call != unanswered.end()) {
-        message["tool_call_id"] = call->second;
-        unanswered.erase(call);
-      }
-      copy_fields(given, {"tool_call_id"}, message);
-    }
-    messages.push_back(std::move(message));
+// The calls of the last turn that have no result yet. Older clients give calls no ids, and say
+// at most which tool a result is from.
+class OpenCalls {
+ public:
+  void add(const std::string& tool, const std::string& id) {
+    by_tool_[tool].push_back(calls_.size());
+    calls_.push_back({tool, id});
   }
-  return messages;
+
+  // The id of the first one to `tool`, or to any if that is empty.
+  std::optional<std::string> take(const std::string& tool) {
+    while (first_ < calls_.size() && calls_[first_].is_answered) ++first_;
+    if (first_ == calls_.size()) return std::nullopt;
+    const auto found = by_tool_.find(tool.empty() ? calls_[first_].tool : tool);
+    if (found == by_tool_.end() || found->second.empty()) return std::nullopt;
+    Call& call = calls_[found->second.front()];
+    found->second.pop_front();
+    call.is_answered = true;
+    return call.id;
+  }
+
+ private:
+  struct Call {
+    std::string tool;
+    std::string id;
+    bool is_answered = false;
+  };
+
+  std::vector<Call> calls_;
+  size_t first_ = 0;  // all before it are answered
+  std::map<std::string, std::list<size_t>> by_tool_;
+};
+
+Json read_message(const Fields& given, OpenCalls& open_calls) {
+  given.refuse(kImages);
+  // Ollama's own client leaves out a content that is empty.
+  given.require_instead_of_unknown(
+      "content", {"role", "thinking", "reasoning_content", "tool_calls", "tool_name",
+                  "tool_call_id", "name", "id"});
+  Json message = message_json(given.required_text("role"), joined_text(given, "content"));
+  for (const char* name : {"reasoning_content", "thinking"}) {
+    if (const auto thinking = given.text(name)) message["reasoning_content"] = *thinking;
+  }
+  if (message["role"] != "tool") open_calls = {};
+  for (const Fields& call : given.objects("tool_calls")) {
+    const Fields function = call.object("function");
+    const std::string name = function.required_text("name");
+    const std::string id = call.text("id").value_or(make_call_id(call.path_of("id")));
+    function.require_instead_of("arguments", {"input", "parameters"});
+    const Json* arguments = function.find("arguments");
+    message["tool_calls"].push_back(call_json(id, name, arguments ? *arguments : Json::object()));
+    open_calls.add(name, id);
+  }
+  if (message["role"] == "tool") {
+    const std::string tool = given.text("tool_name").value_or("");
+    if (!tool.empty()) message["name"] = tool;
+    if (const auto id = open_calls.take(tool)) message["tool_call_id"] = *id;
+    copy_fields(given, {"tool_call_id"}, message);
+  }
+  return message;
 }
 
-// All of a chat request but its messages.
-Json read_settings(const Fields& body) {
-  Json request = Json::object();
-  copy_fields(body, {"tools", "tool_choice", "chat_template_kwargs"}, request);
-  copy_think(body, request);
-  const Json* format = body.find("format");
-  if (format == nullptr || *format == "") return request;
-  if (*format == "json") {
-    request["response_format"]["type"] = "json_object";
-  } else if (format->is_object()) {
-    request["response_format"] = schema_format(*format);
-  } else {
-    body.reject("format", R"(expected "json" or a JSON schema)");
-  }
-  return request;
+ChatPlan plan_messages(const Fields& body, Json messages, const serving::Model& model) {
+  Json request = shared_chat_fields(body);
+  copy_fields(body, {"tools", "tool_choice"}, request);
+  add_system_text(body, messages);
+  request["messages"] = std::move(messages);
+  return plan_chat(model, std::move(request));
 }
 
 // What the routes `chat` and `generate` share.
@@ -82,6 +106,7 @@ class Turn {
     const bool unloads = read_keep_alive(body_) == serving::KeepAlive::zero();
     name_ = body_.text("model").value_or("");
     if (unloads) {
+      require_manager(*exchange_);
       pool_->unload(name_);
     } else {
       load();
@@ -101,7 +126,8 @@ class Turn {
   }
 
   serving::Job job(const serving::Model& model) const {
-    serving::Job job = read_job(body_.object("options"), model);
+    body_.refuse(kSeveralReplies);
+    serving::Job job = read_job(body_, model, Api::ollama);
     job.logprobs = read_logprobs(body_);
     return job;
   }
@@ -192,12 +218,17 @@ class Turn {
 void chat(Exchange& exchange, serving::Pool& pool) {
   Turn turn(exchange, pool, Turn::Shape::chat);
   const Fields body(exchange.body());
-  Json request = read_settings(body);
-  request["messages"] = read_messages(body);
-  if (request["messages"].empty()) return turn.load_or_unload();
+  body.refuse(kTemplate);
+  body.require_instead_of("messages", {"prompt", "input", "content", "message"});
+  Json messages = Json::array();
+  OpenCalls open_calls;
+  for (const Fields& given : body.objects("messages")) {
+    messages.push_back(read_message(given, open_calls));
+  }
+  if (messages.empty()) return turn.load_or_unload();
   const serving::Lease model = turn.load();
-  Replies replies =
-      start_chat(exchange, model, turn.job(*model), plan_chat(*model, std::move(request)));
+  Replies replies = start_chat(exchange, model, turn.job(*model),
+                               plan_messages(body, std::move(messages), *model));
   turn.answer(replies);
 }
 
@@ -207,19 +238,14 @@ bool has_template(const serving::Model& model) {
 
 ChatPlan plan_generation(const Fields& body, const std::string& prompt,
                          const serving::Model& model) {
-  Json request = read_settings(body);
-  const std::string system = body.text("system").value_or("");
   const bool has_suffix = !body.text("suffix").value_or("").empty();
   if (body.flag("raw") != true && !has_suffix && has_template(model)) {
-    if (!system.empty()) request["messages"].push_back(message_json("system", system));
-    request["messages"].push_back(message_json("user", prompt));
-    return plan_chat(model, std::move(request));
+    return plan_messages(body, Json::array({message_json("user", prompt)}), model);
   }
-  if (!system.empty()) body.reject("system", "it needs the chat template, which is not in use");
   model.file().require_generation();
   ChatPlan plan;
   plan.tokens = raw_prompt(prompt, body, model.tokenizer());
-  plan.constraint = raw_constraint(Fields(request));
+  plan.constraint = raw_constraint(body);
   plan.starts_text = false;
   return plan;
 }
@@ -229,6 +255,8 @@ void generate(Exchange& exchange, serving::Pool& pool) {
   const Fields body(exchange.body());
   body.refuse(kImages);
   body.refuse(kTemplate);
+  body.refuse(kMessages);
+  body.require_instead_of("prompt", {"input", "content", "message"});
   const std::string prompt = body.text("prompt").value_or("");
   if (prompt.empty() && body.text("suffix").value_or("").empty()) return turn.load_or_unload();
   const serving::Lease model = turn.load();

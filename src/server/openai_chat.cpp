@@ -1,42 +1,10 @@
+#include "server/chat_fields.h"
 #include "server/openai_envelope.h"
 #include "server/reply_fields.h"
 #include "server/routes.h"
 
 namespace isobit::server {
 namespace {
-
-constexpr Unsupported kUnsupported[] = {{"audio"},
-                                        {"modalities", R"([["text"], []])"},
-                                        {"functions", "[[]]"},
-                                        {"function_call", R"(["none", "auto"])"},
-                                        {"web_search_options"},
-                                        {"moderation"},
-                                        {"verbosity", R"(["medium"])"},
-                                        {"echo", "[false]"}};
-constexpr Unsupported kUnsupportedInMessages[] = {{"audio"}, {"images", "[[]]"}, {"function_call"}};
-
-// Other servers' spellings become those that the planner reads.
-Json chat_request(const Fields& body) {
-  Json request = body.json();
-  size_t index = 0;
-  for (const Fields& message : body.objects("messages")) {
-    message.refuse(kUnsupportedInMessages);
-    if (const Json* reasoning = message.find("reasoning");
-        reasoning != nullptr && message.find("reasoning_content") == nullptr) {
-      request["messages"][index]["reasoning_content"] = *reasoning;
-    }
-    ++index;
-  }
-  if (const auto effort = body.object("reasoning").text("effort")) {
-    request["reasoning_effort"] = *effort;
-  }
-  copy_think(body, request);
-  if (const Json* schema = body.find("json_schema")) {
-    request["response_format"] = schema_format(*schema);
-  }
-  if (body.flag("continue_final_message") == true) request.erase("add_generation_prompt");
-  return request;
-}
 
 // Clients of llama-server read the first name, and those of Ollama the second.
 void set_reasoning(Json& message, const std::string& text) {
@@ -111,12 +79,10 @@ Json whole_logprobs(const Replies& replies, size_t choice) {
 
 void chat_completions(Exchange& exchange, serving::Pool& pool) {
   const Fields body(exchange.body());
-  body.refuse(kUnsupported);
-  body.refuse(kUnsupportedByCompletions);
   Envelope envelope(exchange, body);
-  Json request = chat_request(body);
+  Json request = openai_chat_request(body);
   const serving::Lease model = lease_model(exchange, pool);
-  serving::Job job = read_job(body, *model);
+  serving::Job job = read_job(body, *model, Api::openai);
   job.logprobs = read_logprobs(body);
   Replies replies = start_chat(exchange, model, std::move(job),
                                plan_chat(*model, std::move(request)), read_choices(body));

@@ -76,11 +76,6 @@ class Envelope {
   Json head_;
 };
 
-// Fields of OpenAI's two completion routes, and of servers that extend them.
-inline constexpr Unsupported kUnsupportedByCompletions[] = {
-    {"best_of", "[1]"}, {"prompt_logprobs"}, {"structured_outputs"}, {"guided_json"},
-    {"guided_regex"},   {"guided_choice"},   {"guided_grammar"}};
-
 inline int read_choices(const Fields& body) {
   return body.integer("n", 1, serving::kMaxJobs).value_or(1);
 }

@@ -2,6 +2,7 @@
 
 #include "base/fail.h"
 #include "io/json.h"
+#include "server/chat_fields.h"
 #include "server/reply_fields.h"
 #include "server/response_writer.h"
 #include "server/routes.h"
@@ -9,8 +10,10 @@
 namespace isobit::server {
 namespace {
 
-constexpr Unsupported kUnsupported[] = {
-    {"conversation"}, {"prompt"}, {"background", "[false]"}, {"moderation"}};
+constexpr size_t kMaxIncluded = 256;
+constexpr Unsupported kUnsupported[] = {{"conversation"}, {"prompt"}, {"background", "[false]"}};
+// Calls are items of their own here.
+constexpr Unsupported kUnsupportedInMessages[] = {{"tool_calls", "[[]]"}, {"images", "[[]]"}};
 
 // The items that the model wrote in one turn are one message to a template.
 Json& assistant_message(Json& messages) {
@@ -32,6 +35,8 @@ void add_text(const std::string& role, const std::string& text, Json& messages) 
 void add_item(const Fields& item, Json& messages) {
   const std::string type = item.text("type").value_or("message");
   if (type == "message") {
+    item.refuse(kUnsupportedInMessages);
+    item.require("content");
     add_text(item.required_text("role"), joined_text(item, "content"), messages);
   } else if (type == "reasoning") {
     std::string text = joined_text(item, "content");
@@ -41,6 +46,7 @@ void add_item(const Fields& item, Json& messages) {
     assistant_message(messages)["tool_calls"].push_back(call_json(
         item.required_text("call_id"), item.required_text("name"), item.require("arguments")));
   } else if (type == "function_call_output") {
+    item.require("output");
     messages.push_back(message_json("tool", joined_text(item, "output")));
     messages.back()["tool_call_id"] = item.required_text("call_id");
   } else {
@@ -50,8 +56,7 @@ void add_item(const Fields& item, Json& messages) {
 
 Json read_messages(const Fields& body) {
   Json messages = Json::array();
-  if (const auto instructions = body.text("instructions"))
-    add_text("system", *instructions, messages);
+  add_system_text(body, messages);
   if (body.require("input").is_string()) {
     add_text("user", body.required_text("input"), messages);
   } else {
@@ -72,29 +77,21 @@ Json chat_request(const Fields& body) {
     body.reject("previous_response_id", "no response is stored; send every item in `input`");
   }
   body.refuse(kUnsupported);
-  Json request;
+  body.refuse(kSeveralReplies);
+  Json request = shared_chat_fields(body);
   request["messages"] = read_messages(body);
   for (const Fields& tool : body.objects("tools")) {
     require_function(tool);
     request["tools"].push_back(tool_json(tool, "parameters"));
   }
-  copy_fields(body, {"tool_choice", "parallel_tool_calls", "chat_template_kwargs"}, request);
+  copy_fields(body, {"tool_choice"}, request);
   if (const Json* given = body.find("tool_choice"); given != nullptr && given->is_object()) {
     const Fields choice = body.object("tool_choice");
     require_function(choice);
     request["tool_choice"] = named_tool_choice(choice.required_text("name"));
   }
-  if (const auto effort = body.object("reasoning").text("effort")) {
-    request["reasoning_effort"] = *effort;
-  }
-  const Fields text = body.object("text");
   static constexpr Unsupported kVerbosity[] = {{"verbosity", R"(["medium"])"}};
-  text.refuse(kVerbosity);
-  if (const Fields format = text.object("format"); !format.json().empty()) {
-    request["response_format"] = format.required_text("type") == "json_schema"
-                                     ? schema_format(format.require("schema"))
-                                     : format.json();
-  }
+  body.object("text").refuse(kVerbosity);
   return request;
 }
 
@@ -103,9 +100,9 @@ void responses(Exchange& exchange, serving::Pool& pool) {
   const bool streams = body.flag("stream").value_or(false);
   Json request = chat_request(body);
   const serving::Lease model = lease_model(exchange, pool);
-  serving::Job job = read_job(body, *model);
+  serving::Job job = read_job(body, *model, Api::openai);
   job.logprobs = read_logprobs(body);
-  const auto included = body.texts("include").value_or(std::vector<std::string>());
+  const auto included = body.texts("include", kMaxIncluded).value_or(std::vector<std::string>());
   if (!job.logprobs && std::ranges::count(included, "message.output_text.logprobs") > 0) {
     job.logprobs = 0;
   }

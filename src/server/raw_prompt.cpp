@@ -1,20 +1,15 @@
 #include "server/raw_prompt.h"
 
-#include "base/fail.h"
-#include "grammar/json_schema.h"
+#include <array>
+
 #include "io/json.h"
+#include "server/answer_form.h"
 #include "serving/jobs.h"
 
 namespace isobit::server {
 namespace {
 
-std::string format_grammar(const Fields& format) {
-  const std::string type = format.text("type").value_or("text");
-  if (type == "text") return "";
-  if (type == "json_object") return json_object_grammar();
-  if (type != "json_schema") format.reject("type", concat(quote(type), " is not supported"));
-  return json_schema_grammar(format.object("json_schema").require("schema"));
-}
+constexpr std::array kTemplateFields = {"messages", "tools", "system", "instructions"};
 
 }  // namespace
 
@@ -38,17 +33,10 @@ std::vector<Token> raw_prompt(const std::string& text, const Fields& body,
 }
 
 Constraint raw_constraint(const Fields& body) {
-  Constraint constraint;
-  const auto set = [&](std::string_view name, std::string grammar) {
-    if (grammar.empty()) return;
-    if (!constraint.grammar.empty()) body.reject(name, "the request has another constraint");
-    constraint.grammar = std::move(grammar);
-  };
-  set("response_format", format_grammar(body.object("response_format")));
-  if (const Json* schema = body.find("json_schema"))
-    set("json_schema", json_schema_grammar(*schema));
-  set("grammar", body.text("grammar").value_or(""));
-  return constraint;
+  for (const char* name : kTemplateFields) {
+    if (!body.is_blank(name)) body.reject(name, "it needs the chat template, which is not in use");
+  }
+  return AnswerForm(body).raw_constraint();
 }
 
 std::vector<Input> read_inputs(const Fields& body, std::string_view name) {
@@ -68,10 +56,7 @@ std::vector<Input> read_inputs(const Fields& body, std::string_view name) {
     add(field);
     return inputs;
   }
-  if (field.size() > serving::kMaxJobs) {
-    body.reject(name,
-                concat("it has ", field.size(), " items, and the limit is ", serving::kMaxJobs));
-  }
+  body.limit_items(name, serving::kMaxJobs);
   for (const Json& item : field) add(item);
   return inputs;
 }

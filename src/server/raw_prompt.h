@@ -17,7 +17,7 @@ namespace isobit::server {
 std::vector<Token> raw_prompt(const std::string& text, const Fields& body,
                               const Tokenizer& tokenizer);
 
-// From `response_format`, `json_schema` or `grammar`.
+// From the body's AnswerForm. Throws if it has fields that only a template could show the model.
 Constraint raw_constraint(const Fields& body);
 
 // A field that holds one input or an array of them, where each is a text or an array of token ids.

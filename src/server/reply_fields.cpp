@@ -8,6 +8,7 @@
 
 #include "base/fail.h"
 #include "io/json.h"
+#include "serving/failure.h"
 
 namespace isobit::server {
 namespace {
@@ -47,11 +48,20 @@ constexpr auto kOtherSamplers = std::to_array<Unsupported>({
     {"use_beam_search", "[false]"},
     {"stop_token_ids", "[[]]"},
     {"lora", "[[]]"},
+    {"best_of", "[1]"},
+    {"prompt_logprobs"},
+    {"bad_words", "[[]]"},
+    {"allowed_token_ids", "[[]]"},
+    {"include_stop_str_in_output", "[false]"},
+    {"image_data", "[[]]"},
+    {"samplers", R"([["top_k", "top_p", "min_p", "temperature"],
+        ["penalties", "top_k", "top_p", "min_p", "temperature"],
+        ["dry", "top_k", "typ_p", "top_p", "min_p", "xtc", "temperature"],
+        ["penalties", "dry", "top_n_sigma", "top_k", "typ_p", "top_p", "min_p", "xtc",
+         "temperature"]])"},
 });
 
-void read_seed(const Fields& fields, const serving::RequestDefaults& defaults,
-               SamplingOptions& sampling) {
-  std::optional<uint64_t> seed = defaults.seed;
+void read_seed(const Fields& fields, std::optional<uint64_t>& seed) {
   if (const Json* given = fields.find("seed"); given != nullptr && given->is_number_unsigned()) {
     seed = given->get<uint64_t>();
   } else if (given != nullptr && *given == -1) {
@@ -59,14 +69,12 @@ void read_seed(const Fields& fields, const serving::RequestDefaults& defaults,
   } else if (given != nullptr) {
     seed = given->is_number_integer() ? given->get<int64_t>() : fields.integer("seed").value_or(0);
   }
-  // 32 bits, so that it survives readers that hold a JSON number in a double.
-  sampling.seed = seed ? *seed : sampling.temperature == 0 ? 0 : std::random_device()();
 }
 
 // An id, or a text for each of its tokens. In an object, an id is written as a text.
 std::vector<Token> biased_tokens(const Fields& fields, const Json& which, bool is_key,
                                  const Tokenizer& tokenizer) {
-  if (!which.is_string()) return fields.tokens_in(Json::array({which}), "logit_bias");
+  if (!which.is_string()) return {fields.token_in(which, "logit_bias")};
   const auto& text = which.get_ref<const std::string&>();
   Token id = 0;
   const auto parsed = std::from_chars(text.data(), text.data() + text.size(), id);
@@ -74,13 +82,14 @@ std::vector<Token> biased_tokens(const Fields& fields, const Json& which, bool i
   return tokenizer.encode(text);
 }
 
-void read_biases(const Fields& fields, const Tokenizer& tokenizer, SamplingOptions& sampling) {
+void read_biases(const Fields& fields, const serving::Model& model, SamplingOptions& sampling) {
   const Json* biases = fields.find("logit_bias");
   if (biases == nullptr) return;
   constexpr std::string_view kExpected = "expected {\"ID\": BIAS} or [[ID, BIAS]]";
   const auto add = [&](const Json& which, const Json& bias) {
     if (!bias.is_number() && bias != false) fields.reject("logit_bias", kExpected);
-    for (const Token token : biased_tokens(fields, which, biases->is_object(), tokenizer)) {
+    for (const Token token : biased_tokens(fields, which, biases->is_object(), model.tokenizer())) {
+      require_within("the token of a logit bias", token, 0, model.info().vocabulary - 1);
       sampling.logit_bias[token] = bias.is_number() ? bias.get<float>() : -INFINITY;
     }
   };
@@ -95,36 +104,17 @@ void read_biases(const Fields& fields, const Tokenizer& tokenizer, SamplingOptio
   }
 }
 
-}  // namespace
-
-serving::Lease lease_model(Exchange& exchange, serving::Pool& pool) {
-  const Fields body(exchange.body());
-  serving::Lease model = pool.acquire(body.text("model").value_or(""), read_keep_alive(body));
-  exchange.note(model->name());
-  return model;
-}
-
-std::optional<serving::KeepAlive> read_keep_alive(const Fields& body) {
-  const Json* value = body.find("keep_alive");
-  if (value == nullptr) return std::nullopt;
-  if (value->is_number()) return serving::KeepAlive(value->get<double>());
-  const std::string text = body.required_text("keep_alive");
-  return with_context("keep_alive", [&] { return serving::parse_keep_alive(text); });
-}
-
-serving::Job read_job(const Fields& fields, const serving::Model& model) {
+void read_settings(const Fields& fields, const serving::Model& model, serving::Job& job) {
   fields.refuse(kOtherSamplers);
-  serving::Job job;
-  job.context = fields.integer("num_ctx", -1).value_or(0);
-  ReplyOptions& options = job.request.options = model.defaults().reply;
+  job.context = fields.integer("num_ctx", -1).value_or(job.context);
+  ReplyOptions& options = job.request.options;
   SamplingOptions& sampling = options.sampling;
   for (const auto& field : kRealFields) {
     if (const auto value = fields.number(field.name)) sampling.*field.member = *value;
   }
   sampling.top_k = std::max(fields.integer("top_k", -1).value_or(sampling.top_k), 0);
   sampling.repeat_last_n = fields.integer("repeat_last_n", -1).value_or(sampling.repeat_last_n);
-  read_seed(fields, model.defaults(), sampling);
-  read_biases(fields, model.tokenizer(), sampling);
+  read_biases(fields, model, sampling);
 
   for (const char* name : kLimitNames) {
     // Ollama's -2 fills the context, as -1 does here.
@@ -135,11 +125,82 @@ serving::Job read_job(const Fields& fields, const serving::Model& model) {
     }
   }
   for (const char* name : {"stop", "stop_sequences"}) {
-    if (auto stops = fields.texts(name)) options.stops = std::move(*stops);
+    if (auto stops = fields.texts(name, serving::kMaxStops)) options.stops = std::move(*stops);
   }
   std::erase(options.stops, "");
   options.ignore_eos = fields.flag("ignore_eos").value_or(options.ignore_eos);
+}
+
+// OpenAI and Anthropic cut nothing unless asked, and their clients have no way to turn off min-p.
+// Ollama's and llama-server's clients expect their cuts. At temperature 0 none makes a difference.
+bool expects_no_cuts(const Fields& body, Api api) {
+  if (api != Api::openai && api != Api::anthropic) return false;
+  if (const auto temperature = body.number("temperature")) return *temperature != 0;
+  return body.number("top_p") || body.number("top_k") || body.number("min_p");
+}
+
+}  // namespace
+
+serving::Lease lease_model(Exchange& exchange, serving::Pool& pool) {
+  const Fields body(exchange.body());
+  std::optional<serving::KeepAlive> keep_alive = read_keep_alive(body);
+  // Front ends send it with every chat, so it is not worth a refusal.
+  if (!exchange.may_manage()) keep_alive.reset();
+  serving::Lease model = pool.acquire(body.text("model").value_or(""), keep_alive, exchange.gone());
+  exchange.note(model->name());
+  return model;
+}
+
+std::optional<serving::KeepAlive> read_keep_alive(const Fields& body) {
+  const Json* value = body.find("keep_alive");
+  if (value == nullptr) return std::nullopt;
+  if (!value->is_string()) return serving::KeepAlive(body.number("keep_alive").value_or(0));
+  const std::string text = body.required_text("keep_alive");
+  return with_context("keep_alive", [&] { return serving::parse_keep_alive(text); });
+}
+
+serving::Job read_job(const Fields& body, const serving::Model& model, Api api) {
+  const serving::RequestDefaults& defaults = model.defaults();
+  serving::Job job;
+  job.request.options = defaults.reply;
+  job.request.reuse = read_reuse(body);
+  SamplingOptions& sampling = job.request.options.sampling;
+  if (expects_no_cuts(body, api)) sampling = defaults.uncut_sampling;
+  // The API's own place comes last, and wins.
+  std::array places = {body.object("options"), body};
+  if (api == Api::ollama) std::ranges::reverse(places);
+  std::optional<uint64_t> seed = defaults.seed;
+  for (const Fields& fields : places) {
+    read_settings(fields, model, job);
+    read_seed(fields, seed);
+  }
+  // 32 bits, so that it survives readers that hold a JSON number in a double.
+  sampling.seed = seed ? *seed : sampling.temperature == 0 ? 0 : std::random_device()();
   return job;
+}
+
+ReuseOptions read_reuse(const Fields& body) {
+  ReuseOptions reuse;
+  for (const Fields& fields : {body.object("options"), body}) {
+    if (fields.flag("cache_prompt") == false) reuse.enabled = false;
+    if (!fields.is_blank("cache_salt")) reuse.salt = fields.required_text("cache_salt");
+  }
+  // Before each job gets a copy.
+  if (reuse.salt.size() > serving::kMaxSaltBytes) {
+    body.reject("cache_salt", concat("it is over ", serving::kMaxSaltBytes, " bytes long"));
+  }
+  return reuse;
+}
+
+void require_client(const Exchange& exchange) {
+  if (exchange.gone().cancelled()) throw HttpError(kClientLeft, "the client left");
+}
+
+void require_worth_going_on(const Exchange& exchange,
+                            const std::vector<std::vector<Token>>& prompts, int context) {
+  require_client(exchange);
+  if (prompts.empty() || std::ssize(prompts.back()) <= context) return;
+  throw serving::PromptTooLong(static_cast<int>(prompts.back().size()), context);
 }
 
 void note_usage(Exchange& exchange, const serving::Jobs& jobs) {

@@ -4,6 +4,7 @@
 
 #include "server/exchange.h"
 #include "server/fields.h"
+#include "server/http_error.h"
 #include "serving/jobs.h"
 #include "serving/pool.h"
 
@@ -16,9 +17,18 @@ serving::Lease lease_model(Exchange& exchange, serving::Pool& pool);
 std::optional<serving::KeepAlive> read_keep_alive(const Fields& body);
 
 // The model's defaults with the sampling fields, token limit, stops, seed and `num_ctx` of any of
-// the APIs, under each one's names. The job has no prompt or constraint yet. With no seed it gets a
-// random one. Samplers that we lack are refused by name. For Ollama, `fields` is `options`.
-serving::Job read_job(const Fields& fields, const serving::Model& model);
+// the APIs, under each one's names, in the body or in its `options`. The job has no prompt or
+// constraint yet. With no seed it gets a random one. Samplers that we lack are refused by name.
+serving::Job read_job(const Fields& body, const serving::Model& model, Api api);
+
+// From `cache_prompt` and `cache_salt`, in the body or in its `options`.
+ReuseOptions read_reuse(const Fields& body);
+
+// For work in proportion to a request's size: throws if the client has left.
+void require_client(const Exchange& exchange);
+// Before a list's next prompt is tokenized: throws likewise, or if the last one is too long.
+void require_worth_going_on(const Exchange& exchange,
+                            const std::vector<std::vector<Token>>& prompts, int context);
 
 // Puts the token counts of jobs that are done in the request's line in the log.
 void note_usage(Exchange& exchange, const serving::Jobs& jobs);

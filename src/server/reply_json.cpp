@@ -41,6 +41,7 @@ Json tool_json(const Fields& tool, std::string_view schema_name) {
   Json function;
   function["name"] = tool.required_text("name");
   copy_fields(tool, {"description"}, function);
+  tool.require_instead_of(schema_name, {"parameters", "input_schema"});
   if (const Json* schema = tool.find(schema_name)) function["parameters"] = *schema;
   if (tool.flag("strict") == true) function["strict"] = true;
   return {{"type", "function"}, {"function", function}};
@@ -50,23 +51,9 @@ Json named_tool_choice(std::string_view name) {
   return {{"type", "function"}, {"function", {{"name", name}}}};
 }
 
-Json schema_format(const Json& schema) {
-  return {{"type", "json_schema"}, {"json_schema", {{"schema", schema}}}};
-}
-
 void copy_fields(const Fields& from, std::initializer_list<std::string_view> names, Json& to) {
   for (const std::string_view name : names) {
     if (const Json* value = from.find(name)) to[std::string(name)] = *value;
-  }
-}
-
-void copy_think(const Fields& from, Json& request) {
-  const Json* think = from.find("think");
-  if (think == nullptr) return;
-  if (think->is_string()) {
-    request["reasoning_effort"] = *think;
-  } else {
-    request["reasoning_effort"] = from.flag("think") == true ? "medium" : "none";
   }
 }
 

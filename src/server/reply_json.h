@@ -18,11 +18,8 @@ Json call_json(std::string_view id, std::string_view name, const Json& arguments
 // From an object with a `name`, a `description` and the parameters' schema under `schema_name`.
 Json tool_json(const Fields& tool, std::string_view schema_name);
 Json named_tool_choice(std::string_view name);
-Json schema_format(const Json& schema);
 // Copies those that are there.
 void copy_fields(const Fields& from, std::initializer_list<std::string_view> names, Json& to);
-// Applies Ollama's `think`: true, false or an effort.
-void copy_think(const Fields& from, Json& request);
 
 // A field that is absent, a string or an array of parts. A part that is not text is refused.
 std::string joined_text(const Fields& owner, std::string_view name);

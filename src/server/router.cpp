@@ -70,8 +70,9 @@ std::string Router::methods_at(const std::string& path) const {
 }
 
 void Router::dispatch(Exchange& exchange, const Route* route) const {
+  if (route != nullptr && route->access == Route::Access::managing) require_manager(exchange);
   if (exchange.method() == "OPTIONS") return answer_preflight(exchange);
-  if (route == nullptr || route->access == Route::Access::keyed) guards_.check_key(exchange);
+  if (route == nullptr || route->access != Route::Access::open) guards_.check_key(exchange);
   if (route == nullptr) throw HttpError(404, concat("no such route: ", quote(exchange.path())));
   if (!has_method(*route, exchange.method())) {
     const std::string methods = methods_at(exchange.path());

@@ -10,14 +10,18 @@
 namespace isobit::server {
 
 struct Route {
-  enum class Access { keyed, open };
+  enum class Access {
+    keyed,     // it needs the API key, if there is one
+    open,      // it does not
+    managing,  // it does, and is not for just any page on this machine
+  };
 
   std::string_view method;  // a GET route answers HEAD too
   std::string_view path;    // one that ends in '*' takes any path that starts with the rest
   Api api;
   // Runs on the connection's own thread, so it may block.
   void (*handle)(Exchange& exchange, serving::Pool& pool);
-  Access access = Access::keyed;  // whether it needs the API key, if there is one
+  Access access = Access::keyed;
 };
 
 using Routes = std::vector<Route>;

@@ -4,6 +4,7 @@
 #include "base/stopwatch.h"
 #include "io/json.h"
 #include "io/sha256.h"
+#include "server/reply_fields.h"
 #include "server/reply_json.h"
 #include "server/routes.h"
 #include "store/store.h"
@@ -31,7 +32,7 @@ class PullReporter : public store::Reporter {
 
  private:
   void send(const Json& line) {
-    if (exchange_->gone().cancelled()) throw HttpError(kClientLeft, "the client left");
+    require_client(*exchange_);
     if (exchange_->streams()) exchange_->send(line_text(line));
   }
 
@@ -49,7 +50,7 @@ std::string required_name(const Fields& body) {
 bool is_served(const std::string& name, const serving::Pool& pool) {
   const std::optional<serving::ModelFile>& served = pool.served();
   if (!served) return false;
-  if (name == served->name() || name == served->name() + ":latest") return true;
+  if (pool.is_served_as(name)) return true;
   const std::optional<store::StoredModel> found = store::find_model(name);
   return found && found->name == served->name();
 }
@@ -92,10 +93,11 @@ void refuse(Exchange& exchange, serving::Pool& /*pool*/) {
 }  // namespace
 
 void add_store_routes(Routes& routes) {
-  routes.push_back({"POST", "/api/pull", Api::ollama, pull});
-  routes.push_back({"DELETE", "/api/delete", Api::ollama, remove});
+  constexpr auto kManaging = Route::Access::managing;
+  routes.push_back({"POST", "/api/pull", Api::ollama, pull, kManaging});
+  routes.push_back({"DELETE", "/api/delete", Api::ollama, remove, kManaging});
   for (const char* path : {"/api/create", "/api/copy", "/api/push", "/api/blobs/*"}) {
-    routes.push_back({"POST", path, Api::ollama, refuse});
+    routes.push_back({"POST", path, Api::ollama, refuse, kManaging});
   }
 }
 

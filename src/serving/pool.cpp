@@ -1,9 +1,12 @@
 #include "serving/pool.h"
 
+#include <fnmatch.h>
+
 #include <algorithm>
 #include <utility>
 
 #include "base/log.h"
+#include "io/interruption.h"
 #include "serving/worker.h"
 
 namespace isobit::serving {
@@ -11,6 +14,14 @@ namespace {
 
 // Longer than this is for ever, which also keeps the clock's arithmetic from overflowing.
 constexpr KeepAlive kLongestStay = std::chrono::hours(24 * 365 * 10);
+
+constexpr std::chrono::milliseconds kTimeToNoticeCancelling{50};
+
+// Ollama's clients add it to a name that has no tag.
+std::string_view without_default_tag(std::string_view name) {
+  constexpr std::string_view kTag = ":latest";
+  return name.ends_with(kTag) ? name.substr(0, name.size() - kTag.size()) : name;
+}
 
 class LogReporter : public store::Reporter {
   void note(const std::string& message) override { log_line(message); }
@@ -64,10 +75,18 @@ Pool::~Pool() {
   unloader_.join();
 }
 
-void Pool::serve(const ModelFile& file) {
+void Pool::serve(const ModelFile& file, const std::vector<std::string>& aliases) {
   Entry entry = {describe(file), nullptr, {}, true};
   entry.model = std::make_unique<const Model>(file, options_.model, counters_);
   served_ = file;
+  served_names_ = {file.name()};
+  for (const std::string& alias : aliases) {
+    if (alias.find('*') != std::string::npos) {
+      served_patterns_.push_back(alias);
+    } else if (!is_served_as(alias)) {
+      served_names_.push_back(alias);
+    }
+  }
   const Lock lock(mutex_);
   entries_.push_front(std::move(entry));
 }
@@ -78,20 +97,32 @@ Pool::Entry* Pool::entry_named(const std::string& name) {
   return found == entries_.end() ? nullptr : &*found;
 }
 
+bool Pool::is_served_as(std::string_view name) const {
+  return std::ranges::any_of(served_names_, [&](std::string_view own) {
+    return without_default_tag(own) == without_default_tag(name);
+  });
+}
+
 store::StoredModel Pool::find(const std::string& name) {
-  if (const Lock lock(mutex_); const Entry* entry = entry_named(name)) return entry->stored;
+  if (name.empty() && !served_) fail("model is required, since the server was started without one");
+  const std::string& meant = name.empty() || is_served_as(name) ? served_names_.front() : name;
+  if (const Lock lock(mutex_); const Entry* entry = entry_named(meant)) return entry->stored;
   std::string why = "pull it first";
   try {
-    if (const auto stored = name.empty() ? std::nullopt : store::find_model(name)) return *stored;
+    if (const auto stored = store::find_model(name)) return *stored;
   } catch (const Error& error) {
     why = error.what();
   }
-  if (const Lock lock(mutex_); served_) return entries_.front().stored;
-  if (name.empty()) fail("model is required, since the server was started without one");
+  for (const std::string& pattern : served_patterns_) {
+    if (fnmatch(pattern.c_str(), name.c_str(), 0) == 0) return find("");
+  }
+  if (served_)
+    why += concat("; this server has ", served_->name(), ", which --alias can give that name");
   throw Failure(Failure::Kind::not_found, concat("model ", quote(name), " not found: ", why));
 }
 
-Lease Pool::acquire(const std::string& name, std::optional<KeepAlive> keep_alive) {
+Lease Pool::acquire(const std::string& name, std::optional<KeepAlive> keep_alive,
+                    const Cancellation& gone) {
   const store::StoredModel stored = find(name);
   const auto deadline = Clock::now() + options_.wait_for_room;
   Lock lock(mutex_);
@@ -101,17 +132,22 @@ Lease Pool::acquire(const std::string& name, std::optional<KeepAlive> keep_alive
       entry->keep_alive = keep_alive.value_or(entry->keep_alive);
       return lease(*entry);
     }
-    if (entry != nullptr) {
-      changed_.wait(lock);
-    } else if (std::ssize(entries_) - (served_ ? 1 : 0) < options_.most_models) {
-      return load(lock, stored, keep_alive.value_or(options_.keep_alive));
-    } else if (Entry* idle = longest_idle()) {
-      remove(lock, *idle);
-    } else if (changed_.wait_until(lock, deadline) == std::cv_status::timeout) {
-      ++counters_.requests_turned_away;
-      throw Failure(Failure::Kind::busy,
-                    concat("no room to load ", stored.name, ": every loaded model is in use"));
+    if (gone.cancelled()) throw Failure(Failure::Kind::cancelled, "the request was cancelled");
+    if (entry == nullptr) {
+      if (std::ssize(entries_) - (served_ ? 1 : 0) < options_.most_models) {
+        return load(lock, stored, keep_alive.value_or(options_.keep_alive));
+      }
+      if (Entry* idle = longest_idle()) {
+        remove(lock, *idle);
+        continue;
+      }
+      if (Clock::now() >= deadline) {
+        ++counters_.requests_turned_away;
+        throw Failure(Failure::Kind::busy,
+                      concat("no room to load ", stored.name, ": every loaded model is in use"));
+      }
     }
+    changed_.wait_for(lock, kTimeToNoticeCancelling);
   }
 }
 
@@ -133,6 +169,7 @@ Lease Pool::load(Lock& lock, const store::StoredModel& stored, KeepAlive keep_al
   try {
     // An engine sizes itself to the memory that is free, so two must not load at once.
     const std::lock_guard one_at_a_time(loading_);
+    const Interruption others_wait_for_it_too([] {});
     model = std::make_unique<const Model>(open_stored(stored), options_.model, counters_);
   } catch (const std::exception& error) {
     why = error.what();
@@ -206,10 +243,11 @@ void Pool::unload(const std::string& name) {
 std::vector<store::StoredModel> Pool::list() {
   std::vector<store::StoredModel> models = store::list_models();
   if (!served_) return models;
-  const Lock lock(mutex_);
-  const store::StoredModel& first = entries_.front().stored;
-  std::erase_if(models, [&](const store::StoredModel& model) { return model.name == first.name; });
-  models.insert(models.begin(), first);
+  std::erase_if(models, [&](const store::StoredModel& model) { return is_served_as(model.name); });
+  models.insert(models.begin(), served_names_.size(), find(""));
+  for (size_t index = 0; index < served_names_.size(); ++index) {
+    models[index].name = served_names_[index];
+  }
   return models;
 }
 

@@ -9,6 +9,7 @@
 #include <thread>
 #include <vector>
 
+#include "serving/cancellation.h"
 #include "serving/counters.h"
 #include "serving/model.h"
 
@@ -43,19 +44,25 @@ class Pool {
   explicit Pool(PoolOptions options);
   ~Pool();
 
-  // Loads a model that stays, and that answers to no name or an unknown one. Call it first.
-  void serve(const ModelFile& file);
+  // Loads a model that stays, and that answers to no name, its own and its aliases. One with a '*'
+  // is a shell pattern, which yields to the store's names. Call it first.
+  void serve(const ModelFile& file, const std::vector<std::string>& aliases = {});
   const std::optional<ModelFile>& served() const { return served_; }
+  // Whether it is the served model's own name, or an alias that is no pattern.
+  bool is_served_as(std::string_view name) const;
 
   // Waits for the model to load. A `keep_alive` replaces the model's own. Throws a Failure if there
-  // is no such model, it cannot be loaded, or every place stays held by a model in use.
-  Lease acquire(const std::string& name, std::optional<KeepAlive> keep_alive = {});
+  // is no such model, it cannot be loaded, every place stays held by a model in use, or the
+  // caller is `gone` first.
+  Lease acquire(const std::string& name, std::optional<KeepAlive> keep_alive = {},
+                const Cancellation& gone = {});
   // The file that acquire() would load.
   ModelFile open(const std::string& name);
   // The model leaves as soon as it is not in use, unless it is the served one.
   void unload(const std::string& name);
 
-  // The served model first, then the store's. A served file has the origin `folder`.
+  // The served model under each of its names, then the store's. A served file has the origin
+  // `folder`.
   std::vector<store::StoredModel> list();
   std::vector<LoadedModel> loaded();
   // Why a loaded engine cannot work, if one has failed or stalled.
@@ -79,6 +86,8 @@ class Pool {
   const PoolOptions options_;
   Counters counters_;
   std::optional<ModelFile> served_;
+  std::vector<std::string> served_names_;  // its own first
+  std::vector<std::string> served_patterns_;
   std::mutex loading_;
   std::mutex mutex_;
   std::condition_variable changed_;

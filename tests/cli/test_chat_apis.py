@@ -43,9 +43,10 @@ def error_of(server, api, body, status=400):
 
 @each_api
 def test_each_gives_the_reply_of_run(server, api, receipt):
+    uncut = () if isinstance(api, Ollama) else ("--top-k", 0, "--top-p", 1, "--min-p", 0)
     for flags, sampling in [
         ((), None),
-        (("--temp", 1, "--seed", 7), {"temperature": 1, "seed": 7}),
+        (("--temp", 1, "--seed", 7, *uncut), {"temperature": 1, "seed": 7}),
     ]:
         expected = receipt("hi", *flags)
         answer = ask(server, api, user("hi"), limit=8, sampling=sampling)

@@ -1,13 +1,13 @@
 """Ollama's /api/generate, and the routes that describe, load and fetch models."""
 
 import hashlib
-import json
 import time
 from datetime import datetime, timezone
 
 import pytest
 
 from cli.chat_apis import user
+from cli.ollama_store import add_to_ollama
 from cli.scripted_model import write_scripted_model
 from cli.tiny_gguf import BOS, chat_ids, write_model
 
@@ -130,17 +130,8 @@ def test_a_failed_pull_says_why(server, tiny_model):
 
 
 def test_a_modelfiles_settings_are_defaults(serve, env, tiny_model, tmp_path):
-    layers = []
     contents = {"model": tiny_model.read_bytes(), "system": b"Be brief."}
-    (tmp_path / "blobs").mkdir()
-    for kind, content in (contents | {"params": b'{"num_predict": 2, "stop": ["X"]}'}).items():
-        digest = hashlib.sha256(content).hexdigest()
-        (tmp_path / f"blobs/sha256-{digest}").write_bytes(content)
-        layers.append({"mediaType": f"application/vnd.ollama.image.{kind}", "size": len(content)})
-        layers[-1]["digest"] = f"sha256:{digest}"
-    manifest = tmp_path / "manifests/registry.ollama.ai/library/tiny/latest"
-    manifest.parent.mkdir(parents=True)
-    manifest.write_text(json.dumps({"layers": layers}))
+    manifest = add_to_ollama(tmp_path, contents | {"params": b'{"num_predict": 2, "stop": ["X"]}'})
     server = serve(env=env | {"OLLAMA_MODELS": str(tmp_path)})
 
     shown = server.post("/api/show", {"model": "tiny"}).json

@@ -159,7 +159,7 @@ def test_a_model_in_use_keeps_its_place(serve, stored):
 
 def test_a_request_names_no_path_and_starts_no_download(serve, stored, hub, tiny_model, tmp_path):
     other = write_model(tmp_path / "other.gguf", seed=5)
-    bare, with_model = serve(env=stored), serve(tiny_model, env=stored)
+    bare, with_model = serve(env=stored), serve(tiny_model, "--alias", "*", env=stored)
     assert "model is required" in bare.post("/completion", SHORT, status=400).text
     usual = with_model.post("/completion", SHORT).json
     for name in str(other), f"../{other.name}", "own/else", "qwen3:0.6b", "gpt-4":
