@@ -95,6 +95,7 @@ void Scheduler::close(Sequence& sequence) {
 }
 
 EngineUsage Scheduler::usage() const {
+  require_sound_device();
   return {(limits_.pages() - store().free_pages()) * kTileKeys, cache_.size()};
 }
 

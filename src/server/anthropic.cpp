@@ -198,7 +198,8 @@ void messages(Exchange& exchange, serving::Pool& pool) {
 
 void count_tokens(Exchange& exchange, serving::Pool& pool) {
   Json request = chat_request(Fields(exchange.body()));
-  const size_t count = plan_chat(*lease_model(exchange, pool), std::move(request)).tokens.size();
+  const size_t count =
+      plan_chat_of_any_length(*lease_model(exchange, pool), std::move(request)).tokens.size();
   exchange.respond(Json{{"input_tokens", count}});
 }
 

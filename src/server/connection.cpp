@@ -2,8 +2,12 @@
 
 #include "server/connection.h"
 
-// Before Boost 1.81, its own string_view does not convert to the standard one.
+#include <boost/version.hpp>
+
+// Until then, Boost's own string_view does not convert to the standard one.
+#if BOOST_VERSION < 108100
 #define BOOST_BEAST_USE_STD_STRING_VIEW
+#endif
 
 #include <curl/curl.h>
 #include <poll.h>
@@ -22,8 +26,10 @@
 #include <boost/beast/http/write.hpp>
 #include <cctype>
 #include <sstream>
+#include <utility>
 
 #include "base/fail.h"
+#include "io/interruption.h"
 
 namespace isobit::server {
 namespace {
@@ -139,6 +145,10 @@ class Turn : public Transport {
     keep_alive_ = !refusal && parser_.keep_alive();
 
     Exchange exchange(head_of(parser_.get()), *this, client.gone);
+    requester_ = exchange.requester();
+    const Interruption when_client_leaves([&client] {
+      if (client.gone.cancelled()) throw serving::Interrupted();
+    });
     router.answer(exchange, refusal);
     if (chunked_ && !broken_) write(http::make_chunk_last(), error);
     return keep_alive_ && !broken_ && !client.gone.cancelled();
@@ -147,6 +157,8 @@ class Turn : public Transport {
   bool left_bytes_unread() const { return !parser_.is_done() || unread_->size() > 0; }
 
   std::string read_body() override {
+    uint64_t claimed = parser_.content_length().value_or(0);
+    requester_->memory.wait_and_add(claimed, requester_->gone);
     error_code error;
     if (!parser_.is_done() && !is_http_1_0() &&
         boost::beast::iequals(parser_.get()[http::field::expect], "100-continue")) {
@@ -154,7 +166,14 @@ class Turn : public Transport {
       write(asio::buffer(kGoOn), error);
     }
     socket_->allow(limits_->patience);
-    if (!error && !parser_.is_done()) http::read(*socket_, *unread_, parser_, error);
+    parser_.eager(true);
+    while (!error && !parser_.is_done()) {
+      http::read_some(*socket_, *unread_, parser_, error);
+      // A body of unknown length is copied to twice its size as it grows.
+      if (const uint64_t most = 3 * parser_.get().body().size(); parser_.chunked()) {
+        requester_->memory.add(most - std::exchange(claimed, most));
+      }
+    }
     if (error) throw refusal_for(error);
     return std::move(parser_.get().body());
   }
@@ -236,6 +255,7 @@ class Turn : public Transport {
   const ClientLimits* limits_;
   const PollableFlag* draining_;
   http::request_parser<http::string_body> parser_;
+  std::shared_ptr<serving::Requester> requester_;
   bool keep_alive_ = false;
   bool chunked_ = false;
   bool broken_ = false;

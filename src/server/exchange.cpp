@@ -3,11 +3,19 @@
 #include "base/fail.h"
 #include "io/json.h"
 #include "io/json_shape.h"
+#include "serving/memory_costs.h"
 
 namespace isobit::server {
 namespace {
 
 constexpr size_t kMaxKeysInObject = 2048;
+
+// A document's own destructor allocates as much again, and cannot fail.
+void dismantle(Json& value) {
+  if (!value.is_structured()) return;
+  for (Json& item : value) dismantle(item);
+  value.clear();
+}
 
 }  // namespace
 
@@ -16,7 +24,9 @@ Exchange::Exchange(RequestHead head, Transport& transport, serving::Cancellation
       transport_(&transport),
       requester_(std::make_shared<serving::Requester>(std::move(gone))) {}
 
-Exchange::~Exchange() = default;
+Exchange::~Exchange() {
+  if (body_) dismantle(*body_);
+}
 
 const std::string* Exchange::header(const std::string& name) const {
   const auto found = head_.headers.find(name);
@@ -34,9 +44,10 @@ const Json& Exchange::body() {
   const std::string text = transport_->read_body();
   if (text.empty()) fail(kWhat, " is empty; expected a JSON object");
   require_json_within(text, kWhat, kMaxJsonDepth, kMaxKeysInObject);
+  requester_->memory.wait_and_add(serving::bytes_to_prepare(text), gone());
   Json parsed = parse_json(text, kWhat);
   if (!parsed.is_object()) fail(kWhat, ": expected an object, found ", parsed.type_name());
-  body_ = std::make_unique<const Json>(std::move(parsed));
+  body_ = std::make_unique<Json>(std::move(parsed));
   return *body_;
 }
 
@@ -55,6 +66,7 @@ void Exchange::respond(std::string_view content_type, std::string_view body, int
 void Exchange::start_stream(std::string_view content_type) {
   status_ = 200;
   streams_ = true;
+  requester_->builds_document = false;
   add_header("Content-Type", std::string(content_type));
   add_header("Cache-Control", "no-cache");
   add_header("X-Accel-Buffering", "no");  // or nginx would hold tokens back

@@ -50,7 +50,8 @@ class Exchange {
   const std::string* header(const std::string& name) const;
   // Empty if it is absent.
   std::string query(const std::string& name) const;
-  // Throws unless the body is a JSON object, whatever its Content-Type.
+  // Throws unless the body is a JSON object, whatever its Content-Type. It claims the memory to
+  // parse, template and tokenize it, and may wait for that.
   const Json& body();
   // Raised when the client leaves.
   const serving::Cancellation& gone() const { return requester_->gone; }
@@ -78,7 +79,7 @@ class Exchange {
   RequestHead head_;
   Transport* transport_;
   std::shared_ptr<serving::Requester> requester_;
-  std::unique_ptr<const Json> body_;
+  std::unique_ptr<Json> body_;
   Headers response_headers_;
   int status_ = 0;
   bool streams_ = false;

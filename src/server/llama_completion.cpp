@@ -163,7 +163,7 @@ void complete(Exchange& exchange, const serving::Lease& model, size_t count,
     require_worth_going_on(exchange, prompts, model->context_for(job.context));
     prompts.push_back(read_prompt(prompts.size()));
   }
-  Completion(exchange, model, jobs_for(std::move(job), prompts, choices)).answer();
+  Completion(exchange, model, jobs_for(exchange, std::move(job), prompts, choices)).answer();
 }
 
 }  // namespace

@@ -114,7 +114,8 @@ void detokenize(Exchange& exchange, serving::Pool& pool) {
 void apply_template(Exchange& exchange, serving::Pool& pool) {
   Json request = openai_chat_request(Fields(exchange.body()));
   const serving::Lease model = lease_model(exchange, pool);
-  exchange.respond(Json{{"prompt", prompt_text(plan_chat(*model, std::move(request)).prompt)}});
+  exchange.respond(
+      Json{{"prompt", prompt_text(plan_chat_of_any_length(*model, std::move(request)).prompt)}});
 }
 
 void show_properties(Exchange& exchange, serving::Pool& pool) {

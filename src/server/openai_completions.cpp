@@ -27,7 +27,7 @@ std::vector<serving::Job> read_jobs(Exchange& exchange, const std::vector<Input>
     require_worth_going_on(exchange, prompts, model.context_for(job.context));
     prompts.push_back(input.text ? raw_prompt(*input.text, body, model.tokenizer()) : input.tokens);
   }
-  return jobs_for(std::move(job), prompts, read_choices(body));
+  return jobs_for(exchange, std::move(job), prompts, read_choices(body));
 }
 
 void completions(Exchange& exchange, serving::Pool& pool) {

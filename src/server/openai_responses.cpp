@@ -109,6 +109,8 @@ void responses(Exchange& exchange, serving::Pool& pool) {
   Replies replies =
       start_chat(exchange, model, std::move(job), plan_chat(*model, std::move(request)));
   if (streams) exchange.start_stream(kEventStream);
+  // Its last event repeats the whole response.
+  exchange.requester()->builds_document = true;
   write_response(exchange, replies);
 }
 

@@ -5,22 +5,16 @@
 #include "base/fail.h"
 #include "io/json.h"
 #include "io/sha256.h"
+#include "server/http_error.h"
 #include "server/reply_fields.h"
 #include "server/reply_json.h"
+#include "serving/memory_costs.h"
 
 namespace isobit::server {
 namespace {
 
 // Each job has its own copy, so a small request could otherwise take gigabytes.
 constexpr size_t kMaxCopiedBytes = size_t{256} << 20;
-
-size_t bytes_of(const ReplyOptions& options) {
-  constexpr size_t kItemBytes = 48;
-  size_t bytes =
-      options.constraint.grammar.size() + options.sampling.logit_bias.size() * kItemBytes;
-  for (const std::string& stop : options.stops) bytes += kItemBytes + stop.size();
-  return bytes;
-}
 
 bool has_system_message(const Json& request) {
   return std::ranges::any_of(Fields(request).objects("messages"), [](const Fields& message) {
@@ -29,18 +23,29 @@ bool has_system_message(const Json& request) {
   });
 }
 
+ChatPlan plan_within(const serving::Model& model, Json request, size_t most_tokens) {
+  model.file().require_generation();
+  const std::optional<std::string>& system = model.defaults().system;
+  if (Json& messages = request["messages"];
+      system && !messages.empty() && !has_system_message(request)) {
+    messages.insert(messages.begin(), message_json("system", *system));
+  }
+  return model.planner().plan(request, model.date(), most_tokens);
+}
+
 }  // namespace
 
-std::vector<serving::Job> jobs_for(serving::Job job, const std::vector<std::vector<Token>>& prompts,
-                                   int choices) {
+std::vector<serving::Job> jobs_for(Exchange& exchange, serving::Job job,
+                                   const std::vector<std::vector<Token>>& prompts, int choices) {
   const size_t count = prompts.size() * choices;
   if (count > serving::kMaxJobs) {
     fail("the request asks for ", count, " replies, and the limit is ", serving::kMaxJobs);
   }
-  size_t bytes = count * bytes_of(job.request.options);
+  size_t bytes = count * serving::bytes_to_copy(job);
   for (const std::vector<Token>& prompt : prompts) bytes += choices * prompt.size() * sizeof(Token);
   if (bytes > kMaxCopiedBytes)
     fail("the request is too large for ", count, " replies; ask for fewer");
+  exchange.requester()->memory.wait_and_add(bytes, exchange.gone());
   std::vector<serving::Job> jobs;
   for (const std::vector<Token>& prompt : prompts) {
     job.request.prompt = prompt;
@@ -132,21 +137,33 @@ std::string make_call_id(std::string_view unique_text) {
   return Sha256().add(unique_text).finish().substr(0, 9);
 }
 
+ChatPlan plan_chat_of_any_length(const serving::Model& model, Json request) {
+  return plan_within(model, std::move(request), SIZE_MAX);
+}
+
 ChatPlan plan_chat(const serving::Model& model, Json request) {
-  model.file().require_generation();
-  const std::optional<std::string>& system = model.defaults().system;
-  if (Json& messages = request["messages"];
-      system && !messages.empty() && !has_system_message(request)) {
-    messages.insert(messages.begin(), message_json("system", *system));
+  // A prompt that a client could trim to fit still gets its exact count.
+  const int context = model.info().context;
+  const size_t most_tokens = size_t{4} * context + (1 << 16);
+  try {
+    return plan_within(model, std::move(request), most_tokens);
+  } catch (const TooManyTokens& error) {
+    HttpError refusal(400,
+                      concat("the prompt has more than ", most_tokens,
+                             " tokens, which exceeds the context length of ", context),
+                      "context_length_exceeded");
+    refusal.prompt_tokens = static_cast<int>(error.at_least);
+    refusal.context = context;
+    throw HttpError(refusal);
   }
-  return model.planner().plan(request, model.date());
 }
 
 Replies start_chat(Exchange& exchange, const serving::Lease& model, serving::Job job, ChatPlan plan,
                    int choices) {
   job.request.options.constraint = std::move(plan.constraint);
   job.request.starts_text = plan.starts_text;
-  return {exchange, model, jobs_for(std::move(job), {plan.tokens}, choices), plan.new_parser};
+  return {exchange, model, jobs_for(exchange, std::move(job), {plan.tokens}, choices),
+          plan.new_parser};
 }
 
 }  // namespace isobit::server

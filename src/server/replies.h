@@ -33,8 +33,8 @@ struct Usage {
 };
 
 // `choices` copies of `job` for each prompt. Throws if they are too many, or too large in all.
-std::vector<serving::Job> jobs_for(serving::Job job, const std::vector<std::vector<Token>>& prompts,
-                                   int choices);
+std::vector<serving::Job> jobs_for(Exchange& exchange, serving::Job job,
+                                   const std::vector<std::vector<Token>>& prompts, int choices);
 
 // The replies to one request, sorted into reasoning, content and calls as they come.
 class Replies {
@@ -78,6 +78,8 @@ class Replies {
 std::string make_call_id(std::string_view unique_text);
 
 // Plans an OpenAI-style request, after giving it the model's default system message.
+ChatPlan plan_chat_of_any_length(const serving::Model& model, Json request);
+// Likewise, to be answered: a prompt far beyond the context is refused before it is all tokenized.
 ChatPlan plan_chat(const serving::Model& model, Json request);
 
 // `job` has the sampling, and `plan` the rest.

@@ -8,10 +8,14 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <new>
 #include <span>
 #include <thread>
 
 #include "base/log.h"
+#include "base/machine.h"
+#include "base/unwinding_reserve.h"
+#include "serving/memory_budget.h"
 
 namespace isobit::server {
 namespace {
@@ -19,6 +23,19 @@ namespace {
 // This many beyond the limit are told why they are turned away. The rest are just closed.
 constexpr int kRefusalsAtOnce = 64;
 constexpr std::chrono::seconds kTimeToCancel{5};
+// So many are let in however little memory is left.
+constexpr size_t kLeastConnections = 8;
+// Each connection's thread has a stack, and these must leave room for requests.
+constexpr uint64_t kLeftToServe = 2 * serving::MemoryBudget::kSpareBytes;
+constexpr uint64_t kLeftToRefuse = serving::MemoryBudget::kSpareBytes + (uint64_t{16} << 20);
+
+void log_if_possible(std::string_view context, const std::exception& error) {
+  try {
+    log_line(context, error.what());
+  } catch (const std::bad_alloc&) {
+    // The line is lost, but not the process.
+  }
+}
 
 void allow_all_descriptors() {
   rlimit limit{};
@@ -43,6 +60,7 @@ Server::Server(Listeners listeners, Router& router, const ServerLimits& limits)
       limits_(limits),
       events_(epoll_create1(EPOLL_CLOEXEC), "cannot watch sockets") {
   allow_all_descriptors();
+  keep_unwinding_reserve();
   for (const Descriptor& socket : listeners_.sockets) watch(socket.number(), EPOLLIN, nullptr);
   watch(one_ended_.number(), EPOLLIN, nullptr);
 }
@@ -89,6 +107,7 @@ bool Server::wait(const PollableFlag& stop, Deadline deadline) {
   }
   one_ended_.lower();
   connections_.remove_if([](const Connection& connection) { return connection.ended.load(); });
+  keep_unwinding_reserve();
   accept_all();
   if (!stop.is_raised()) return milliseconds_until(deadline) > 0;
   stop.lower();
@@ -99,6 +118,11 @@ void Server::accept_all() {
   for (const Descriptor& listener : listeners_.sockets) {
     try {
       for (;;) {
+        if (lacks_memory(kLeftToRefuse)) {
+          // They wait in the backlog, for those that are being refused to end.
+          std::this_thread::sleep_for(std::chrono::milliseconds(2));
+          return;
+        }
         const int socket =
             accept4(listener.number(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (socket < 0 && (errno == EAGAIN || errno == ECONNABORTED)) break;
@@ -106,10 +130,14 @@ void Server::accept_all() {
       }
     } catch (const std::exception& error) {
       // Out of descriptors or threads. Trying again at once would only spin.
-      log_line(error.what());
+      log_if_possible("", error);
       std::this_thread::sleep_for(std::chrono::milliseconds(100));
     }
   }
+}
+
+bool Server::lacks_memory(uint64_t bytes) const {
+  return connections_.size() >= kLeastConnections && memory_left(bytes) < bytes;
 }
 
 void Server::start(Descriptor socket) {
@@ -119,13 +147,14 @@ void Server::start(Descriptor socket) {
   setsockopt(socket.number(), IPPROTO_TCP, TCP_NODELAY, &yes, sizeof yes);
   // In a list of its own until nothing can fail.
   std::list<Connection> fresh;
-  Connection& connection = fresh.emplace_back(Client{std::move(socket), beyond_limit >= 0});
+  const bool is_one_too_many = beyond_limit >= 0 || lacks_memory(kLeftToServe);
+  Connection& connection = fresh.emplace_back(Client{std::move(socket), is_one_too_many});
   watch(connection.client.socket.number(), EPOLLRDHUP | EPOLLONESHOT, &connection);
   connection.thread = std::jthread([this, &connection] {
     try {
       converse(connection.client, *router_, limits_.client, draining_);
     } catch (const std::exception& error) {
-      log_line("a connection failed: ", error.what());
+      log_if_possible("a connection failed: ", error);
     }
     connection.ended = true;
     one_ended_.raise();

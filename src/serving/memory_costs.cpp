@@ -1,5 +1,7 @@
 #include "serving/memory_costs.h"
 
+#include <algorithm>
+
 namespace isobit::serving {
 namespace {
 
@@ -10,10 +12,14 @@ constexpr uint64_t kJsonLogprobBytes = 1280;
 }  // namespace
 
 uint64_t bytes_to_prepare(std::string_view body) {
-  constexpr uint64_t kForEachByte = 48;
+  constexpr uint64_t kForEachByte = 32;
+  // Merging one word takes more, up to the longest that is tokenized.
+  constexpr uint64_t kForEachByteOfWord = 40;
+  constexpr size_t kLongestWord = size_t{4} << 20;
   constexpr uint64_t kForEachItem = 64;
   constexpr uint64_t kForEachContainerOrKey = 192;
-  uint64_t bytes = body.size() * kForEachByte;
+  uint64_t bytes =
+      body.size() * kForEachByte + std::min(body.size(), kLongestWord) * kForEachByteOfWord;
   // Inside strings too, which may hold a call's arguments.
   for (const char c : body) {
     bytes += c == ',' ? kForEachItem : 0;

@@ -122,6 +122,8 @@ void Worker::drop_cancelled() {
 }
 
 void Worker::advance_jobs(Engine& engine) {
+  // If the engine failed in the last step this throws, before any job takes that for its own error.
+  publish_load(engine);
   for (auto job = running_.begin(); job != running_.end();) {
     job = goes_on(*job, engine) ? std::next(job) : running_.erase(job);
   }
@@ -179,12 +181,12 @@ bool Worker::pause_one_for(const Channel& needy) {
 
 // The jobs may be in any state, so all go. The engine is sound, and later requests are served.
 void Worker::drop_jobs_for_lack_of_memory() {
+  const std::lock_guard lock(mutex_);
   for (const RunningJob& job : running_) job.channel().post_lack_of_memory();
   for (const auto& channel : waiting_) channel->post_lack_of_memory();
   running_.clear();
   paused_.clear();
   waiting_.clear();
-  const std::lock_guard lock(mutex_);
   for (const auto& channel : arrivals_) channel->post_lack_of_memory();
   arrivals_.clear();
   counters_->jobs_failed += std::exchange(jobs_, 0);

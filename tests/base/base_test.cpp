@@ -70,6 +70,15 @@ TEST(UsableMemory, IsWithinTheCgroupsLimit) {
   EXPECT_EQ(usable_memory(root.path()), 4096);
 }
 
+TEST(AvailableMemory, IsWhatTheKernelSaysWithinTheLimit) {
+  const TempDir root;
+  root.write("proc/meminfo", "MemTotal: 900 kB\nMemFree: 1 kB\nMemAvailable: 8 kB\n");
+  EXPECT_EQ(available_memory(root.path()), 8192);
+  root.write("proc/self/cgroup", "0::/\n");
+  root.write("sys/fs/cgroup/memory.max", "4096\n");
+  EXPECT_EQ(available_memory(root.path()), 4096);
+}
+
 TEST(CpuCount, HonoursAffinity) {
   std::thread([] {
     cpu_set_t one;

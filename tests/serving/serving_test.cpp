@@ -187,6 +187,40 @@ TEST_F(ServingTest, CancelledWorkStopsWithinAStep) {
   }
 }
 
+TEST_F(ServingTest, ARequestWithManyJobsMakesRoomAndLosesNoBit) {
+  options_.model.engine.schedule.sequences = 4;
+  Turnstile turnstile;
+  before_step = [&] { turnstile.arrive(); };
+  Pool pool(options_);
+  const Lease model = pool.acquire("a");
+  const std::vector<Job> many = {job_of(5, 40, 1), job_of(5, 40, 2), job_of(6, 40, 3),
+                                 job_of(7, 40, 4), job_of(8, 40, 5)};
+  Jobs crowd(model, many);
+  turnstile.allow(3);
+  Jobs pair(model, {job_of(3, 2), job_of(4, 2)});
+  turnstile.allow(4);
+  EXPECT_EQ(pool.counters().jobs_finished, 2);
+  turnstile.open();
+  const std::vector<Outcome>& outcomes = crowd.wait();
+  EXPECT_EQ(pool.counters().preemptions, 2);
+  for (size_t index = 0; index < many.size(); ++index) {
+    EXPECT_EQ(outcomes[index].row_hashes, outcome_of(model, many[index]).row_hashes);
+  }
+}
+
+TEST_F(ServingTest, AFailedAllocationEndsTheRequestsInHandAndNoLaterOne) {
+  std::atomic<bool> full = true;
+  before_step = [&] {
+    if (full.exchange(false)) throw std::bad_alloc();
+  };
+  Pool pool(options_);
+  const Lease model = pool.acquire("a");
+  Jobs unlucky(model, {job_of(4, 3), job_of(4, 3)});
+  EXPECT_THROW(unlucky.wait(), std::bad_alloc);
+  EXPECT_EQ(outcome_of(model, job_of(4, 3)).tokens.size(), 3);
+  EXPECT_EQ(pool.fault(), std::nullopt);
+}
+
 TEST_F(ServingTest, ADeviceErrorFailsEveryRequestAndTheHealth) {
   std::atomic<bool> broken = false;
   Turnstile turnstile;
