@@ -186,7 +186,8 @@ bool Tool::is_broken_by(std::string_view arguments) const {
 
 std::optional<Tool> Tool::without(const SchemaError& error) const {
   Json whole = *schema_;
-  Json& part = whole.at(Json::json_pointer(error.schema));
+  const Json::json_pointer place(error.schema);
+  Json& part = whole.at(place);
   if (error.keyword.empty() && !part.is_object()) {
     part = Json::object();
   } else if (!part.contains(error.keyword)) {

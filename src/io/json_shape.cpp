@@ -29,7 +29,9 @@ size_t require_json_within(std::string_view text, std::string_view what, size_t 
     } else if (c == ':' && !keys.empty() && ++keys.back() > most_keys) {
       fail(what, " has an object of more than ", most_keys, " keys");
     }
-    if (values > kMaxJsonValues) fail(what, " holds more than ", kMaxJsonValues, " values");
+    if (values > kMaxJsonValues) {
+      fail(what, " holds more than ", kMaxJsonValues, " values, counting each [] and {} twice");
+    }
   }
   return values;
 }

@@ -6,7 +6,7 @@ import gguf
 import pytest
 
 from cli import tiny_gguf
-from cli.scripted_model import TEMPLATE
+from cli.scripted_model import TEMPLATE, write_scripted_model
 from cli.tiny_bert import CLASSIFIER, write_bert
 from running_server import Server
 
@@ -90,6 +90,19 @@ def test_a_long_integer_in_a_schema_is_exact(server, schema):
     form = {"type": "json_schema", "json_schema": {"schema": schema}}
     reply = ask(server, response_format=form, max_tokens=40).json["choices"][0]["message"]
     assert reply["content"] == str(LONG - LONG % schema.get("multipleOf", 1))
+
+
+@pytest.mark.parametrize("route", [CHAT, "/v1/messages", "/api/chat"])
+def test_a_long_integer_in_a_reply_is_exact(serve, tmp_path, route):
+    call = f'</think><tool_call>{{"name": "f", "arguments": {{"id": {LONG}}}}}</tool_call>'
+    running = serve(write_scripted_model(tmp_path / "calls.gguf", [call]))
+    schema = {"properties": {"id": {"type": "integer"}}}
+    is_anthropic = route == "/v1/messages"
+    offered = [{"name": "f", "input_schema": schema}] if is_anthropic else tools(parameters=schema)
+    body = {"messages": [HI], "tools": offered, "stream": False, "max_tokens": 4}
+    reply = running.post(route, body).text
+    assert str(LONG) in reply
+    assert "<tool_call>" not in reply
 
 
 def test_a_grammar_past_its_limit_is_always_a_bad_request(server):
