@@ -135,8 +135,13 @@ void read_settings(const Fields& fields, const serving::Model& model, serving::J
 // Ollama's and llama-server's clients expect their cuts. At temperature 0 none makes a difference.
 bool expects_no_cuts(const Fields& body, Api api) {
   if (api != Api::openai && api != Api::anthropic) return false;
-  if (const auto temperature = body.number("temperature")) return *temperature != 0;
-  return body.number("top_p") || body.number("top_k") || body.number("min_p");
+  bool sets_cut = false;
+  for (const Fields& fields : {body, body.object("options")}) {
+    if (const auto temperature = fields.number("temperature")) return *temperature != 0;
+    sets_cut =
+        sets_cut || fields.number("top_p") || fields.number("top_k") || fields.number("min_p");
+  }
+  return sets_cut;
 }
 
 }  // namespace

@@ -79,3 +79,20 @@ def test_results_find_their_calls_in_any_order(server):
     tokens = server.post("/api/chat", body).json["receipt"]["prompt_tokens"]
     roles = [line for line in bytes(t for t in tokens if t < 256).split() if line[:4] == b"tool"]
     assert roles == [b"toolb1", b"toola1", b"toola2", b"toolb2", b"tool"]
+
+
+def test_finding_them_costs_no_more_than_reading_them(server):
+    names = [f"t{index}" for index in range(10_000)]
+    calls = {"role": "assistant", "tool_calls": [{"function": {"name": name}} for name in names]}
+
+    def ticks_so_far():
+        return sum(map(int, Path(f"/proc/{server.process.pid}/stat").read_text().split()[13:15]))
+
+    def ticks(role):
+        before = ticks_so_far()
+        results = [{"role": role, "tool_name": name} for name in reversed(names)]
+        # The last message is refused, so that no template runs.
+        server.post("/api/chat", {"messages": [calls, *results, {"images": ["a"]}]}, status=400)
+        return ticks_so_far() - before
+
+    assert ticks("tool") < 3 * ticks("user") + 10

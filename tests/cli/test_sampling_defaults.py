@@ -46,6 +46,7 @@ def test_a_files_keys_are_its_defaults_below_the_flags(serve, receipt, tmp_path)
     assert "general.sampling.mirostat" in "".join(server.log)
     assert served(server) == [1, 64, 0.95, 0.05]
     assert served(server, temperature=2) == [2, 64, 1, 0]
+    assert served(server, options={"temperature": 2}) == [2, 64, 1, 0]
     assert settings(receipt("hi", "--temp", 3, model=model)) == [3, 64, 0.95, 0.05]
 
 
