@@ -106,11 +106,18 @@ std::string to_json_line(const JudgedComparison& judged) {
   }
   json["a"] = side_json(*comparison.sides[0]);
   json["b"] = side_json(*comparison.sides[1]);
-  Json& positions = json["positions"] = Json::array();
+  // One at a time, since as Json they take six times their text's memory.
+  constexpr std::string_view kEnd = "]}\n";
+  json["positions"] = Json::array();
+  std::string line = line_of(json);
+  line.resize(line.size() - kEnd.size());
   for (const PositionComparison& position : comparison.positions) {
-    positions.push_back(position_json(position, judged.tokenizer));
+    if (line.back() != '[') line += ',';
+    line += line_of(position_json(position, judged.tokenizer));
+    line.pop_back();
   }
-  return line_of(json);
+  line += kEnd;
+  return line;
 }
 
 std::string to_json_line(std::span<const Verdict> verdicts) {

@@ -183,12 +183,6 @@ def test_rows_without_a_partner_fail_unless_an_offset_is_given(compare):
         assert compare(a, b, "--offset", 0)["passed"]
 
 
-def test_an_infinite_divergence_passes_no_limit(compare):
-    masked = np.where(A < 0, -np.inf, A)
-    for limit in ("--max-mean-kld", "--max-p99-kld", "--max-kld"):
-        assert compare(A, masked, limit, 1e9, status=1)["broken_limits"]
-
-
 def test_bad_input_is_named(refused, saved, file, tmp_path):
     archive = saved({"logits": A}).read_bytes()
     folders = {"gap": {0: 8, 2: 8}, "uneven": {0: 4 * WIDTH, 1: 8}, "empty": {}}

@@ -81,4 +81,4 @@ def test_gguf_headers(capped, sparse):
     assert "at most 65536 tensors" in capped("show", sparse(header(2**40, 0), 2**31))
     key = header(0, 1) + struct.pack("<Q", 1) + b"k"
     long_text = sparse(key + struct.pack("<IQ", 8, 2**31), 2**31)
-    assert "header" in capped("show", long_text)
+    assert "the size of the header" in capped("show", long_text)

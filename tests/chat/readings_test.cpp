@@ -1,0 +1,53 @@
+#include "chat/readings.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <random>
+
+#include "chat/reply_properties.h"
+
+namespace isobit::test {
+namespace {
+
+using namespace chat;
+
+TEST(Readings, HoldTheOneThatTheRequestGaveAndNoEditOfIt) {
+  const Json schema = parse_json(R"({"properties":{"a":{"type":["string","null"]}}})", "schema");
+  std::mt19937 random(1);
+  size_t calls = 0;
+  for (const CallFormat* format : {&kHermesCalls, &kLlamaCalls, &kPhiCalls, &kMistralListCalls,
+                                   &kMistralNamedCalls, &kXmlCalls, &kGemmaCalls, &kHarmonyCalls}) {
+    const ChatTemplate source(concat("{# <think> ", join(format->signs, " "), " #}"), "", "");
+    const Dialect dialect(source);
+    ASSERT_EQ(dialect.calls, format);
+    for (int trial = 0; trial < 400; ++trial) {
+      const auto rules = std::make_shared<ReplyRules>();
+      rules->thinking = dialect.thinking;
+      rules->calls = trial % 7 == 0 ? nullptr : format;
+      rules->tools = {Tool("f", schema, false), Tool("unused", schema, false)};
+      rules->several_calls = trial % 3 != 0;
+      rules->verbatim = trial % 5 == 0;
+      rules->stage = static_cast<Stage>(trial % 4);
+      std::vector<uint8_t> bytes(1 + random() % 8);
+      for (uint8_t& byte : bytes) byte = random() | 128;
+      const std::string text = reply_of(bytes);
+      ParsedReply read = parse_in_pieces(
+          ReplyParser(dialect.has_channels() ? harmony_reader(rules) : marker_reader(rules)), text,
+          3);
+
+      const std::string_view prompt =
+          rules->stage == Stage::reasoning ? dialect.thinking->open : "";
+      const std::vector<ParsedReply> readings = possible_readings(
+          source, {prompt, text, rules->stage != Stage::mid_answer, rules->verbatim, read.calls});
+      ASSERT_GT(std::ranges::count(readings, read), 0) << text;
+      calls += read.calls.size();
+      read.content += '!';
+      ASSERT_EQ(std::ranges::count(readings, read), 0) << text;
+    }
+  }
+  EXPECT_GT(calls, 10U);
+}
+
+}  // namespace
+}  // namespace isobit::test
