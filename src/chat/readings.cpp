@@ -28,20 +28,25 @@ void admit(const Json& value, Json& schema) {
   }
 }
 
-Tools tools_that_take(const std::vector<ToolCall>& calls) {
+// A strict tool takes no others, as a call that breaks its schema comes out as content.
+Tools tools_that_take(const std::vector<ToolCall>& calls, bool strict) {
   std::map<std::string, Json> members;
+  std::map<std::string, Json> values;
   for (const ToolCall& call : calls) {
     if (members.size() == kMostTools && !members.contains(call.name)) continue;
     Json& known = members.try_emplace(call.name, Json::object()).first->second;
     if (json_type(call.arguments) != "object") continue;
     const auto arguments = parse_json(call.arguments, "a call's arguments");
+    values[call.name].push_back(arguments);
     for (const auto& item : arguments.items()) {
       if (known.size() < kMostMembers) admit(item.value(), known[item.key()]);
     }
   }
   Tools tools;
   for (const auto& [name, known] : members) {
-    tools.emplace_back(name, Json{{"properties", known}}, false);
+    Json schema = {{"properties", known}};
+    if (strict && values.contains(name)) schema["enum"] = std::move(values[name]);
+    tools.emplace_back(name, schema, strict);
   }
   return tools;
 }
@@ -75,7 +80,8 @@ std::vector<ParsedReply> possible_readings(const ChatTemplate& source, const Unr
   const Dialect dialect(source);
   ReplyRules rules;
   rules.thinking = dialect.thinking;
-  rules.tools = tools_that_take(reply.calls);
+  const Tools any_arguments = tools_that_take(reply.calls, false);
+  const Tools only_those = tools_that_take(reply.calls, true);
   std::vector<ParsedReply> readings;
   for (const Stage stage : possible_stages(dialect, reply)) {
     rules.stage = stage;
@@ -86,7 +92,10 @@ std::vector<ParsedReply> possible_readings(const ChatTemplate& source, const Unr
       for (const int most_calls : {2, 1, 0}) {
         rules.calls = most_calls > 0 ? dialect.calls : nullptr;
         rules.several_calls = most_calls > 1;
-        readings.push_back(read_with(dialect, rules, reply.text));
+        for (const Tools* tools : {&any_arguments, &only_those}) {
+          rules.tools = *tools;
+          readings.push_back(read_with(dialect, rules, reply.text));
+        }
       }
     }
   }

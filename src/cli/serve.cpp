@@ -22,7 +22,7 @@ struct ServeArguments {
   int port = 11434;
   server::Guards guards;
   server::ServerLimits limits;
-  serving::PoolOptions pool;
+  serving::PoolOptions pool = {.reloads = true};
 };
 
 // While it lives, SIGINT, SIGTERM and SIGHUP raise its flag.

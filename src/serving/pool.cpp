@@ -27,9 +27,22 @@ class LogReporter : public store::Reporter {
   void note(const std::string& message) override { log_line(message); }
 };
 
-ModelFile open_stored(const store::StoredModel& stored) {
+ModelFile open_stored(const store::StoredModel& stored,
+                      ModelFile::Parts parts = ModelFile::Parts::with_tokenizer) {
   LogReporter reporter;
-  return {stored.name, {stored.gguf(), stored}, reporter};
+  return {stored.name, {stored.gguf(), stored}, reporter, parts};
+}
+
+ModelFile open_again(const ModelFile& file) {
+  LogReporter reporter;
+  const std::optional<store::StoredModel>& stored = file.stored();
+  if (stored && stored->origin == store::Origin::folder) {
+    return {file.name(), store::resolve_model(stored->name, reporter), reporter};
+  }
+  // A pull may have brought other weights since.
+  const auto current = stored ? store::find_model(stored->name, store::Damaged::include) : stored;
+  return {
+      file.name(), {current ? current->gguf().string() : file.file()->name(), current}, reporter};
 }
 
 store::StoredModel describe(const ModelFile& file) {
@@ -53,6 +66,7 @@ struct Pool::Entry {
   KeepAlive keep_alive;
   bool is_served = false;
   int users = 0;
+  std::string why_unloaded;  // of the served model, until a request loads it again
   Clock::time_point last_used = Clock::now();
 
   bool can_leave() const { return model && users == 0 && !is_served; }
@@ -128,14 +142,24 @@ Lease Pool::acquire(const std::string& name, std::optional<KeepAlive> keep_alive
   Lock lock(mutex_);
   for (;;) {
     Entry* entry = entry_named(stored.name);
-    if (entry != nullptr && entry->model) {
+    if (entry != nullptr && entry->model && options_.reloads && entry->model->is_stale()) {
+      // Its requests are failing, so it is soon idle.
+      if (entry->users == 0) {
+        log_line(stored.name, " has changed on disk, and is loaded again");
+        remove(lock, *entry);
+        continue;
+      }
+    } else if (entry != nullptr && !entry->why_unloaded.empty()) {
+      return load(lock, *entry);
+    } else if (entry != nullptr && entry->model) {
       entry->keep_alive = keep_alive.value_or(entry->keep_alive);
       return lease(*entry);
     }
     if (gone.cancelled()) throw Failure(Failure::Kind::cancelled, "the request was cancelled");
     if (entry == nullptr) {
       if (std::ssize(entries_) - (served_ ? 1 : 0) < options_.most_models) {
-        return load(lock, stored, keep_alive.value_or(options_.keep_alive));
+        return load(lock, entries_.emplace_back(
+                              Entry{stored, nullptr, keep_alive.value_or(options_.keep_alive)}));
       }
       if (Entry* idle = longest_idle()) {
         remove(lock, *idle);
@@ -161,8 +185,8 @@ Pool::Entry* Pool::longest_idle() {
   return oldest;
 }
 
-Lease Pool::load(Lock& lock, const store::StoredModel& stored, KeepAlive keep_alive) {
-  Entry& entry = entries_.emplace_back(Entry{stored, nullptr, keep_alive});
+Lease Pool::load(Lock& lock, Entry& entry) {
+  entry.why_unloaded.clear();
   lock.unlock();
   std::unique_ptr<const Model> model;
   std::string why;
@@ -170,7 +194,9 @@ Lease Pool::load(Lock& lock, const store::StoredModel& stored, KeepAlive keep_al
     // An engine sizes itself to the memory that is free, so two must not load at once.
     const std::lock_guard one_at_a_time(loading_);
     const Interruption others_wait_for_it_too([] {});
-    model = std::make_unique<const Model>(open_stored(stored), options_.model, counters_);
+    model = std::make_unique<const Model>(
+        entry.is_served && served_ ? open_again(*served_) : open_stored(entry.stored),
+        options_.model, counters_);
   } catch (const std::exception& error) {
     why = error.what();
   }
@@ -178,8 +204,14 @@ Lease Pool::load(Lock& lock, const store::StoredModel& stored, KeepAlive keep_al
   changed_.notify_all();
   entry.model = std::move(model);
   if (entry.model) return lease(entry);
-  entries_.remove_if([&](const Entry& other) { return &other == &entry; });
-  throw Failure(Failure::Kind::internal, concat("cannot load ", stored.name, ": ", why));
+  why = concat("cannot load ", entry.stored.name, ": ", why);
+  forget(entry, why);
+  throw Failure(Failure::Kind::internal, why);
+}
+
+void Pool::forget(Entry& entry, const std::string& why) {
+  entry.why_unloaded = why;
+  entries_.remove_if([&](const Entry& other) { return &other == &entry && !other.is_served; });
 }
 
 Lease Pool::lease(Entry& entry) {
@@ -198,7 +230,7 @@ void Pool::remove(Lock& lock, Entry& entry) {
   model.reset();
   log_line("unloaded ", entry.stored.name);
   lock.lock();
-  entries_.remove_if([&](const Entry& other) { return &other == &entry; });
+  forget(entry, entry.stored.name + " has changed on disk");
   changed_.notify_all();
 }
 
@@ -228,7 +260,7 @@ ModelFile Pool::open(const std::string& name) {
   if (const Lock lock(mutex_); const Entry* entry = entry_named(stored.name)) {
     if (entry->model) return entry->model->file();
   }
-  return open_stored(stored);
+  return open_stored(stored, ModelFile::Parts::description);
 }
 
 void Pool::unload(const std::string& name) {
@@ -270,6 +302,7 @@ std::vector<LoadedModel> Pool::loaded() {
 std::optional<std::string> Pool::fault() {
   const Lock lock(mutex_);
   for (const Entry& entry : entries_) {
+    if (!entry.why_unloaded.empty()) return entry.why_unloaded;
     if (!entry.model) continue;
     if (auto why = entry.model->worker().fault(options_.longest_step)) return why;
   }

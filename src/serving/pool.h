@@ -27,6 +27,7 @@ struct PoolOptions {
   int most_models = 3;                              // loaded at once, beside the served one
   std::chrono::milliseconds wait_for_room{30'000};  // when all of them are in use
   std::chrono::duration<double> longest_step{300};  // an engine that takes longer has stalled
+  bool reloads = false;  // whether a model that is_stale() is loaded again at its next request
 };
 
 struct LoadedModel {
@@ -78,7 +79,9 @@ class Pool {
   store::StoredModel find(const std::string& name);
   Entry* entry_named(const std::string& name);
   Entry* longest_idle();
-  Lease load(Lock& lock, const store::StoredModel& stored, KeepAlive keep_alive);
+  Lease load(Lock& lock, Entry& entry);
+  // Of an entry without a model. The served one stays, for the next request to load.
+  void forget(Entry& entry, const std::string& why);
   Lease lease(Entry& entry);
   void remove(Lock& lock, Entry& entry);
   void unload_idle_models();

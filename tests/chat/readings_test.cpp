@@ -49,5 +49,14 @@ TEST(Readings, HoldTheOneThatTheRequestGaveAndNoEditOfIt) {
   EXPECT_GT(calls, 10U);
 }
 
+TEST(Readings, HoldOneInWhichACallBrokeItsStrictSchema) {
+  const ChatTemplate source(concat("{# ", join(kHermesCalls.signs, " "), " #}"), "", "");
+  const std::string broken = R"(<tool_call>{"name":"f","arguments":{"a":2}}</tool_call>)";
+  const std::string text = R"(<tool_call>{"name":"f","arguments":{"a":1}}</tool_call>)" + broken;
+  const ParsedReply read = {"", broken, {{"f", R"({"a":1})"}}};
+  EXPECT_GT(std::ranges::count(possible_readings(source, {"", text, true, true, read.calls}), read),
+            0);
+}
+
 }  // namespace
 }  // namespace isobit::test
