@@ -91,9 +91,6 @@ const Json* read_schema(const Field& format) {
   if (!format.given()) return nullptr;
   format.expect_keys({"type", "schema", "json_schema"});
   const std::string& type = format["type"].string();
-  if (type != "json_schema" && format["json_schema"].given()) {
-    fail("response_format.json_schema is not read, since the type is ", quote(type));
-  }
   if (type == "text") return nullptr;
   if (type != "json_object" && type != "json_schema") {
     fail("response_format.type is ", quote(type), "; it must be text, json_object or json_schema");

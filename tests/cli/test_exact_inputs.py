@@ -49,7 +49,6 @@ def tools(**function):
         ({"tools": tools(input_schema={})}, "tools[0].function.input_schema is not read"),
         ({"tools": [tools()[0] | {"strict": True}]}, "tools[0].strict is not read"),
         ({"response_format": {"type": "json_object", "Schema": {}}}, "did you mean 'schema'?"),
-        ({"response_format": {"type": "text", "json_schema": {}}}, "json_schema is not read"),
     ],
 )
 def test_a_key_that_would_be_dropped_is_refused(server, fields, cause):
