@@ -23,11 +23,16 @@ namespace {
 // This many beyond the limit are told why they are turned away. The rest are just closed.
 constexpr int kRefusalsAtOnce = 64;
 constexpr std::chrono::seconds kTimeToCancel{5};
-// So many are let in however little memory is left.
-constexpr size_t kLeastConnections = 8;
-// Each connection's thread has a stack, and these must leave room for requests.
-constexpr uint64_t kLeftToServe = 2 * serving::MemoryBudget::kSpareBytes;
-constexpr uint64_t kLeftToRefuse = serving::MemoryBudget::kSpareBytes + (uint64_t{16} << 20);
+
+// What must be left for one more connection, whose thread has a stack. The first few may use the
+// budget's spare, so that large requests keep out no small one. Many must leave room for requests.
+uint64_t memory_to_leave(size_t connections) {
+  constexpr size_t kAlwaysLetIn = 8;
+  if (connections < kAlwaysLetIn) return 0;
+  return std::min(uint64_t{connections + 16} << 20, 2 * serving::MemoryBudget::kSpareBytes);
+}
+
+bool is_left(uint64_t bytes) { return bytes == 0 || memory_left(bytes) >= bytes; }
 
 void log_if_possible(std::string_view context, const std::exception& error) {
   try {
@@ -118,7 +123,7 @@ void Server::accept_all() {
   for (const Descriptor& listener : listeners_.sockets) {
     try {
       for (;;) {
-        if (lacks_memory(kLeftToRefuse)) {
+        if (!is_left(memory_to_leave(connections_.size()) * 3 / 4)) {
           // They wait in the backlog, for those that are being refused to end.
           std::this_thread::sleep_for(std::chrono::milliseconds(2));
           return;
@@ -136,10 +141,6 @@ void Server::accept_all() {
   }
 }
 
-bool Server::lacks_memory(uint64_t bytes) const {
-  return connections_.size() >= kLeastConnections && memory_left(bytes) < bytes;
-}
-
 void Server::start(Descriptor socket) {
   const auto beyond_limit = std::ssize(connections_) - limits_.connections;
   if (beyond_limit >= kRefusalsAtOnce) return;
@@ -147,7 +148,7 @@ void Server::start(Descriptor socket) {
   setsockopt(socket.number(), IPPROTO_TCP, TCP_NODELAY, &yes, sizeof yes);
   // In a list of its own until nothing can fail.
   std::list<Connection> fresh;
-  const bool is_one_too_many = beyond_limit >= 0 || lacks_memory(kLeftToServe);
+  const bool is_one_too_many = beyond_limit >= 0 || !is_left(memory_to_leave(connections_.size()));
   Connection& connection = fresh.emplace_back(Client{std::move(socket), is_one_too_many});
   watch(connection.client.socket.number(), EPOLLRDHUP | EPOLLONESHOT, &connection);
   connection.thread = std::jthread([this, &connection] {

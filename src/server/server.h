@@ -30,7 +30,6 @@ class Server {
   // Handles events. Returns false at the deadline, or when `stop` is raised.
   bool wait(const PollableFlag& stop, Deadline deadline);
   void accept_all();
-  bool lacks_memory(uint64_t bytes) const;
   void start(Descriptor socket);
   void wait_for_connections(const PollableFlag& stop, Deadline deadline);
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "io/interruption.h"
 #include "runtime/sampler.h"
 #include "serving/memory_costs.h"
 #include "serving/worker.h"
@@ -29,7 +30,7 @@ void check_stops(const std::vector<std::string>& stops) {
 }
 
 // Does all that can be done away from the model's thread.
-void prepare(Job& job, const Model& model) {
+void prepare(Job& job, const Job* previous, const Model& model) {
   const EngineInfo& info = model.info();
   const int context = job.context = model.context_for(job.context);
   TextRequest& request = job.request;
@@ -46,7 +47,8 @@ void prepare(Job& job, const Model& model) {
   if (!info.generates) fail(model.name(), " gives embeddings, and cannot generate text");
   ReplyOptions& options = request.options;
   validate(options.sampling, info.vocabulary);
-  check_stops(options.stops);
+  if (previous == nullptr || previous->request.options.stops != options.stops)
+    check_stops(options.stops);
   require_within("the most tokens", options.max_tokens, -1, INT_MAX);
   require_within("the number of logprobs", job.logprobs.value_or(0), 0, kMaxTopLogprobs);
   if (const int room = context - static_cast<int>(request.prompt.size()); context < info.context) {
@@ -81,7 +83,11 @@ Jobs::Jobs(Lease model, std::vector<Job> jobs, Cancellation cancellation)
 Jobs::Jobs(Lease model, std::vector<Job> jobs, std::shared_ptr<Requester> requester)
     : model_(std::move(model)), outcomes_(jobs.size()), unfinished_(jobs.size()) {
   require_within("the number of prompts or replies", std::ssize(jobs), 1, kMaxJobs);
-  for (Job& job : jobs) prepare(job, *model_);
+  const Job* previous = nullptr;
+  for (Job& job : jobs) {
+    allow_interruption(bytes_to_copy(job) + job.request.prompt.size());
+    prepare(job, std::exchange(previous, &job), *model_);
+  }
   uint64_t bytes = 0;
   for (const Job& job : jobs) bytes += bytes_to_answer(job, model_->info(), *requester);
   requester->memory.release();

@@ -7,7 +7,7 @@ namespace {
 
 // In a document, which is copied and then printed.
 constexpr uint64_t kJsonNumberBytes = 96;
-constexpr uint64_t kJsonLogprobBytes = 1280;
+constexpr uint64_t kJsonLogprobBytes = 2048;
 
 }  // namespace
 
@@ -16,7 +16,7 @@ uint64_t bytes_to_prepare(std::string_view body) {
   // Merging one word takes more, up to the longest that is tokenized.
   constexpr uint64_t kForEachByteOfWord = 40;
   constexpr size_t kLongestWord = size_t{4} << 20;
-  constexpr uint64_t kForEachItem = 64;
+  constexpr uint64_t kForEachItem = 96;
   constexpr uint64_t kForEachContainerOrKey = 192;
   uint64_t bytes =
       body.size() * kForEachByte + std::min(body.size(), kLongestWord) * kForEachByteOfWord;
@@ -44,7 +44,10 @@ uint64_t bytes_to_answer(const Job& job, const EngineInfo& model, const Requeste
   const uint64_t for_number =
       requester.builds_document ? kJsonNumberBytes : kCopies * sizeof(Token);
   const uint64_t numbers = job.embedding ? model.embedding_size : job.request.prompt.size();
-  return kForEachJob + kCopies * bytes_to_copy(job) + numbers * for_number;
+  uint64_t bytes = kForEachJob + kCopies * bytes_to_copy(job) + numbers * for_number;
+  // For the table that matches it.
+  for (const std::string& stop : job.request.options.stops) bytes += stop.size() * sizeof(size_t);
+  return bytes;
 }
 
 uint64_t bytes_for_token(const Job& job, size_t text_bytes, const Requester& requester) {

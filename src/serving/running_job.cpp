@@ -36,6 +36,8 @@ bool RunningJob::advance(Engine& engine) {
     failure_.emplace(failure.kind(), failure.what());
     // Its other jobs stop without waiting for the reader.
     channel_->abandoned = true;
+    // No answer will be built, so the others that are growing may have the room.
+    channel_->requester->memory.release();
     return false;
   } catch (const std::exception& error) {
     failure_.emplace(Failure::Kind::internal, error.what());

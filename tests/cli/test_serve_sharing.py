@@ -96,11 +96,13 @@ def test_work_on_a_body_ends_when_its_client_leaves(server):
 
 
 def test_large_bodies_at_once_are_answered_or_refused(capped):
-    bodies = [json.dumps(chat("word " * (size // 5))).encode() for size in [14 << 20, 1 << 20] * 8]
+    bodies = [
+        json.dumps(chat("word " * (size // 5))).encode() for size in [14 << 20] * 8 + [1 << 20] * 4
+    ]
     with ThreadPoolExecutor(len(bodies)) as clients:
         replies = list(clients.map(lambda body: capped.post(CHAT, body, status=None), bodies))
-    assert {reply.status for reply in replies[::2]} <= {413, 429}
-    assert {reply.status for reply in replies[1::2]} <= {400, 429}
+    assert {reply.status for reply in replies[:8]} <= {413, 429}
+    assert {reply.status for reply in replies[8:]} <= {400, 429}
     assert any("context" in reply.text for reply in replies)
     capped.post(CHAT, chat("Hi"))
 
@@ -122,6 +124,17 @@ def test_connections_beyond_the_memory_are_told_so(capped):
             statuses.append(client.getresponse().status)
         assert statuses.count(200) > 32
     capped.wait_until(lambda: capped.post(CHAT, chat("Hi"), status=None).status == 200)
+
+
+def test_a_failed_allocation_ends_only_its_request(isobit, tiny_model, tmp_path, file):
+    doubles = file(
+        "{% set ns = namespace(text='a') %}{% for _ in range(messages[0].content | int) %}"
+        "{% set ns.text = ns.text ~ ns.text %}{% endfor %}{{ ns.text | length }}"
+    )
+    program = started_after(f"ulimit -d {200 << 10}", isobit, tmp_path)
+    with Server(program, tiny_model, "--chat-template", doubles) as server:
+        assert "out of memory" in server.post(CHAT, chat("26"), status=503).text
+        server.post(CHAT, chat("3"))
 
 
 @pytest.mark.parametrize("nohup", [False, True])
