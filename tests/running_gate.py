@@ -35,11 +35,11 @@ class Gate:
         words += ["--start-temperature", 200, "--max-temperature", 200]
         return [str(word) for word in (*words, *args)]
 
-    def start(self, *args, **options):
+    def start(self, *args, env=None, **options):
         out = self.folder / f"report-{len(self.started)}"
         process = subprocess.Popen(
             self.command(args, out, **options),
-            env={**self.isobit.env, "no_proxy": "*"},
+            env={**self.isobit.env, "no_proxy": "*", **(env or {})},
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,

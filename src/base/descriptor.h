@@ -10,6 +10,12 @@
 
 namespace isobit {
 
+// Returns false, with errno set, if it cannot. These two wait even for a descriptor that our parent
+// made non-blocking.
+bool write_all(int descriptor, std::string_view bytes);
+// Returns how many bytes it read: 0 at the end, or -1 with errno set.
+ssize_t read_some(int descriptor, char* buffer, size_t size);
+
 // An open file, or none.
 class Descriptor {
  public:
@@ -30,9 +36,7 @@ class Descriptor {
   int number() const { return number_; }
   explicit operator bool() const { return number_ >= 0; }
 
-  bool write_all(std::string_view text) const {
-    return write(number_, text.data(), text.size()) == std::ssize(text);
-  }
+  bool write_all(std::string_view text) const { return isobit::write_all(number_, text); }
 
   // From its start. What cannot be read counts as empty.
   std::string read_all() const {

@@ -3,10 +3,8 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <sys/xattr.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <charconv>
 #include <cstdio>
@@ -14,6 +12,7 @@
 
 #include "base/fail.h"
 #include "base/partial_name.h"
+#include "base/visible_text.h"
 
 namespace isobit {
 namespace {
@@ -21,8 +20,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t kBufferBytes = size_t{64} << 10;
-// Large, aligned writes let the page cache use huge pages, which later loads then map.
-constexpr size_t kLargestWrite = size_t{16} << 20;
 
 // -1 unless `path` is in our own folder of descriptors.
 int descriptor_named(const fs::path& path) {
@@ -35,26 +32,6 @@ int descriptor_named(const fs::path& path) {
 }
 
 std::string link_to(const Descriptor& file) { return concat("/proc/self/fd/", file.number()); }
-
-// Some file systems have no owners, modes or access lists, so none of this is an error.
-void copy_permissions(const fs::path& from, const Descriptor& to) {
-  struct stat old {};
-  if (stat(from.c_str(), &old) != 0) return;
-  mode_t mode = old.st_mode & ACCESSPERMS;
-  if (fchown(to.number(), old.st_uid, old.st_gid) != 0 &&
-      fchown(to.number(), static_cast<uid_t>(-1), old.st_gid) != 0) {
-    // Our own group gets no more than everybody had.
-    mode &= ~S_IRWXG | (mode & S_IRWXO) << 3;
-  }
-  constexpr const char* kAccessList = "system.posix_acl_access";
-  std::string list(std::max<ssize_t>(getxattr(from.c_str(), kAccessList, nullptr, 0), 0), '\0');
-  if (!list.empty() && getxattr(from.c_str(), kAccessList, list.data(), list.size()) > 0) {
-    fsetxattr(to.number(), kAccessList, list.data(), list.size(), 0);
-  } else {
-    fremovexattr(to.number(), kAccessList);
-  }
-  fchmod(to.number(), mode);
-}
 
 }  // namespace
 
@@ -81,8 +58,10 @@ Destination::Destination(const fs::path& path) {
   is_stream |= descriptor >= 0;
 }
 
-OutputFile::OutputFile(const fs::path& path)
-    : failure_("cannot write " + path.string()), destination_(path) {
+OutputFile::OutputFile(const fs::path& path, std::optional<Permissions> inherited)
+    : failure_("cannot write " + path.string()),
+      destination_(path),
+      permissions_(std::move(inherited)) {
   if (destination_.descriptor >= 0) {
     // A copy shares the position, so that `>>` and our other output keep theirs.
     file_ = Descriptor(fcntl(destination_.descriptor, F_DUPFD_CLOEXEC, 0), failure_);
@@ -101,7 +80,8 @@ OutputFile::~OutputFile() = default;
 
 void OutputFile::open_unfinished() {
   const fs::path folder = destination_.target.parent_path();
-  const mode_t mode = access(destination_.target.c_str(), F_OK) == 0 ? 0600 : 0666;
+  if (!permissions_) permissions_ = Permissions::of(destination_.target);
+  const mode_t mode = permissions_ ? 0600 : 0666;
   const auto lock = [this] {
     return flock(file_.number(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
   };
@@ -138,12 +118,8 @@ void OutputFile::send(std::string_view bytes) {
     file_ =
         Descriptor(open(destination_.target.c_str(), O_WRONLY | O_NOCTTY | O_CLOEXEC), failure_);
   }
-  while (!bytes.empty()) {
-    const ssize_t written =
-        ::write(file_.number(), bytes.data(), std::min(bytes.size(), kLargestWrite));
-    if (written < 0 && errno != EINTR) fail_errno(failure_);
-    bytes.remove_prefix(std::max<ssize_t>(written, 0));
-  }
+  const bool is_terminal = destination_.is_stream && isatty(file_.number()) != 0;
+  if (!file_.write_all(is_terminal ? with_visible_controls(bytes) : bytes)) fail_errno(failure_);
 }
 
 void OutputFile::commit() {
@@ -152,7 +128,8 @@ void OutputFile::commit() {
     file_ = Descriptor();
     return;
   }
-  copy_permissions(destination_.target, file_);
+  if (auto present = Permissions::of(destination_.target)) permissions_ = std::move(present);
+  if (permissions_) permissions_->give_to(file_);
   if (fsync(file_.number()) != 0 && errno != EINVAL) fail_errno(failure_);
   take_name();
   sync_folder(destination_.target.parent_path());
@@ -172,6 +149,16 @@ void OutputFile::take_name() {
   if (!partial_->rename(file_, target)) fail_errno(failure_);
 }
 
+std::optional<Permissions> withdraw_file(const fs::path& path) {
+  const Destination destination(path);
+  if (destination.is_stream) return std::nullopt;
+  std::optional<Permissions> permissions = Permissions::of(destination.target);
+  if (permissions && unlink(destination.target.c_str()) != 0) {
+    fail_errno("cannot replace " + path.string());
+  }
+  return permissions;
+}
+
 void write_file(const fs::path& path, std::string_view text) {
   OutputFile file(path);
   file.write(text);
@@ -188,7 +175,7 @@ void create_directories_durably(const fs::path& folder) {
   if (folder.empty() || is_directory(folder, error)) return;
   create_directories_durably(folder.parent_path());
   fs::create_directory(folder, error);
-  if (error) fail("cannot make the folder ", folder.string(), ": ", error.message());
+  if (error) fail("cannot make ", folder.string(), ": ", error.message());
   sync_folder(folder.parent_path());
 }
 

@@ -5,8 +5,10 @@
 #include <string>
 #include <string_view>
 
+#include <optional>
 #include "base/descriptor.h"
 #include "base/mapped_file.h"
+#include "base/permissions.h"
 
 namespace isobit {
 
@@ -29,7 +31,8 @@ struct Destination {
 // effect, so making one shows whether `path` can be written.
 class OutputFile {
  public:
-  explicit OutputFile(const std::filesystem::path& path);
+  // `inherited` is for the successor of a file that was withdrawn.
+  explicit OutputFile(const std::filesystem::path& path, std::optional<Permissions> inherited = {});
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
   ~OutputFile();
@@ -48,10 +51,14 @@ class OutputFile {
 
   std::string failure_;
   Destination destination_;
+  std::optional<Permissions> permissions_;
   Descriptor file_;
   std::unique_ptr<PartialName> partial_;  // none while the file has no name
   std::string pending_;
 };
+
+// Removes a file that must not pass for its successor, but not a link to it. Returns what it had.
+std::optional<Permissions> withdraw_file(const std::filesystem::path& path);
 
 // An OutputFile in one step.
 void write_file(const std::filesystem::path& path, std::string_view text);

@@ -10,6 +10,7 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdio>
+#include <utility>
 #include <vector>
 
 namespace isobit {
@@ -21,6 +22,8 @@ constexpr std::array kEndingSignals = {SIGHUP,  SIGINT,  SIGQUIT, SIGABRT, SIGPI
                                        SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU, SIGXFSZ};
 
 std::atomic_flag names_are_busy;
+// A forked child must leave its parent's files alone.
+pid_t owner_of_names = 0;
 
 // Never destroyed, since a signal may come while the program exits.
 std::vector<const char*>& live_names() {
@@ -54,7 +57,9 @@ class NamesLock {
 
 void remove_names_and_die(int number) {
   wait_for_names();
-  for (const char* name : live_names()) unlink(name);
+  if (getpid() == owner_of_names) {
+    for (const char* name : live_names()) unlink(name);
+  }
   std::signal(number, SIG_DFL);
   sigset_t only;
   sigemptyset(&only);
@@ -93,6 +98,7 @@ void remove_if_abandoned(const fs::path& path) {
 
 PartialName::PartialName(const fs::path& folder, const Claim& claim, std::string_view failure) {
   const NamesLock lock;
+  if (std::exchange(owner_of_names, getpid()) != getpid()) live_names().clear();
   live_names().reserve(live_names().size() + 1);
   swap_handlers(SIG_DFL, remove_names_and_die);
   for (int slot = 0;; ++slot) {

@@ -11,7 +11,7 @@ namespace isobit {
 // What SIGKILL leaves is removed by the next writer in that folder, which finds it unlocked.
 class PartialName {
  public:
-  // Gives `file`, which is open and locked, the name. Returns false with errno set if it cannot.
+  // Gives the name to a file that is open and locked. Returns false with errno set if it cannot.
   using Claim = std::function<bool(const std::filesystem::path& name)>;
 
   // Throws "<failure>: <the cause>".

@@ -10,16 +10,33 @@
 namespace isobit::batch {
 namespace {
 
+// No more lines are read while those being answered, or the rows that wait, take more than this.
+// A request needs several times its line.
+constexpr size_t kMostLineBytes = size_t{16} << 20;
+constexpr size_t kMostRowBytes = size_t{128} << 20;
+
 class Window {
  public:
-  Window(const Stages& stages, uint64_t size) : stages_(&stages), size_(size) {}
+  Window(const Stages& stages, int threads, uint64_t size)
+      : stages_(&stages), most_threads_(threads), size_(size) {}
 
   void work() {
     try {
-      while (const auto taken = take()) put(taken->first, stages_->answer(taken->second, stop_));
+      while (const auto taken = take()) {
+        const auto& [place, line] = *taken;
+        put(place, line.text.size(), stages_->answer(line, stop_));
+      }
     } catch (...) {
       give_up();
     }
+  }
+
+  // Call it once work() has returned. No helper starts after that.
+  void wait_for_helpers() {
+    std::unique_lock one_reader(reading_);
+    std::vector<std::thread> helpers = std::move(helpers_);
+    one_reader.unlock();
+    for (std::thread& helper : helpers) helper.join();
   }
 
   // Call it while handling the error.
@@ -39,19 +56,33 @@ class Window {
     const std::lock_guard one_reader(reading_);
     {
       std::unique_lock lock(writing_);
-      moved_.wait(lock, [this] { return error_ || taken_ - written_ < size_; });
+      moved_.wait(lock, [this] { return error_ || has_room(); });
       if (error_) return std::nullopt;
     }
     std::optional<Line> line = stages_->read(stop_);
     if (!line) return std::nullopt;
+    const std::lock_guard lock(writing_);
+    line_bytes_ += line->text.size();
+    // Only as they are needed, since each one's stack counts against a limit on memory.
+    if (++busy_ > std::ssize(helpers_) && busy_ < most_threads_)
+      helpers_.emplace_back(&Window::work, this);
     return std::pair(taken_++, std::move(*line));
   }
 
-  void put(uint64_t place, std::string row) {
+  bool has_room() const {
+    return taken_ - written_ < size_ && line_bytes_ <= kMostLineBytes &&
+           row_bytes_ <= kMostRowBytes;
+  }
+
+  void put(uint64_t place, size_t line_bytes, std::string row) {
     const std::lock_guard lock(writing_);
+    --busy_;
+    line_bytes_ -= line_bytes;
+    row_bytes_ += row.size();
     waiting_.emplace(place, std::move(row));
     // A row that fails to be written is gone, so none can follow it.
     while (auto next = waiting_.extract(written_)) {
+      row_bytes_ -= next.mapped().size();
       stages_->write(std::move(next.mapped()));
       ++written_;
     }
@@ -59,12 +90,17 @@ class Window {
   }
 
   const Stages* stages_;
+  int most_threads_;
   uint64_t size_;
   serving::Cancellation stop_;
-  std::mutex reading_;  // guards the next
+  std::mutex reading_;  // guards the next two
   uint64_t taken_ = 0;
+  std::vector<std::thread> helpers_;
   std::mutex writing_;  // guards the rest
   std::condition_variable moved_;
+  int busy_ = 0;
+  size_t line_bytes_ = 0;
+  size_t row_bytes_ = 0;
   uint64_t written_ = 0;
   std::map<uint64_t, std::string> waiting_;
   std::exception_ptr error_;
@@ -73,14 +109,9 @@ class Window {
 }  // namespace
 
 void run_in_order(const Stages& stages, int threads, int window) {
-  Window shared(stages, window);
-  std::vector<std::thread> workers;
-  try {
-    while (std::ssize(workers) < threads) workers.emplace_back(&Window::work, &shared);
-  } catch (...) {
-    shared.give_up();
-  }
-  for (std::thread& worker : workers) worker.join();
+  Window shared(stages, threads, window);
+  shared.work();
+  shared.wait_for_helpers();
   shared.throw_any_error();
 }
 

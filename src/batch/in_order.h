@@ -16,7 +16,8 @@ struct Stages {
 };
 
 // Answers lines on `threads` threads, and writes their rows in the order of the lines. At most
-// `window` are read and not yet written. The first error of any stage stops all, and is thrown.
+// `window` are read and not yet written, and fewer if they or their rows are large. The first error
+// of any stage stops all, and is thrown.
 void run_in_order(const Stages& stages, int threads, int window);
 
 }  // namespace isobit::batch

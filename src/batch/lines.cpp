@@ -3,9 +3,11 @@
 #include <fcntl.h>
 #include <poll.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <charconv>
 #include <filesystem>
+#include <utility>
 
 namespace isobit::batch {
 namespace {
@@ -27,13 +29,18 @@ Line from_numbered(const std::string& text) {
   return line;
 }
 
+Descriptor open_input(const std::string& path, const std::string& name) {
+  const std::string failure = "cannot open " + name;
+  return {path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC), failure};
+}
+
 }  // namespace
 
 LineReader::LineReader(const std::string& path, Form form)
-    : name_(path == "-" ? "standard input" : path), form_(form) {
-  const std::string failure = "cannot open " + name_;
-  file_ = {path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC), failure};
-}
+    : name_(path == "-" ? "standard input" : path),
+      file_(open_input(path, name_)),
+      watch_(file_, name_),
+      form_(form) {}
 
 bool LineReader::refill(const serving::Cancellation& stop) {
   constexpr int kPatienceMs = 100;
@@ -41,21 +48,38 @@ bool LineReader::refill(const serving::Cancellation& stop) {
     pollfd input{.fd = file_.number(), .events = POLLIN};
     if (poll(&input, 1, kPatienceMs) == 0) continue;
     const ssize_t size = read(file_.number(), buffer_.data(), buffer_.size());
-    if (size < 0 && errno != EINTR) fail_errno("cannot read " + name_);
-    ended_ = size == 0;
-    if (size <= 0) continue;
+    if (size < 0 && errno != EINTR && errno != EAGAIN) fail_errno("cannot read " + name_);
+    if (size < 0) continue;
     unread_ = {buffer_.data(), static_cast<size_t>(size)};
-    return true;
+    watch_.check(unread_);
+    ended_ = size == 0;
+    if (!ended_) return true;
   }
   return false;
 }
 
+void LineReader::require_text(std::string_view first_line) const {
+  if (first_line.find('\0') != std::string_view::npos || first_line.starts_with("\xFF\xFE")) {
+    fail(name_, ": line ", number_, " is not UTF-8 text; save the file as UTF-8, not UTF-16");
+  }
+}
+
 std::optional<std::string> LineReader::next_text(const serving::Cancellation& stop) {
+  // With room for a number, a byte order mark and spaces, which are no part of a line's length.
+  constexpr size_t kLongest = (kMaxLineMib << 20) + 1024;
   std::string text;
+  bool is_too_long = false;
+  ++number_;
   while (!unread_.empty() || refill(stop)) {
     if (std::exchange(after_return_, false) && unread_.starts_with('\n')) unread_.remove_prefix(1);
-    const std::string_view piece = unread_.substr(0, unread_.find_first_of("\r\n"));
-    text += piece;
+    const auto ends_line = [](char c) { return c == '\n' || c == '\r'; };
+    const std::string_view piece(unread_.begin(), std::ranges::find_if(unread_, ends_line));
+    if (!is_too_long && text.size() + piece.size() > kLongest) {
+      if (!has_given_one_) require_text(text);
+      is_too_long = has_given_one_ = true;
+      std::string(Line::kTooLong).swap(text);
+    }
+    if (!is_too_long) text += piece;
     unread_.remove_prefix(piece.size());
     if (unread_.empty()) continue;
     after_return_ = unread_.starts_with('\r');
@@ -68,14 +92,12 @@ std::optional<std::string> LineReader::next_text(const serving::Cancellation& st
 
 std::optional<Line> LineReader::next(const serving::Cancellation& stop) {
   while (std::optional<std::string> text = next_text(stop)) {
-    ++number_;
     trim(*text);
     if (text->empty()) continue;
     const bool is_first = !std::exchange(has_given_one_, true);
     if (form_ == Form::numbered) return from_numbered(*text);
-    if (is_first && (text->find('\0') != std::string::npos || text->starts_with("\xFF\xFE"))) {
-      fail(name_, ": line ", number_, " is not UTF-8 text; save the file as UTF-8, not UTF-16");
-    }
+    if (is_first) require_text(*text);
+    if (text->size() > kMaxLineMib << 20) return Line{number_, std::string(Line::kTooLong)};
     return Line{number_, std::move(*text)};
   }
   return std::nullopt;

@@ -5,13 +5,20 @@
 #include <optional>
 #include <string>
 
+#include <string_view>
 #include "base/descriptor.h"
+#include "batch/input_watch.h"
 #include "serving/cancellation.h"
 
 namespace isobit::batch {
 
+inline constexpr size_t kMaxLineMib = 64;
+
 // Never blank, and without the white space around it.
 struct Line {
+  // Stands for the text of a line that is too long to keep.
+  static constexpr std::string_view kTooLong{"\0too long", 9};
+
   uint64_t number = 0;
   std::string text;
 };
@@ -26,18 +33,22 @@ class LineReader {
 
   // The path "-" is standard input.
   explicit LineReader(const std::string& path, Form form = Form::plain);
+  LineReader(const LineReader&) = delete;
+  LineReader& operator=(const LineReader&) = delete;
 
   // Nothing at the end, or if `stop` is raised while a pipe is silent. Throws if the first line
-  // shows that the whole file is in another encoding.
+  // shows that the whole file is in another encoding, or if the file is cut or rewritten meanwhile.
   std::optional<Line> next(const serving::Cancellation& stop = {});
   const std::string& name() const { return name_; }
 
  private:
   bool refill(const serving::Cancellation& stop);
+  void require_text(std::string_view first_line) const;
   std::optional<std::string> next_text(const serving::Cancellation& stop);
 
   std::string name_;
   Descriptor file_;
+  InputWatch watch_;
   Form form_;
   std::array<char, 1 << 14> buffer_{};
   std::string_view unread_;

@@ -4,9 +4,9 @@
 #include <string>
 #include <string_view>
 
-#include "base/descriptor.h"
 #include "base/stopwatch.h"
 #include "batch/lines.h"
+#include "batch/output_rows.h"
 
 namespace isobit::batch {
 
@@ -15,21 +15,27 @@ class Output {
  public:
   // The path "-" is standard output. A file is locked, and not yet changed. `total` is the number
   // of requests, if known.
-  Output(const std::string& path, std::optional<uint64_t> total);
+  Output(const std::string& path, std::optional<uint64_t> total, bool force);
+
+  // That of the rows so far. Empty if there are none.
+  const std::string& earlier_setup() const { return earlier_setup_; }
 
   // Takes from `lines` those that have their rows, and returns the next. A row that was cut short
-  // is dropped. Throws, changing nothing, if the file holds anything else.
+  // is dropped. If the file holds anything else, `force` drops that too; without it this throws,
+  // changing nothing.
   std::optional<Line> resume(const std::string& setup, LineReader& lines);
-  void add(std::string row);
-  void finish();
+  void add(const std::string& row);
+  // Returns whether any row is an answer.
+  bool finish();
 
  private:
+  [[noreturn]] void refuse(std::string_view why, std::string_view where) const;
   std::string status() const;
 
-  std::string name_;
-  Descriptor file_;
-  bool is_file_ = false;
+  OutputRows file_;
   std::optional<uint64_t> total_;
+  bool force_;
+  std::string earlier_setup_;
   uint64_t rows_ = 0;
   uint64_t errors_ = 0;
   uint64_t kept_ = 0;

@@ -20,16 +20,20 @@ using server::json_text;
 // An id is these two, the setup, '_' and the request's hash.
 constexpr std::string_view kRowStart = R"({"id":"batch_req_)";
 constexpr std::string_view kVersion = "v1_";
+constexpr size_t kSetupAt = kRowStart.size() + kVersion.size();
 constexpr size_t kRequestDigits = 32;
 
-constexpr size_t kMaxLineMib = 64;
 constexpr size_t kMaxKeysInObject = 2048;
 constexpr std::array<std::string_view, 5> kUrls = {"/v1/chat/completions", "/v1/completions",
                                                    "/v1/responses", "/v1/embeddings", "/v1/rerank"};
 
+std::string too_long(const Line& line) {
+  return concat("line ", line.number, " is longer than ", kMaxLineMib, " MiB");
+}
+
 Json parse_line(const Line& line) {
   const std::string what = concat("line ", line.number);
-  if (line.text.size() > kMaxLineMib << 20) fail(what, " is longer than ", kMaxLineMib, " MiB");
+  if (line.text == Line::kTooLong) fail(too_long(line));
   require_utf8(line.text, what);
   // The parser would take it for the end.
   if (line.text.find('\0') != std::string::npos) fail(what, " has a NUL byte; save it as UTF-8");
@@ -50,6 +54,10 @@ Json parse_line(const Line& line) {
   return request;
 }
 
+std::string hash_of(std::string_view request) {
+  return Sha256().add(request).finish().substr(0, kRequestDigits);
+}
+
 struct Request {
   explicit Request(const Line& line) {
     std::string identity;
@@ -60,7 +68,7 @@ struct Request {
       why_unread = error.what();
       identity = numbered_text(line);
     }
-    hash = Sha256().add(identity).finish().substr(0, kRequestDigits);
+    hash = hash_of(identity);
   }
 
   Json json = Json::object();
@@ -68,8 +76,8 @@ struct Request {
   std::string hash;
 };
 
-std::string start_of(const std::string& setup, const Request& request) {
-  return concat(kRowStart, kVersion, setup, '_', request.hash, '"');
+std::string start_of(const std::string& setup, const std::string& request_hash) {
+  return concat(any_row_start(), setup, '_', request_hash, '"');
 }
 
 const server::Route& route_for(const Fields& request) {
@@ -84,12 +92,17 @@ const server::Route& route_for(const Fields& request) {
   return *std::ranges::find(routes, url, &server::Route::path);
 }
 
-std::string body_for(const Fields& fields, const serving::Model& model) {
+std::string body_for(const Fields& fields, const serving::Model& model,
+                     const OtherModel& on_other_model) {
   const std::string custom_id = fields.required_text("custom_id");
   Json body = fields.require("body");
   const Fields given = fields.object("body");
   if (given.flag("stream") == true) given.reject("stream", "a batch cannot stream");
-  // Any other name would be looked up in this machine's store.
+  if (const Json* named = given.find("model");
+      named != nullptr && named->is_string() && *named != model.name()) {
+    on_other_model(named->get<std::string>());
+  }
+  // The command line names the model. Any other would be looked up in this machine's store.
   body["model"] = model.name();
   const Json* seed = given.find("seed");
   if (seed == nullptr ? !model.defaults().seed : !seed->is_number_unsigned() && *seed == -1) {
@@ -130,13 +143,14 @@ void drop_circumstances(Json& body) {
   }
 }
 
-Json ask(const Request& request, serving::Pool& pool, const serving::Cancellation& stop) {
+Json ask(const Request& request, serving::Pool& pool, const serving::Cancellation& stop,
+         const OtherModel& on_other_model) {
   const Fields fields(request.json);
   const server::Route& route = route_for(fields);
-  Capture capture(body_for(fields, *pool.acquire("")));
+  Capture capture(body_for(fields, *pool.acquire(""), on_other_model));
   server::Exchange exchange({.method = "POST", .path = std::string(route.path)}, capture, stop);
   route.handle(exchange, pool);
-  Json body = Json::parse(capture.response);
+  Json body = parse_json(capture.response, "the response");
   drop_circumstances(body);
   return body;
 }
@@ -157,21 +171,40 @@ Json error_json(std::string_view code, const std::string& message, const Line& l
 
 }  // namespace
 
+std::string any_row_start() { return concat(kRowStart, kVersion); }
+
+std::string_view setup_in(std::string_view row) {
+  return row.substr(std::min(row.size(), kSetupAt), kSetupDigits);
+}
+
 std::string row_start(const std::string& setup, const Line& line) {
-  return start_of(setup, Request(line));
+  if (line.text == Line::kTooLong) return concat(any_row_start(), setup, '_');
+  return start_of(setup, Request(line).hash);
 }
 
 std::string_view why_not(std::string_view row, std::string_view start) {
   const size_t same = std::ranges::mismatch(row, start).in1 - row.begin();
-  const size_t setup_at = kRowStart.size() + kVersion.size();
   if (same == std::min(row.size(), start.size())) return "";
   if (same <= kRowStart.size()) return "was not written by isobit batch";
-  if (same < setup_at) return "is in another version of the format";
-  if (same < setup_at + kSetupDigits) return "comes from another model or other options";
+  if (same < kSetupAt) return "is in another version of the format";
+  if (same < kSetupAt + kSetupDigits) return "comes from another model or other options";
   return "answers another request";
 }
 
+std::string_view why_not(std::string_view row, const std::string& setup, const Line& line) {
+  const std::string_view why = why_not(row, row_start(setup, line));
+  if (why.empty() || !Request(line).why_unread.empty()) return why;
+  // Release 0.1.0 hashed a request with its long integers rounded, as this parser leaves them.
+  const Json rounded = Json::parse(line.text, nullptr, false);
+  return why_not(row, start_of(setup, hash_of(json_text(rounded))));
+}
+
 bool is_whole(std::string_view row) { return Json::accept(row); }
+
+std::string_view why_not_whole(std::string_view row, const Line& line) {
+  return line.text == Line::kTooLong && error_in(row) != too_long(line) ? "answers another request"
+                                                                        : "";
+}
 
 std::string error_in(std::string_view row) {
   if (row.ends_with(R"("error":null})")) return "";
@@ -179,7 +212,7 @@ std::string error_in(std::string_view row) {
 }
 
 std::string answer(const std::string& setup, const Line& line, serving::Pool& pool,
-                   const serving::Cancellation& stop) {
+                   const serving::Cancellation& stop, const OtherModel& on_other_model) {
   const Request request(line);
   Json row = {{"custom_id", request.json.value("custom_id", Json())},
               {"response", nullptr},
@@ -188,7 +221,7 @@ std::string answer(const std::string& setup, const Line& line, serving::Pool& po
     row["error"] = error_json("invalid_json_line", request.why_unread, line);
   } else {
     try {
-      row["response"] = response_json(200, request, ask(request, pool, stop));
+      row["response"] = response_json(200, request, ask(request, pool, stop, on_other_model));
     } catch (const std::exception& thrown) {
       const server::HttpError error = server::as_http_error(thrown);
       const std::string message = concat("line ", line.number, ": ", error.what());
@@ -199,7 +232,7 @@ std::string answer(const std::string& setup, const Line& line, serving::Pool& po
       row["error"] = error_json(error.code.empty() ? kind : error.code, message, line);
     }
   }
-  return start_of(setup, request) + json_text(row).replace(0, 1, ",");
+  return start_of(setup, request.hash) + json_text(row).replace(0, 1, ",");
 }
 
 }  // namespace isobit::batch

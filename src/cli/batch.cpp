@@ -1,11 +1,15 @@
 #include <deque>
 #include <iostream>
 
+#include <filesystem>
+#include <mutex>
 #include "base/log.h"
 #include "batch/in_order.h"
 #include "batch/output.h"
 #include "batch/rows.h"
 #include "cli/command_list.h"
+#include "cli/model_defaults.h"
+#include "cli/output_path.h"
 #include "cli/served_model.h"
 #include "cli/shared_options.h"
 #include "cli/terminal.h"
@@ -32,10 +36,12 @@ struct BatchArguments {
   // The two halves that isobit-ray joins.
   bool is_worker = false;
   std::optional<std::string> workers_setup;
+  std::string drivers_earlier_setup;
 };
 
 // Of all that a row depends on, besides its request.
-std::string setup_hash(const serving::Model& model) {
+std::string setup_hash(const serving::Model& model, const serving::RequestDefaults& defaults,
+                       SamplingRules rules) {
   Sha256 hash;
   const auto add = [&hash](std::string_view name, std::string_view value) {
     hash.add(concat(name.size(), ':', name, value.size(), ':')).add(value);
@@ -50,7 +56,6 @@ std::string setup_hash(const serving::Model& model) {
     add("date", concat(std::chrono::sys_days(*date).time_since_epoch().count()));
   }
   add("ctx", concat(model.info().context, ' ', model.context_for(0)));
-  const serving::RequestDefaults& defaults = model.defaults();
   if (defaults.system) add("system", *defaults.system);
   for (const Parameter& parameter : parameters()) {
     const std::vector<std::string> values = parameter.get({defaults.reply, defaults.seed});
@@ -58,59 +63,80 @@ std::string setup_hash(const serving::Model& model) {
     if (values == parameter.get({})) continue;
     for (const std::string& value : values) add(parameter.name, value);
   }
+  if (rules == SamplingRules::current) {
+    const SamplingOptions& uncut = defaults.uncut_sampling;
+    add("uncut", concat(std::hexfloat, uncut.top_k, ' ', uncut.top_p, ' ', uncut.min_p));
+  }
   return hash.finish().substr(0, batch::kSetupDigits);
 }
 
 // The model, loaded so that nothing about this machine shows in a row.
 class Answerer {
  public:
-  explicit Answerer(const RunArguments& run) : Answerer(run, pool_options(run)) {}
+  // A job that began under earlier rules, as `earlier_setup` shows, ends under them.
+  Answerer(const RunArguments& run, const std::string& earlier_setup)
+      : options_(pool_options(run)), file_(open_served(run.model.name)) {
+    // Left at 0, it would shrink to what the device holds.
+    int& context = options_.model.engine.schedule.context;
+    context = load_model(*file_.file()).context(context);
+    load(run, SamplingRules::current);
+    constexpr SamplingRules kEarlier = SamplingRules::batch_v1;
+    if (!earlier_setup.empty() && earlier_setup != setup_ &&
+        earlier_setup ==
+            setup_hash(*pool_->acquire(""), request_defaults(run, file_, kEarlier), kEarlier)) {
+      load(run, kEarlier);
+    }
+    const std::string source = options_.model.chat_template.value_or(
+        std::string(file_.file()->metadata().text("tokenizer.chat_template", "")));
+    if (!run.flags_given.contains("date") && source.find("strftime_now") != std::string::npos) {
+      log_line("the chat template is told that today is ", kDefaultDate, "; --date sets the day");
+    }
+  }
 
   const std::string& setup() const { return setup_; }
 
   // `first` comes before the lines, if there is one.
   void answer(std::optional<Line> first, LineReader& lines,
               std::function<void(std::string)> write) {
+    std::once_flag noted;
+    const batch::OtherModel note_once = [&](const std::string& named) {
+      std::call_once(noted, [&] {
+        log_line("a request names the model ", quote(named), "; ", file_.name(),
+                 " answers every request");
+      });
+    };
     const batch::Stages stages = {
         .read =
             [&](const auto& stop) { return first ? std::exchange(first, {}) : lines.next(stop); },
-        .answer = [this](const Line& line,
-                         const auto& stop) { return batch::answer(setup_, line, pool_, stop); },
+        .answer =
+            [&](const Line& line, const auto& stop) {
+              return batch::answer(setup_, line, *pool_, stop, note_once);
+            },
         .write = std::move(write)};
-    const int threads = pool_.options().model.engine.schedule.sequences + kSpareThreads;
+    const int threads = options_.model.engine.schedule.sequences + kSpareThreads;
     batch::run_in_order(stages, threads, threads * kRowsPerThread);
   }
 
  private:
-  Answerer(const RunArguments& run, const serving::PoolOptions& options)
-      : file_(open_served(run.model.name)), pool_(with_whole_context(options, file_)) {
-    pool_.serve(file_);
-    const serving::Lease model = pool_.acquire("");
-    setup_ = setup_hash(*model);
-    const std::string source = options.model.chat_template.value_or(
-        std::string(model->metadata().text("tokenizer.chat_template", "")));
-    if (!run.flags_given.contains("date") && source.find("strftime_now") != std::string::npos) {
-      log_line("the chat template is told that today is ", kDefaultDate, "; --date sets the day");
-    }
+  void load(const RunArguments& run, SamplingRules rules) {
+    options_.model.defaults_for = [&run, rules](const serving::ModelFile& file) {
+      return request_defaults(run, file, rules);
+    };
+    pool_.emplace(options_).serve(file_);
+    const serving::Lease model = pool_->acquire("");
+    setup_ = setup_hash(*model, model->defaults(), rules);
   }
 
-  // Left at 0, it would shrink to what the device holds.
-  static serving::PoolOptions with_whole_context(serving::PoolOptions options,
-                                                 const serving::ModelFile& file) {
-    int& context = options.model.engine.schedule.context;
-    context = load_model(*file.file()).context(context);
-    return options;
-  }
-
+  serving::PoolOptions options_;
   serving::ModelFile file_;
-  serving::Pool pool_;
+  std::optional<serving::Pool> pool_;
   std::string setup_;
 };
 
 // Prints its setup, then a row for each numbered line that it reads.
 void work(const BatchArguments& arguments) {
   LineReader lines(arguments.input, LineReader::Form::numbered);
-  Answerer answerer(arguments.run);
+  Answerer answerer(arguments.run, arguments.drivers_earlier_setup);
   print(answerer.setup() + '\n');
   answerer.answer({}, lines, [](const std::string& row) { print(row + '\n'); });
 }
@@ -128,22 +154,42 @@ void relay(const std::string& setup, LineReader& lines, batch::Output& output) {
     if (!std::getline(std::cin, row).good()) fail("stopped early; the same command resumes");
     const std::string_view why = batch::is_whole(row) ? batch::why_not(row, start) : "is damaged";
     if (!why.empty()) fail("a worker's row ", why);
-    output.add(std::move(row));
+    output.add(row);
   }
 }
 
-void batch_command(const BatchArguments& arguments) {
-  if (arguments.is_worker) return work(arguments);
+// Not even --force may replace these.
+void require_apart(const BatchArguments& arguments) {
+  const auto path_of = [](const std::string& name, const char* stream) {
+    return name == "-" ? stream : name;
+  };
+  const std::filesystem::path output = path_of(arguments.output, "/dev/stdout");
+  std::error_code absent;
+  if (!is_regular_file(output, absent)) return;
+  const RunArguments& run = arguments.run;
+  for (const std::string& other : {path_of(arguments.input, "/dev/stdin"), run.model.name,
+                                   run.chat_template.file.value_or("")}) {
+    if (equivalent(output, other, absent))
+      fail("writing ", output.string(), " would change ", other);
+  }
+}
+
+bool batch_command(const BatchArguments& arguments) {
+  if (arguments.is_worker) {
+    work(arguments);
+    return true;
+  }
+  require_apart(arguments);
   LineReader lines(arguments.input);
-  batch::Output output(arguments.output, batch::count_lines(arguments.input));
+  batch::Output output(arguments.output, batch::count_lines(arguments.input), arguments.run.force);
   if (arguments.workers_setup) {
     relay(*arguments.workers_setup, lines, output);
   } else {
-    Answerer answerer(arguments.run);
+    Answerer answerer(arguments.run, output.earlier_setup());
     answerer.answer(output.resume(answerer.setup(), lines), lines,
-                    [&output](std::string row) { output.add(std::move(row)); });
+                    [&output](const std::string& row) { output.add(row); });
   }
-  output.finish();
+  return output.finish();
 }
 
 }  // namespace
@@ -154,13 +200,13 @@ void add_batch(const Command& app) {
   RunArguments& run = held->run;
   command.on_run([command, held] {
     for (const std::string& name : command.given()) held->run.flags_given.insert(name);
-    batch_command(*held);
-    return true;
+    return batch_command(*held);
   });
   add_model(command, run.model.name);
   command.argument("IN", "JSONL with a request on each line; -: standard input", into(held->input));
   command.argument("OUT", "Gets a row for each, and is resumed if it exists; -: standard output",
                    into(held->output));
+  add_force(command, run.force);
 
   command.group("Requests");
   ScheduleOptions& schedule = run.model.engine.schedule;
@@ -176,6 +222,7 @@ void add_batch(const Command& app) {
   // Options without a heading are not listed.
   command.group("");
   command.flag("--ray-worker", "", held->is_worker);
+  command.option("--ray-resumes", "SETUP", "", into(held->drivers_earlier_setup));
   command.option("--ray-driver", "SETUP", "", into(held->workers_setup));
 }
 

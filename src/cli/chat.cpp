@@ -2,7 +2,9 @@
 #include <cstdlib>
 #include <iomanip>
 
+#include <new>
 #include "base/log.h"
+#include "cli/chat_files.h"
 #include "cli/commands.h"
 #include "cli/conversation.h"
 #include "cli/line_editor.h"
@@ -20,7 +22,7 @@ constexpr std::string_view kHelp = R"(/set NAME VALUE    change a setting; /stat
 /set system TEXT   set the system message
 /set NAME          put a setting or the system message back to its default
 /clear             forget the messages; the system message and the settings stay
-/save FILE         save the messages and the settings
+/save FILE         save the messages and the settings; --force replaces any file
 /load FILE         go on from a saved chat
 /status            show the model, the context in use and the settings
 /verbose           show or hide each reply's speed and seed
@@ -51,6 +53,20 @@ std::string_view unquote(std::string_view text) {
   return quoted ? text.substr(1, text.size() - 2) : text;
 }
 
+// Takes the word off either end of `text`.
+bool take_flag(std::string_view& text, std::string_view flag) {
+  const size_t first_end = std::min(text.find_first_of(kSpaces), text.size());
+  const size_t last_start = text.find_last_of(kSpaces) + 1;
+  if (text.substr(0, first_end) == flag) {
+    text = trim(text.substr(first_end));
+  } else if (text.substr(last_start) == flag) {
+    text = trim(text.substr(0, last_start));
+  } else {
+    return false;
+  }
+  return true;
+}
+
 std::filesystem::path file_argument(std::string_view command, std::string_view text) {
   text = unquote(text);
   if (text.empty() || text == "-") fail("usage: ", command, " FILE");
@@ -75,7 +91,8 @@ class ChatLoop {
         loaded_(model_, with_checkpoints(arguments.model.engine)),
         session_(loaded_.engine().open_session()),
         chat_{{arguments.system}, arguments.settings},
-        verbose_(arguments.verbose) {
+        verbose_(arguments.verbose),
+        force_(arguments.force) {
     check(chat_.settings);
     with_context(grammar_.name, [&] { grammars_.compile(grammar_.gbnf); });
   }
@@ -98,6 +115,8 @@ class ChatLoop {
         }
       } catch (const Error& error) {
         report_error(error.what());
+      } catch (const std::bad_alloc&) {
+        report_error("out of memory");
       }
     }
   }
@@ -162,12 +181,13 @@ class ChatLoop {
   void obey(std::string_view rest) {
     const std::string command = take_word(rest);
     if (command == "/set") return set(rest);
-    if (command == "/save") return save(file_argument(command, rest));
+    if (command == "/save") return save(rest);
     if (command == "/load") return load(file_argument(command, rest));
     if (command == "/status") return print(status());
     if (command == "/help" || command == "/?") return print(kHelp);
     if (command == "/clear") {
       chat_.conversation.messages.clear();
+      files_ = {};
       log_line("the messages are forgotten");
     } else if (command == "/verbose") {
       verbose_ = !verbose_;
@@ -199,15 +219,19 @@ class ChatLoop {
     log_line(parameter.name, ": ", describe(parameter));
   }
 
-  void save(const std::filesystem::path& path) const {
-    save_chat(chat_, path);
+  void save(std::string_view rest) {
+    const bool force = take_flag(rest, "--force") || force_;
+    const std::filesystem::path path = file_argument("/save", rest);
+    files_.save(chat_, path, force);
     log_line("saved ", chat_.conversation.messages.size(), " messages to ", path.string());
   }
 
   void load(const std::filesystem::path& path) {
-    Chat saved = load_chat(path);
+    ChatFiles files;
+    Chat saved = files.load(path);
     with_context(path.string(), [&] { check(saved.settings); });
     chat_ = std::move(saved);
+    files_ = std::move(files);
     log_line("loaded ", chat_.conversation.messages.size(), " messages from ", path.string());
   }
 
@@ -252,7 +276,9 @@ class ChatLoop {
   LoadedEngine loaded_;
   Session session_;
   Chat chat_;
+  ChatFiles files_;
   bool verbose_;
+  bool force_;
   bool leaving_ = false;
 };
 

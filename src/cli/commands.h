@@ -38,6 +38,7 @@ struct RunArguments {
   bool raw = false;
   bool json = false;
   bool verbose = false;
+  bool force = false;
 };
 
 void chat_command(const RunArguments& arguments);

@@ -1,15 +1,11 @@
 #include "cli/conversation.h"
 
 #include "base/fail.h"
-#include "base/output_file.h"
 #include "io/json.h"
 
 namespace isobit::cli {
 namespace {
 
-namespace fs = std::filesystem;
-
-constexpr const char* kVersionKey = "isobit_chat_version";
 constexpr int kVersion = 1;
 constexpr const char* kReasoningKey = "reasoning_content";
 
@@ -73,19 +69,6 @@ Conversation parse_conversation(const Json& messages) {
   return conversation;
 }
 
-bool may_replace(const fs::path& path) {
-  // A model, given by mistake, is refused without being read.
-  constexpr uintmax_t kLargestChat = uintmax_t{64} << 20;
-  std::error_code absent;
-  const uintmax_t size = fs::file_size(path, absent);
-  if (absent || size == 0) return true;
-  try {
-    return size <= kLargestChat && read_json_file(path).contains(kVersionKey);
-  } catch (const Error&) {
-    return false;
-  }
-}
-
 }  // namespace
 
 Json messages_json(const Conversation& conversation) {
@@ -102,33 +85,21 @@ Json messages_json(const Conversation& conversation) {
 }
 
 Json chat_json(const Chat& chat) {
-  return {{kVersionKey, kVersion},
+  return {{kChatVersionKey, kVersion},
           {"settings", settings_json(chat.settings)},
           {"messages", messages_json(chat.conversation)}};
 }
 
 Chat parse_chat(const Json& document) {
-  if (!document.contains(kVersionKey)) fail("not a saved chat: it has no \"", kVersionKey, "\"");
-  if (document[kVersionKey] != kVersion) {
+  if (!document.contains(kChatVersionKey))
+    fail("not a saved chat: it has no \"", kChatVersionKey, "\"");
+  if (document[kChatVersionKey] != kVersion) {
     fail("expected a saved chat of version ", kVersion, ", found ",
-         quote(document[kVersionKey].dump()));
+         quote(document[kChatVersionKey].dump()));
   }
   return {parse_conversation(document.value("messages", Json())), with_context("settings", [&] {
             return parse_settings(document.value("settings", Json::object()));
           })};
-}
-
-void save_chat(const Chat& chat, const fs::path& path) {
-  if (!may_replace(path))
-    fail(path.string(), " exists and is not a saved chat; choose another name");
-  OutputFile file(path);
-  file.write(chat_json(chat).dump(2) + '\n');
-  file.commit();
-}
-
-Chat load_chat(const fs::path& path) {
-  const Json document = read_json_file(path);
-  return with_context(path.string(), [&] { return parse_chat(document); });
 }
 
 }  // namespace isobit::cli

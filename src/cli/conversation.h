@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
@@ -24,6 +23,8 @@ struct Conversation {
 // As in an OpenAI request, the system message first.
 Json messages_json(const Conversation& conversation);
 
+inline constexpr const char* kChatVersionKey = "isobit_chat_version";
+
 // All that /save keeps.
 struct Chat {
   Conversation conversation;
@@ -33,9 +34,5 @@ struct Chat {
 Json chat_json(const Chat& chat);
 // Throws, naming the field, unless `document` is a saved chat of a version that we know.
 Chat parse_chat(const Json& document);
-
-// The file appears whole or not at all. Throws rather than replace anything but a saved chat.
-void save_chat(const Chat& chat, const std::filesystem::path& path);
-Chat load_chat(const std::filesystem::path& path);
 
 }  // namespace isobit::cli

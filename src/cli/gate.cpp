@@ -6,6 +6,7 @@
 #include "cli/command_list.h"
 #include "cli/gate_options.h"
 #include "cli/model.h"
+#include "cli/output_path.h"
 #include "cli/terminal.h"
 #include "gate/reports.h"
 
@@ -25,12 +26,12 @@ bool gate_command(const GateArguments& arguments) {
   if (arguments.model.model.empty() == arguments.table.empty()) {
     fail("give either MODEL or --models; see isobit gate --help");
   }
-  gate::clear_reports(arguments.reports);
+  const gate::Reports reports(arguments.reports, options.force);
   options.models = arguments.table.empty() ? std::vector{arguments.model}
                                            : read_model_table(arguments.table, arguments.model);
   const gate::Results results = gate::run_gate(
       options, [](const std::string& name) -> serving::ModelFile { return ModelFile(name); });
-  gate::write_reports(results, arguments.reports);
+  reports.write(results);
   const auto ran = [](const gate::ModelResult& model) { return !model.phases.empty(); };
   if (std::ranges::any_of(results.models, ran)) print(gate::summary(results));
 
@@ -58,6 +59,7 @@ void add_gate(const Command& app) {
   command.flag("--record", "Write them, if every phase passes", arguments.options.record);
   command.option("--out", "DIR", with_default("Where the reports go", arguments.reports),
                  into(arguments.reports));
+  add_force(command, arguments.options.force);
   add_gate_model_options(command, arguments.model);
   add_sharing_options(command, arguments.options.sharing);
 }

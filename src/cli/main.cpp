@@ -8,7 +8,10 @@ int main(int argument_count, char** arguments) {
   constexpr int kCouldNotRun = 2;
   isobit::cli::guard_standard_streams();
   try {
-    return isobit::cli::run_command_line(argument_count, arguments, isobit::cli::add_all_commands);
+    const int status =
+        isobit::cli::run_command_line(argument_count, arguments, isobit::cli::add_all_commands);
+    isobit::cli::finish_printing();
+    return status;
   } catch (const std::bad_alloc&) {
     isobit::cli::report_error("out of memory");
   } catch (const std::exception& error) {

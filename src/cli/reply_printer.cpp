@@ -9,9 +9,9 @@
 namespace isobit::cli {
 namespace {
 
-void print_reasoning(std::string_view text) {
+void print_reasoning(const std::string& shown) {
+  if (shown.empty()) return;
   static const bool to_terminal = isatty(STDERR_FILENO) != 0;
-  const std::string shown = with_visible_controls(text);
   std::fputs((to_terminal ? "\x1b[2m" + shown + "\x1b[0m" : shown).c_str(), stderr);
 }
 
@@ -19,14 +19,18 @@ void print_reasoning(std::string_view text) {
 
 const ParsedReply& ReplyPrinter::finish() {
   show(parser_.finish());
+  print_reasoning(reasoning_.finish());
   return parser_.reply();
 }
 
 void ReplyPrinter::show(const std::vector<ReplyDelta>& deltas) {
   for (const ReplyDelta& delta : deltas) {
     const bool is_reasoning = delta.kind == ReplyDelta::Kind::reasoning;
-    if (std::exchange(is_reasoning_, is_reasoning) && !is_reasoning) std::fputs("\n\n", stderr);
-    is_reasoning ? print_reasoning(delta.text) : print_reply(delta.text);
+    if (std::exchange(is_reasoning_, is_reasoning) && !is_reasoning) {
+      print_reasoning(reasoning_.finish());
+      std::fputs("\n\n", stderr);
+    }
+    is_reasoning ? print_reasoning(reasoning_.add(delta.text)) : print(delta.text);
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "base/visible_text.h"
 #include "chat/reply.h"
 
 namespace isobit::cli {
@@ -19,6 +20,7 @@ class ReplyPrinter {
   void show(const std::vector<ReplyDelta>& deltas);
 
   ReplyParser parser_;
+  VisibleStream reasoning_;
   bool is_reasoning_ = false;
 };
 

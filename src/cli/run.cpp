@@ -9,6 +9,7 @@
 #include "cli/commands.h"
 #include "cli/model.h"
 #include "cli/model_defaults.h"
+#include "cli/output_path.h"
 #include "cli/reply_printer.h"
 #include "cli/shared_options.h"
 #include "cli/terminal.h"
@@ -23,18 +24,19 @@
 namespace isobit::cli {
 namespace {
 
-// A pipe that was merely inherited may stay open and silent for ever.
+constexpr size_t kMaxPromptBytes = size_t{64} << 20;
+
 bool input_is_piped() {
-  constexpr int kPatienceSeconds = 2;
-  if (isatty(STDIN_FILENO) != 0) return false;
+  // nohup leaves a descriptor that cannot be read.
+  return isatty(STDIN_FILENO) == 0 && (fcntl(STDIN_FILENO, F_GETFL) & O_ACCMODE) != O_WRONLY;
+}
+
+// A slow pipe cannot be told from one that was merely inherited, and will stay silent for ever.
+void explain_silence() {
+  constexpr int kPatienceMs = 2000;
   pollfd input{.fd = STDIN_FILENO, .events = POLLIN};
-  if (poll(&input, 1, kPatienceSeconds * 1000) > 0) {
-    // nohup leaves a descriptor that cannot be read.
-    return (fcntl(STDIN_FILENO, F_GETFL) & O_ACCMODE) != O_WRONLY;
-  }
-  log_line("standard input was silent for ", kPatienceSeconds,
-           " s and is left out of the prompt; --file - waits for it");
-  return false;
+  if (poll(&input, 1, kPatienceMs) != 0) return;
+  log_line("waiting for standard input, which goes before PROMPT; add </dev/null if there is none");
 }
 
 // How an editor ends lines and files is no part of a message, but would change the reply.
@@ -51,9 +53,10 @@ std::string as_message(std::string_view saved) {
 std::string read_prompt(const RunArguments& arguments) {
   std::string text;
   if (arguments.prompt_file) {
-    text = read_text_file(*arguments.prompt_file);
+    text = read_text_file(*arguments.prompt_file, kMaxPromptBytes);
   } else if (!arguments.prompt || input_is_piped()) {
-    text = read_text_file("-");
+    if (arguments.prompt) explain_silence();
+    text = read_text_file("-", kMaxPromptBytes);
   }
   if (!arguments.raw) text = as_message(text);
   if (text.find('\r') != std::string::npos) {
@@ -92,7 +95,7 @@ std::optional<ReplyPrinter> set_prompt(TextRequest& request, const std::string& 
 }
 
 TextResult generate(Engine& engine, const Tokenizer& tokenizer, const TextRequest& request,
-                    const std::optional<LogitDump>& dump,
+                    std::optional<LogitDump>& dump,
                     const std::function<void(std::string_view)>& on_text) {
   const InterruptCatcher interrupts;
   TextCallbacks callbacks{.on_text = on_text, .cancelled = InterruptCatcher::caught};
@@ -116,6 +119,7 @@ void answer(const RunArguments& given) {
   if (given.forced_file) request.forced = read_token_file(*given.forced_file);
   std::optional<LogitDump> dump;
   if (given.dump_folder) dump.emplace(*given.dump_folder);
+  if (dump && !given.force) dump->require_earlier_dump();
 
   const ModelFile model(given.model.name);
   model.require_generation();
@@ -132,7 +136,7 @@ void answer(const RunArguments& given) {
   const TextResult result =
       generate(loaded.engine(), model.tokenizer(), request, dump, [&](std::string_view chunk) {
         if (printer) return printer->push(chunk);
-        if (!arguments.json) print_reply(chunk);
+        if (!arguments.json) print(chunk);
       });
   if (printer) printer->finish();
   if (receipts) print(receipts->receipt(loaded.info(), request, result, loaded.load_s()).dump());
@@ -222,6 +226,7 @@ void add_run(const Command& app) {
   run.flag("--json", "Print a receipt instead of the text", arguments.json);
   run.option("--dump-logits", "DIR", "Write each token's raw f32 logits to DIR/step_N.bin",
              into(arguments.dump_folder));
+  add_force(run, arguments.force);
   run.flag("-v,--verbose", "Report which ops run where, token counts and speeds",
            arguments.verbose);
   add_engine_options(run, arguments.model.engine);

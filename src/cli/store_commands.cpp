@@ -2,12 +2,14 @@
 
 #include "base/log.h"
 #include "cli/command_list.h"
+#include "cli/output_path.h"
 #include "cli/table.h"
 #include "cli/terminal.h"
 #include "cli/terminal_reporter.h"
 #include "cli/weight_cache.h"
 #include "io/json.h"
 #include "store/catalog.h"
+#include "store/convert.h"
 #include "store/ollama.h"
 #include "store/resolve.h"
 #include "store/summary.h"
@@ -22,6 +24,7 @@ struct StoreArguments {
   std::string type = "q8_0";
   bool json = false;
   bool stored_only = false;
+  bool force = false;
 };
 
 using store::Damaged;
@@ -125,8 +128,11 @@ void pull_command(const StoreArguments& arguments) {
 }
 
 void convert_command(const StoreArguments& arguments) {
+  const std::string& source = arguments.models.at(0);
+  store::require_not_an_input(arguments.output, source);
+  require_replaceable(arguments.output, kGgufFile, arguments.force);
   TerminalReporter reporter;
-  store::convert_model(arguments.models.at(0), arguments.output, arguments.type, reporter);
+  store::convert_model(source, arguments.output, arguments.type, reporter);
 }
 
 void list_command(const StoreArguments& arguments) {
@@ -183,11 +189,12 @@ bool check_command(const StoreArguments& arguments) {
   for (const StoredModel& model : models) {
     const store::CheckResult result = store::check_model(model, reporter);
     for (const std::string& fault : result.faults) {
-      print(with_visible_controls(concat(model.name, ": DAMAGED: ", fault, '\n')));
+      print(as_visible_line(concat(model.name, ": DAMAGED: ", fault)) + '\n');
       all_sound = false;
     }
     if (!result.faults.empty()) continue;
-    print(concat(model.name, result.unhashed > 0 ? ": no hash is recorded\n" : ": ok\n"));
+    print(concat(as_visible_line(model.name),
+                 result.unhashed > 0 ? ": no hash is recorded\n" : ": ok\n"));
   }
   return all_sound;
 }
@@ -243,6 +250,7 @@ void add_store_tools(const Command& app) {
       "--type", "TYPE",
       with_default("f32, f16, bf16, q8_0, q6_k, q5_k_m, q4_k_m or q4_0", conversion.type),
       into(conversion.type));
+  add_force(convert, conversion.force);
 }
 
 }  // namespace isobit::cli

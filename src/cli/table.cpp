@@ -6,7 +6,9 @@
 
 namespace isobit::cli {
 
-void print_table(const Table& rows) {
+void print_table(const Table& table) {
+  Table rows = table;
+  for (auto& row : rows) std::ranges::transform(row, row.begin(), as_visible_line);
   std::vector<size_t> widths;
   for (const auto& row : rows) {
     widths.resize(std::max(widths.size(), row.size()));
@@ -20,7 +22,7 @@ void print_table(const Table& rows) {
     }
     text += '\n';
   }
-  print(with_visible_controls(text));
+  print(text);
 }
 
 }  // namespace isobit::cli

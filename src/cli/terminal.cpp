@@ -5,15 +5,20 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cerrno>
 #include <iomanip>
 
+#include "base/descriptor.h"
 #include "base/log.h"
 
 namespace isobit::cli {
 namespace {
 
 std::atomic<int> caught_signal = 0;
+VisibleStream shown_output;
+
+void write_out(std::string_view text) {
+  if (!write_all(STDOUT_FILENO, text)) fail_errno("cannot write to standard output");
+}
 
 }  // namespace
 
@@ -27,17 +32,11 @@ void guard_standard_streams() {
 }
 
 void print(std::string_view text) {
-  while (!text.empty()) {
-    const ssize_t written = write(STDOUT_FILENO, text.data(), text.size());
-    if (written < 0 && errno != EINTR) fail_errno("cannot write to standard output");
-    if (written > 0) text.remove_prefix(written);
-  }
+  static const bool to_terminal = isatty(STDOUT_FILENO) != 0;
+  write_out(to_terminal ? shown_output.add(text) : text);
 }
 
-void print_reply(std::string_view text) {
-  static const bool to_terminal = isatty(STDOUT_FILENO) != 0;
-  print(to_terminal ? with_visible_controls(text) : text);
-}
+void finish_printing() { write_out(shown_output.finish()); }
 
 void report_error(std::string_view message) {
   std::string line(message);

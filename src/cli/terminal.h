@@ -14,11 +14,10 @@ namespace isobit::cli {
 // descriptor to the next file opened.
 void guard_standard_streams();
 
-// Writes to stdout at once, or throws.
+// Writes to stdout at once, or throws. A terminal is shown control characters, not sent them.
 void print(std::string_view text);
-
-// As print, but a model's text cannot drive a terminal.
-void print_reply(std::string_view text);
+// A terminal gets a CR, or a part of a character, only when what follows it is known.
+void finish_printing();
 
 // The message as one line on stderr.
 void report_error(std::string_view message);

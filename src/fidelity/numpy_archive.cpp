@@ -6,6 +6,7 @@
 #include <array>
 
 #include "base/fail.h"
+#include "base/machine.h"
 
 namespace isobit {
 namespace {
@@ -45,11 +46,19 @@ std::vector<uint8_t> NumpyArchive::extract(const std::string& name) const {
   const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file(
       zip_fopen(archive_.get(), concat(name, kSuffix).c_str(), 0), zip_fclose);
   if (!file) fail("cannot read the array ", quote(name), ": ", zip_strerror(archive_.get()));
-  // It grows as it is read, since the size that an archive states may be false.
+  zip_stat_t stated{};
+  zip_stat(archive_.get(), concat(name, kSuffix).c_str(), 0, &stated);
+  if (stated.size > usable_memory()) {
+    fail("the array ", quote(name), " takes ", stated.size >> 20,
+         " MiB, more than the memory here; save it as a .npy file, which is not read whole");
+  }
   std::vector<uint8_t> bytes;
+  bytes.reserve(stated.size);
   std::array<uint8_t, 1 << 16> piece{};
   while (const zip_int64_t count = zip_fread(file.get(), piece.data(), piece.size())) {
     if (count < 0) fail("the array ", quote(name), " is damaged: ", zip_file_strerror(file.get()));
+    if (bytes.size() + count > stated.size)
+      fail("the array ", quote(name), " is damaged: it is longer than the archive states");
     bytes.insert(bytes.end(), piece.begin(), piece.begin() + count);
   }
   return bytes;

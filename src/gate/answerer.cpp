@@ -2,6 +2,8 @@
 
 #include <deque>
 
+#include <algorithm>
+#include "base/fail.h"
 #include "fidelity/receipt.h"
 #include "gate/api_client.h"
 #include "generation/text_generation.h"
@@ -20,7 +22,13 @@ ScheduleOptions plain_schedule(const Subject& subject) {
 LocalModel::LocalModel(const Subject& subject, const ScheduleOptions& schedule)
     : tokenizer_(&subject.tokenizer),
       engine_(subject.model.file(),
-              {subject.options.engine.function, schedule, subject.options.engine.cache}) {}
+              {subject.options.engine.function, schedule, subject.options.engine.cache}) {
+  const std::string& backend = subject.device.backend;
+  if (schedule.gpu_layers != 0 &&
+      std::ranges::count(engine_.info().placement, backend, &Placement::backend) == 0) {
+    fail("no part of the model is on ", backend);
+  }
+}
 
 std::vector<Reply> LocalModel::ask_all(const std::vector<Query>& queries) {
   std::vector<Reply> replies(queries.size());

@@ -7,6 +7,7 @@
 #include "base/stopwatch.h"
 #include "fidelity/base_file.h"
 #include "gate/api_client.h"
+#include "gate/goldens_folder.h"
 #include "gate/phases.h"
 #include "store/disk.h"
 
@@ -122,7 +123,6 @@ void run_phases(Subject& subject, const std::set<Phase>& phases, const SharingOp
 void save_goldens(Subject& subject, const ModelResult& model) {
   for (const PhaseResult& phase : model.phases) {
     if (phase.status() == Status::passed) continue;
-    std::filesystem::remove(subject.goldens.new_base_path());
     return log_line("nothing was recorded, since ", phase_name(phase.phase), " did not pass");
   }
   subject.goldens.save({{"isobit", ISOBIT_VERSION},
@@ -147,7 +147,7 @@ void gate_model(const ModelOptions& row, const Options& options, const Resolver&
   if (!options.record) {
     require_goldens(subject, phases);
   } else if (subject.device.exact) {
-    create_directories(folder);
+    subject.goldens.start_recording(row.base_logits && phases.contains(Phase::kld), options.force);
   } else {
     fail("goldens are recorded on an exact backend, which ", subject.device.backend, " is not");
   }

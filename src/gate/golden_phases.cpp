@@ -6,6 +6,7 @@
 #include "fidelity/receipt.h"
 #include "fidelity/scoring.h"
 #include "gate/answerer.h"
+#include "gate/goldens_folder.h"
 #include "gate/phases.h"
 
 namespace isobit::gate {

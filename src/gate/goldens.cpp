@@ -2,13 +2,12 @@
 
 #include "base/fail.h"
 #include "base/output_file.h"
+#include "gate/goldens_folder.h"
 #include "io/json.h"
 #include "io/sha256.h"
 
 namespace isobit::gate {
 namespace {
-
-constexpr int kGoldensVersion = 1;
 
 Json golden_json(const Reply& reply) {
   Json golden = {{"digest", reply.digest}};
@@ -29,15 +28,8 @@ Reply golden_of(const Json& golden) {
 // Of the values, so that a checkout's line ends do not matter.
 std::string hash_of(const Json& goldens) { return Sha256().add(goldens.dump()).finish(); }
 
-// A member on each line, so that a change shows as a short diff.
-void write_members(const std::filesystem::path& path, const Json& object) {
-  std::vector<std::string> lines;
-  for (const auto& member : object.items()) {
-    lines.push_back(concat("  ", Json(member.key()).dump(), ": ", member.value().dump()));
-  }
-  OutputFile file(path);
-  file.write(concat("{\n", join(lines, ",\n"), "\n}\n"));
-  file.commit();
+Json member(const Json& object, const std::string& key) {
+  return object.contains(key) ? object[key] : Json();
 }
 
 }  // namespace
@@ -45,48 +37,74 @@ void write_members(const std::filesystem::path& path, const Json& object) {
 Goldens::Goldens(std::filesystem::path folder, Facts pins)
     : folder_(std::move(folder)), pins_(std::move(pins)) {}
 
-void Goldens::load() {
-  const std::filesystem::path path = folder_ / "manifest.json";
-  if (!exists(path))
-    fail("there are no goldens in ", folder_.string(), "; make them with --record");
-  const Json manifest = read_json_file(path);
-  const auto member = [&](const std::string& key) {
-    return manifest.contains(key) ? manifest[key] : Json();
-  };
-  if (member("goldens_version") != kGoldensVersion) {
-    fail(path.string(), ": expected goldens_version ", kGoldensVersion, ", found ",
-         member("goldens_version").dump());
+std::filesystem::path Goldens::base_path() const { return folder_ / kBaseLogitsFile; }
+
+std::filesystem::path Goldens::new_base_path() const {
+  return concat("/proc/self/fd/", new_base_->descriptor());
+}
+
+void Goldens::require_our_pins(const Json& manifest) const {
+  if (const Json version = member(manifest, kGoldensVersionKey); version != kGoldensVersion) {
+    fail((folder_ / kManifestFile).string(), ": expected ", kGoldensVersionKey, ' ',
+         kGoldensVersion, ", found ", version.dump());
   }
   for (const auto& [key, value] : pins_) {
-    if (member(key) == value) continue;
+    if (member(manifest, key) == value) continue;
     fail("the goldens in ", folder_.string(), " do not match: their \"", key, "\" is ",
-         member(key).dump(), ", and this run's \"", value, "\"");
+         member(manifest, key).dump(), ", and this run's \"", value, "\"");
   }
-  const Json goldens = read_json_file(folder_ / "goldens.json");
-  if (member("goldens") != hash_of(goldens)) {
-    fail((folder_ / "goldens.json").string(), " has changed since it was recorded");
-  }
+}
+
+void Goldens::load() { load_from(GoldensFolder(folder_)); }
+
+void Goldens::load_from(const GoldensFolder& folder) {
+  const std::optional<Json> manifest = folder.manifest();
+  if (!manifest) fail("there are no goldens in ", folder_.string(), "; make them with --record");
+  require_our_pins(*manifest);
+  const Json goldens = folder.goldens();
+  const std::string path = folder_ / kGoldensFile;
+  if (member(*manifest, "goldens") != hash_of(goldens))
+    fail(path, " has changed since it was recorded");
   for (const auto& golden : goldens.items()) add(golden.key(), golden_of(golden.value()));
 }
 
+void Goldens::require_replaceable_goldens(const GoldensFolder& folder) const {
+  if (force_) return;
+  folder.require_ours(new_base_ != nullptr);
+  try {
+    if (const std::optional<Json> manifest = folder.manifest()) require_our_pins(*manifest);
+  } catch (const Error& error) {
+    fail(error.what(), "; --force replaces them");
+  }
+}
+
+void Goldens::start_recording(bool with_base, bool force) {
+  force_ = force;
+  create_directories_durably(folder_);
+  if (with_base) new_base_ = std::make_unique<OutputFile>(base_path());
+  require_replaceable_goldens(GoldensFolder(folder_));
+}
+
 void Goldens::save(const Facts& recorder) {
+  const GoldensFolder folder(folder_);
+  // Another recording may have ended meanwhile.
+  require_replaceable_goldens(folder);
   Goldens earlier(folder_, pins_);
   try {
-    earlier.load();
+    earlier.load_from(folder);
   } catch (const Error&) {
     earlier.replies_.clear();
   }
-  if (find(kBase) != nullptr) rename(new_base_path(), base_path());
+  const std::string base_hash = find(kBase) == nullptr ? "" : get(kBase).digest;
   replies_.merge(earlier.replies_);
 
   Json goldens = Json::object();
   for (const auto& [name, reply] : replies_) goldens[name] = golden_json(reply);
-  Json manifest = {{"goldens_version", kGoldensVersion}};
+  Json manifest = {{kGoldensVersionKey, kGoldensVersion}};
   for (const auto& [key, value] : pins_) manifest[key] = value;
   manifest["goldens"] = hash_of(goldens);
   for (const auto& [key, value] : recorder) manifest["recorded_with"][key] = value;
-  write_members(folder_ / "goldens.json", goldens);
-  write_members(folder_ / "manifest.json", manifest);
+  folder.write(manifest, goldens, base_hash.empty() ? nullptr : new_base_.get(), base_hash);
 }
 
 const Reply* Goldens::find(const std::string& name) const {

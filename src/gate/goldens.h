@@ -7,9 +7,14 @@
 #include <string>
 #include <vector>
 
+#include <memory>
+#include "base/output_file.h"
 #include "gate/reply.h"
+#include "io/json_fwd.h"
 
 namespace isobit::gate {
+
+class GoldensFolder;
 
 class Goldens {
  public:
@@ -18,6 +23,9 @@ class Goldens {
 
   // Throws, naming the first pin that differs, unless the folder's goldens have ours.
   void load();
+  // Before the phases run. Without `force`, this and save() throw rather than replace anything but
+  // goldens that have our pins.
+  void start_recording(bool with_base, bool force);
   // Adds to the folder's goldens if they have our pins, and else replaces them.
   void save(const Facts& recorder);
 
@@ -29,13 +37,19 @@ class Goldens {
 
   // The golden whose digest is that of the file of base logits.
   static constexpr const char* kBase = "kld/base logits";
-  std::filesystem::path base_path() const { return folder_ / "base.kld"; }
-  // Where a recording puts that file until it is saved.
-  std::filesystem::path new_base_path() const { return folder_ / "base.kld.new"; }
+  std::filesystem::path base_path() const;
+  // Where a phase's process writes that file. It has no name in the folder until it is saved.
+  std::filesystem::path new_base_path() const;
 
  private:
+  void load_from(const GoldensFolder& folder);
+  void require_our_pins(const Json& manifest) const;
+  void require_replaceable_goldens(const GoldensFolder& folder) const;
+
   std::filesystem::path folder_;
   Facts pins_;
+  bool force_ = false;
+  std::unique_ptr<OutputFile> new_base_;
   std::map<std::string, Reply> replies_;
 };
 

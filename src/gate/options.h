@@ -72,6 +72,7 @@ struct Options {
   std::vector<ModelOptions> models;
   std::filesystem::path goldens;
   bool record = false;
+  bool force = false;
   SharingOptions sharing;
 };
 

@@ -2,11 +2,13 @@
 
 #include <iomanip>
 
+#include <utility>
 #include "base/fail.h"
+#include "base/file_kind.h"
 #include "base/output_file.h"
+#include "base/visible_text.h"
 #include "gate/gate.h"
 #include "io/json.h"
-#include "store/disk.h"
 #include "text/utf8_stream.h"
 
 namespace isobit::gate {
@@ -15,10 +17,27 @@ namespace {
 constexpr int kResultsVersion = 1;
 constexpr std::array kFiles = {"summary.md", "results.json", "junit.xml"};
 
+bool has(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
+
+constexpr std::array<FileKind, kFiles.size()> kKinds = {
+    {{"a gate's summary",
+      [](std::string_view start) {
+        return (start.starts_with("# Gate: ") || start.starts_with("# Recording: ")) &&
+               has(start, "- held_to: ");
+      }},
+     {"a gate's results",
+      [](std::string_view start) {
+        return has(start, "\"results_version\"") && has(start, "\"held_to\"");
+      }},
+     {"a gate's JUnit report",
+      [](std::string_view start) { return has(start, "<testsuites name=\"gate\">"); }}}};
+
 // Names and replies stay text, in Markdown and in XML.
 std::string escaped(std::string_view text, std::string_view special, bool as_entities) {
   std::string result;
-  for (const char c : text) {
+  for (const char c : with_visible_controls(text)) {
     if (static_cast<unsigned char>(c) < ' ') {
       result += ' ';
     } else if (special.find(c) == std::string_view::npos) {
@@ -176,17 +195,17 @@ std::string summary(const Results& results) {
   return Utf8Stream().push(text);
 }
 
-void clear_reports(const std::filesystem::path& folder) {
-  store::with_file_errors([&] {
-    create_directories(folder);
-    for (const char* name : kFiles) remove(folder / name);
-  });
+Reports::Reports(std::filesystem::path folder, bool force) : folder_(std::move(folder)) {
+  create_directories_durably(folder_);
+  for (size_t i = 0; i < kFiles.size(); ++i)
+    require_replaceable(folder_ / kFiles[i], kKinds[i], force);
+  for (const char* name : kFiles) permissions_.push_back(withdraw_file(folder_ / name));
 }
 
-void write_reports(const Results& results, const std::filesystem::path& folder) {
+void Reports::write(const Results& results) const {
   const std::array texts = {summary(results), results_json(results), junit(results)};
   for (size_t i = 0; i < kFiles.size(); ++i) {
-    OutputFile file(folder / kFiles[i]);
+    OutputFile file(folder_ / kFiles[i], permissions_[i]);
     file.write(texts[i]);
     file.commit();
   }

@@ -3,15 +3,26 @@
 #include <filesystem>
 #include <string>
 
+#include <optional>
+#include <vector>
+#include "base/permissions.h"
 #include "gate/results.h"
 
 namespace isobit::gate {
 
-// Makes the folder and removes an earlier run's reports, which must not pass for this run's.
-void clear_reports(const std::filesystem::path& folder);
+// summary.md, results.json and junit.xml.
+class Reports {
+ public:
+  // Makes the folder and removes an earlier run's reports, which must not pass for this run's.
+  // Without `force`, it throws if any other file has one of their names.
+  Reports(std::filesystem::path folder, bool force);
 
-// Writes summary.md, results.json and junit.xml.
-void write_reports(const Results& results, const std::filesystem::path& folder);
+  void write(const Results& results) const;
+
+ private:
+  std::filesystem::path folder_;
+  std::vector<std::optional<Permissions>> permissions_;
+};
 
 // In Markdown.
 std::string summary(const Results& results);

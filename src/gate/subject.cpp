@@ -5,7 +5,6 @@
 #include "base/machine.h"
 #include "fidelity/receipt.h"
 #include "fidelity/weights_hash.h"
-#include "io/sha256.h"
 #include "models/model.h"
 
 namespace isobit::gate {
@@ -46,10 +45,6 @@ int Subject::context() const {
 int Subject::threads() const {
   const int given = options.engine.schedule.threads;
   return given > 0 ? given : usable_cores();
-}
-
-std::string file_hash(const std::filesystem::path& path) {
-  return Sha256().add(MappedFile(path).bytes()).finish();
 }
 
 }  // namespace isobit::gate

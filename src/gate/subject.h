@@ -31,7 +31,4 @@ struct Subject {
   DeviceFacts device;
 };
 
-// SHA-256 of the whole file.
-std::string file_hash(const std::filesystem::path& path);
-
 }  // namespace isobit::gate

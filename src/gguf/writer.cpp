@@ -111,9 +111,10 @@ void Writer::write(const ByteSink& sink) const {
   }
 }
 
-void Writer::save(const std::filesystem::path& path) const {
+void Writer::save(const std::filesystem::path& path, const std::function<void()>& approve) const {
   OutputFile file(path);
   write([&](Bytes piece) { file.write(piece); });
+  if (approve) approve();
   file.commit();
 }
 

@@ -31,8 +31,8 @@ class Writer {
   void add_tensor(std::string name, TensorType type, std::vector<int64_t> shape,
                   std::function<void(const ByteSink&)> produce);
 
-  // The file appears whole or not at all.
-  void save(const std::filesystem::path& path) const;
+  // The file appears whole or not at all. `approve`, if given, may throw once all is written.
+  void save(const std::filesystem::path& path, const std::function<void()>& approve = {}) const;
   std::vector<uint8_t> to_bytes() const;
 
  private:

@@ -4,21 +4,35 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdio>
-#include <memory>
 
+#include <fcntl.h>
+#include <sys/stat.h>
+#include "base/descriptor.h"
 #include "base/fail.h"
 
 namespace isobit {
 namespace {
 
-std::string read_all(std::FILE* stream, const std::string& name) {
+// Up to and including any NUL byte, which no text has.
+std::string read_text(const Descriptor& file, const std::string& name, size_t most_bytes) {
+  const auto require_within_limit = [&](size_t size) {
+    if (size > most_bytes) fail(name, " is longer than ", most_bytes >> 20, " MiB");
+  };
+  struct stat status {};
+  const size_t stated = fstat(file.number(), &status) == 0 ? status.st_size : 0;
   std::string text;
-  std::array<char, 1 << 16> piece{};
-  while (const size_t count = std::fread(piece.data(), 1, piece.size(), stream)) {
-    text.append(piece.data(), count);
+  std::array<char, 1 << 16> buffer{};
+  while (const ssize_t count = read_some(file.number(), buffer.data(), buffer.size())) {
+    if (count < 0) fail_errno("cannot read " + name);
+    const std::string_view piece(buffer.data(), count);
+    if (const size_t at = piece.find('\0'); at != std::string_view::npos) {
+      text += piece.substr(0, at + 1);
+      break;
+    }
+    require_within_limit(std::max(stated, text.size() + piece.size()));
+    if (text.empty()) text.reserve(stated);
+    text += piece;
   }
-  if (std::ferror(stream) != 0) fail_errno("cannot read " + name);
   return text;
 }
 
@@ -42,14 +56,12 @@ void require_utf8(std::string_view text, std::string_view what) {
   }
 }
 
-std::string read_text_file(const std::filesystem::path& path) {
+std::string read_text_file(const std::filesystem::path& path, size_t most_bytes) {
   const std::string name = path == "-" ? "standard input" : path.string();
-  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(nullptr, std::fclose);
-  if (path != "-") {
-    file.reset(std::fopen(path.c_str(), "rbe"));
-    if (!file) fail_errno("cannot open " + name);
-  }
-  std::string text = read_all(file ? file.get() : stdin, name);
+  const std::string failure = "cannot open " + name;
+  const Descriptor file(path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC),
+                        failure);
+  std::string text = read_text(file, name, most_bytes);
   require_utf8(text, name);
   // UTF-16 without a byte order mark passes for UTF-8 full of these.
   if (const size_t at = text.find('\0'); at != std::string::npos) {

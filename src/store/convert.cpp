@@ -103,6 +103,19 @@ bool is_conversion_input(std::string_view file_name) {
          std::count(kSourceFileNames.begin(), kSourceFileNames.end(), file_name) > 0;
 }
 
+void require_not_an_input(const std::filesystem::path& out_path,
+                          const std::filesystem::path& source) {
+  std::error_code absent;
+  const auto is_output = [&](const std::filesystem::path& file) {
+    return is_conversion_input(file.filename().string()) && equivalent(file, out_path, absent);
+  };
+  const bool is_named_as_one = is_conversion_input(out_path.filename().string()) &&
+                               equivalent(source, absolute(out_path, absent).parent_path(), absent);
+  if (is_named_as_one || std::ranges::any_of(paths_below(source, 1), is_output)) {
+    fail("cannot write ", out_path.string(), ": that name belongs to the model being converted");
+  }
+}
+
 uint64_t converted_size(const Plan& plan, const Encoder& encoder) {
   double size = 0;  // a config may claim sizes that overflow an integer
   const TypeMix mix = mix_for(plan, encoder);
@@ -124,10 +137,15 @@ void convert_folder(const std::filesystem::path& folder, const std::string& name
     const SourceTensors tensors = plan.rename ? renamed(plan, checkpoint.tensors())
                                               : language_model_tensors(checkpoint.tensors());
     uint64_t total = 0;
-    for (const auto& entry : tensors) total += entry.second.data.size();
+    std::set<const MappedFile*> sources;
+    for (const auto& entry : tensors) {
+      total += entry.second.data.size();
+      if (entry.second.mapping != nullptr) sources.insert(entry.second.mapping);
+    }
+    std::ranges::for_each(sources, &MappedFile::survive_truncation);
     Progress progress(reporter, concat("converting ", name, " to ", encoder.name), total);
     add_weights(plan, tensors, encoder, [&](uint64_t bytes) { progress.add(bytes); });
-    require_free_space(out_path.parent_path(), converted_size(plan, encoder));
+    require_room_for(out_path, converted_size(plan, encoder));
 
     const TypeMix mix = mix_for(plan, encoder, tensors);
     const auto unquantized = std::count_if(plan.rules.begin(), plan.rules.end(), [&](auto& rule) {
@@ -137,7 +155,8 @@ void convert_folder(const std::filesystem::path& folder, const std::string& name
     if (unquantized > 0 && encoder.type != TensorType::f16) {
       reporter.note(concat(unquantized, " tensors will be F16: their rows are not whole blocks"));
     }
-    plan.writer.save(out_path);
+    plan.writer.save(out_path,
+                     [&] { std::ranges::for_each(sources, &MappedFile::require_unchanged); });
   });
 }
 

@@ -19,6 +19,10 @@ void add_weights(Plan& plan, const SourceTensors& tensors, const Encoder& encode
 // Whether a folder's file of this name can have a part in its conversion.
 bool is_conversion_input(std::string_view file_name);
 
+// Throws if `source` is a folder, and writing `out_path` would change what it converts to.
+void require_not_an_input(const std::filesystem::path& out_path,
+                          const std::filesystem::path& source);
+
 // About how large the GGUF will be.
 uint64_t converted_size(const Plan& plan, const Encoder& encoder);
 

@@ -49,6 +49,7 @@ void encode_again(const gguf::Tensor& tensor, const Encoder& encoder, Progress& 
 void convert_gguf(const std::filesystem::path& source, const Encoder& encoder,
                   const std::filesystem::path& out_path, Reporter& reporter) {
   const gguf::File file(source);
+  file.survive_truncation();
   if (file.tensors().empty()) fail(source.string(), " holds no weights");
   gguf::Writer writer;
   copy_metadata(file.metadata(), writer);
@@ -89,8 +90,9 @@ void convert_gguf(const std::filesystem::path& source, const Encoder& encoder,
     reporter.note(concat(quantized_twice, " tensors are quantized already, so the errors add up; ",
                          "a BF16 or F16 source gives a better file"));
   }
-  require_free_space(out_path.parent_path(), out_size);
-  with_context("cannot convert " + source.string(), [&] { writer.save(out_path); });
+  require_room_for(out_path, out_size);
+  with_context("cannot convert " + source.string(),
+               [&] { writer.save(out_path, [&] { file.require_unchanged(); }); });
 }
 
 }  // namespace isobit::store

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "base/output_file.h"
+
 namespace isobit::store {
 
 void require_free_space(const std::filesystem::path& folder, uint64_t bytes) {
@@ -15,6 +17,11 @@ void require_free_space(const std::filesystem::path& folder, uint64_t bytes) {
     fail("not enough space in ", where.string(), ": ", format_size(bytes), " needed, ",
          format_size(available), " free");
   }
+}
+
+void require_room_for(const std::filesystem::path& path, uint64_t bytes) {
+  const Destination destination(path);
+  if (!destination.is_stream) require_free_space(destination.target.parent_path(), bytes);
 }
 
 uint64_t size_of(const std::filesystem::path& path) {
@@ -37,9 +44,7 @@ std::vector<std::filesystem::path> paths_below(const std::filesystem::path& fold
 
 FolderLock::FolderLock(const std::filesystem::path& folder, Reporter& reporter)
     : file_(nullptr, std::fclose) {
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  if (error) fail("cannot make ", folder.string(), ": ", error.message());
+  create_directories_durably(folder);
   const std::filesystem::path path = folder / "lock";
   file_.reset(std::fopen(path.c_str(), "ae"));
   if (!file_) fail_errno("cannot write " + path.string());
@@ -48,6 +53,7 @@ FolderLock::FolderLock(const std::filesystem::path& folder, Reporter& reporter)
     if (flock(fileno(file_.get()), LOCK_EX) != 0) fail_errno("cannot lock " + path.string());
   }
   // Left by a process that was killed while writing a manifest.
+  std::error_code error;
   for (const std::filesystem::path& left : paths_below(folder, 1)) {
     if (left.extension() == ".partial") std::filesystem::remove(left, error);
   }

@@ -12,6 +12,8 @@
 namespace isobit::store {
 
 void require_free_space(const std::filesystem::path& folder, uint64_t bytes);
+// Where an OutputFile at `path` would go.
+void require_room_for(const std::filesystem::path& path, uint64_t bytes);
 
 // 0 if there is no such file.
 uint64_t size_of(const std::filesystem::path& path);

@@ -58,7 +58,9 @@ size_t take_body(char* data, size_t, size_t size, void* context) {
     constexpr size_t kEnough = 1000;
     if (transfer.response.error_body.size() < kEnough)
       transfer.response.error_body.append(data, size);
-    return size;
+    // A short one is read to its end, so that the connection can be used again.
+    constexpr uint64_t kLongestUnwanted = 1 << 20;
+    return (transfer.offset += size) > kLongestUnwanted ? 0 : size;
   }
   try {
     const uint64_t start = status == 206 ? transfer.request.offset : 0;

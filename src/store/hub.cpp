@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "base/output_file.h"
 #include "io/sha256.h"
 #include "store/disk.h"
 #include "store/field.h"
@@ -22,6 +23,7 @@ constexpr int kMaxRetries = 6;
 constexpr int kMaxRedirects = 10;
 constexpr int kMaxPages = 100;
 constexpr uint64_t kMaxPageBytes = 16 << 20;
+constexpr uint64_t kMaxListingBytes = 64 << 20;
 constexpr auto kFirstWait = std::chrono::milliseconds(250);
 constexpr auto kLongestWait = std::chrono::milliseconds(60'000);
 
@@ -58,30 +60,23 @@ class PartialFile {
  public:
   explicit PartialFile(const std::filesystem::path& path)
       : failure_("cannot write " + path.string()),
-        descriptor_(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666)) {
-    if (descriptor_ < 0) fail_errno(failure_);
-  }
-  PartialFile(const PartialFile&) = delete;
-  PartialFile& operator=(const PartialFile&) = delete;
-  ~PartialFile() { close(descriptor_); }
+        file_(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666), failure_) {}
 
-  void write(uint64_t offset, Bytes bytes) {
-    while (!bytes.empty()) {
-      const ssize_t written = pwrite(descriptor_, bytes.data(), bytes.size(), offset);
-      if (written < 0) fail_errno(failure_);
-      offset += written;
-      bytes = bytes.subspan(written);
+  void write(uint64_t offset, Bytes bytes) const {
+    if (lseek(file_.number(), static_cast<off_t>(offset), SEEK_SET) < 0 ||
+        !file_.write_all({reinterpret_cast<const char*>(bytes.data()), bytes.size()})) {
+      fail_errno(failure_);
     }
   }
 
   // Some file systems report a full disk only now.
   void flush_to_disk() const {
-    if (fsync(descriptor_) != 0) fail_errno(failure_);
+    if (fsync(file_.number()) != 0) fail_errno(failure_);
   }
 
  private:
   std::string failure_;
-  int descriptor_;
+  Descriptor file_;
 };
 
 }  // namespace
@@ -104,8 +99,8 @@ HubRepository::HubRepository(std::string name, std::string revision, Reporter& r
 }
 
 const FileStamp* HubRepository::find(const std::string& file_name) const {
-  const auto found = std::ranges::find(files_, file_name, &FileStamp::name);
-  return found == files_.end() ? nullptr : &*found;
+  const auto found = std::ranges::lower_bound(files_, file_name, {}, &FileStamp::name);
+  return found == files_.end() || found->name != file_name ? nullptr : &*found;
 }
 
 const FileStamp& HubRepository::require(const std::string& file_name) const {
@@ -177,16 +172,20 @@ HttpResponse HubRepository::fetch(HttpRequest request, Progress* progress) {
 void HubRepository::list() {
   std::string url =
       concat(endpoint_, "/api/models/", name_, "/tree/", revision_, "?recursive=true");
+  uint64_t bytes_left = kMaxListingBytes;
   for (int pages = 0; !url.empty(); ++pages) {
     if (pages == kMaxPages) fail("the hub's listing has more than ", kMaxPages, " pages");
     std::string page;
     const auto receive = [&](uint64_t offset, Bytes piece) {
-      if (offset > kMaxPageBytes)
-        fail("the hub's listing is longer than ", kMaxPageBytes, " bytes");
+      if (offset + piece.size() > std::min(kMaxPageBytes, bytes_left)) {
+        fail("the hub's listing is longer than ", kMaxPageBytes >> 20, " MiB in a page, or ",
+             kMaxListingBytes >> 20, " MiB in all");
+      }
       page.resize(offset);
       page.append(piece.begin(), piece.end());
     };
     url = fetch({.url = url, .receive = receive}, nullptr).next_page;
+    bytes_left -= page.size();
     Field::parse(page, "the hub's listing").for_each_item([&](const Field& entry) {
       if (entry["type"].text() == "file") files_.push_back(read_entry(entry));
     });
@@ -194,9 +193,9 @@ void HubRepository::list() {
 }
 
 void HubRepository::download_rest(const FileStamp& file, const std::filesystem::path& partial) {
-  PartialFile output(partial);
+  const PartialFile output(partial);
   const uint64_t offset = size_of(partial);
-  if (offset >= file.size) return;
+  if (offset >= file.size) return output.flush_to_disk();
   Progress progress(reporter_, concat(offset > 0 ? "resuming " : "downloading ", file.name),
                     file.size);
   const auto receive = [&](uint64_t at, Bytes piece) {
@@ -222,7 +221,7 @@ void HubRepository::download(const FileStamp& file, const std::filesystem::path&
     // What an earlier run left may be damaged, so it earns one more try from the start.
     for (int tries = exists(partial) ? 2 : 1; tries > 0; --tries) {
       download_rest(file, partial);
-      if (holds(partial, file, reporter_)) return rename(partial, path);
+      if (holds(partial, file, reporter_)) return rename_durably(partial, path);
       remove(partial);
     }
     fail("the download does not match the hub's hash ", quote(file.stamp), ", so it was discarded");

@@ -109,7 +109,7 @@ void Entry::withdraw(const std::vector<FileStamp>& kept) const {
   const auto lists = [](const std::vector<FileStamp>& files, const std::string& name) {
     return std::any_of(files.begin(), files.end(), [&](auto& file) { return file.name == name; });
   };
-  fs::remove(manifest_path());
+  if (fs::remove(manifest_path())) sync_folder(folder_);
   for (const fs::path& path : paths_below(folder_, 1)) {
     const std::string name = path.filename();
     const bool is_ours = unsplit_name(name) == stem_ + ".gguf" || lists(old.files, name);
@@ -130,7 +130,8 @@ StoredModel Entry::commit(const Manifest& manifest) const {
   // Parts of two versions must never pass for one model, even after a crash.
   if (read().value_or(Manifest()).files != manifest.files) withdraw(manifest.files);
   for (const FileStamp& file : manifest.files) {
-    if (exists(downloads() / file.name)) rename(downloads() / file.name, folder_ / file.name);
+    const fs::path fetched = downloads() / file.name;
+    if (exists(fetched)) rename_durably(fetched, folder_ / file.name);
   }
   output.commit();
   remove_all(downloads());

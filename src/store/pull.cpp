@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <ranges>
 #include "base/fail.h"
 #include "store/convert.h"
 #include "store/disk.h"
@@ -14,6 +15,8 @@ namespace isobit::store {
 namespace {
 
 using std::filesystem::path;
+
+constexpr size_t kNamesShown = 100;
 
 // A repository's file, and the name it gets here.
 struct Wanted {
@@ -66,7 +69,8 @@ class Puller {
     const std::vector<std::string> offered = gguf_names(hub_.files());
     if (!offered.empty() && !(has_safetensors() && find_encoder(quant) != nullptr)) {
       fail("no file is ", join(recipe_.quants(), " or "), "; put the type of one of these after ",
-           "a colon: ", join(offered));
+           "a colon: ", join(offered | std::views::take(kNamesShown)),
+           offered.size() > kNamesShown ? ", ..." : "");
     }
     if (!has_safetensors()) fail("the repository has neither GGUF nor safetensors weights");
     return store_checkpoint(quant);
@@ -89,7 +93,7 @@ class Puller {
     fetch_named(names, downloads, 0);
     const uint64_t out_size =
         converted_size(plan_conversion(SourceFiles::read(downloads)), encoder);
-    require_free_space(out_path.parent_path(), out_size);
+    require_room_for(out_path, out_size);
     fetch_named(sharded ? shard_names(downloads) : std::vector<std::string>{kSingleWeightsFile},
                 downloads, out_path.parent_path() == first_choice_.downloads() ? out_size : 0);
     convert_folder(downloads, recipe_.weights.repo, encoder, out_path, reporter_);

@@ -40,7 +40,8 @@ class Chat:
         return self.wait(prompt)
 
     def saved(self):
-        assert "saved" in self.say("/save state.json")
+        (self.folder / "state.json").unlink(missing_ok=True)
+        assert "isobit: saved" in self.say("/save state.json")
         return json.loads((self.folder / "state.json").read_text())
 
     def contents(self):
@@ -199,6 +200,29 @@ def test_a_failed_load_or_save_loses_nothing(start, tmp_path):
     assert "cannot write" in chat.say("/save absent/chat.json")
     assert (tmp_path / "other").read_text() == "my notes"
     assert chat.saved() == before
+
+
+def test_a_chat_replaces_only_its_own_file(start, tmp_path):
+    path = tmp_path / "chat.json"
+    first, second = start(), start()
+    first.say("one")
+    first.say("/save chat.json")
+    path.chmod(0o600)
+    before = path.read_text()
+    assert "holds another chat; --force" in second.say("/save chat.json")
+    assert path.read_text() == before
+
+    (tmp_path / "link").symlink_to(path)
+    second.say("/load chat.json")
+    second.say("two")
+    assert "saved 4" in second.say("/save link")
+    assert "two" in path.read_text() and path.stat().st_mode & 0o777 == 0o600
+    assert "has changed since" in first.say("/save chat.json")
+    second.say("/clear")
+    assert "holds another chat" in second.say("/save chat.json")
+    assert "two" in path.read_text()
+    assert "saved 2" in first.say("/save --force chat.json")
+    assert "saved 0" in second.say("/save chat.json --force")
 
 
 def test_reasoning_is_kept_apart_from_the_answer(start, file):

@@ -65,14 +65,25 @@ def test_a_prompt_file_as_people_save_it(isobit, receipt, tiny_model, file):
     assert json.loads(raw.stdout)["prompt_tokens"][1:] == [*b"a\r\n"] and "CRLF" in raw.stderr
 
 
-def test_an_idle_or_closed_stdin_does_not_hang_a_prompt(shell):
-    idle, held_open = os.pipe()
-    for command, stdin in (("", idle), ("<&-", None), ("0>/dev/null", None)):
-        done = shell(f"run hi --json {command}", stdin=stdin)
+def test_a_closed_stdin_does_not_hang_a_prompt(shell):
+    for redirection in ("<&-", "0>/dev/null"):
+        done = shell(f"run hi --json {redirection}")
         assert json.loads(done.stdout)["prompt_tokens"] == chat_ids(("user", "hi"))
-        assert (b"left out of the prompt" in done.stderr) == (stdin == idle)
-    os.close(idle)
-    os.close(held_open)
+
+
+def test_piped_input_is_awaited_however_late(isobit, tiny_model):
+    command = [isobit.path, "run", tiny_model, "hi", "-n", "1", "--json"]
+    late, sender = os.pipe()
+    os.set_blocking(late, False)  # as some parents leave it
+    pipes = {"stdin": late, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, env=isobit.env, **pipes) as process:
+        note = process.stderr.readline()
+        os.write(sender, b"late")
+        os.close(sender)
+        made = json.loads(process.communicate()[0])
+    os.close(late)
+    assert made["prompt_tokens"] == chat_ids(("user", "late hi"))
+    assert b"waiting for standard input" in note
 
 
 def test_a_slow_pipe_is_waited_for(shell):
