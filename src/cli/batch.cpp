@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <mutex>
 #include "base/log.h"
+#include "base/machine.h"
 #include "batch/in_order.h"
 #include "batch/output.h"
 #include "batch/rows.h"
@@ -79,6 +80,8 @@ class Answerer {
     // Left at 0, it would shrink to what the device holds.
     int& context = options_.model.engine.schedule.context;
     context = load_model(*file_.file()).context(context);
+    // Every row is one user's.
+    options_.model.engine.schedule.share_any_prefix = true;
     load(run, SamplingRules::current);
     constexpr SamplingRules kEarlier = SamplingRules::batch_v1;
     if (!earlier_setup.empty() && earlier_setup != setup_ &&
@@ -175,6 +178,7 @@ void require_apart(const BatchArguments& arguments) {
 }
 
 bool batch_command(const BatchArguments& arguments) {
+  economize_if_memory_is_tight();
   if (arguments.is_worker) {
     work(arguments);
     return true;

@@ -27,12 +27,23 @@ std::string driver_version(const std::string& backend) {
   return "unknown";
 }
 
+// A pass on the CPU must not be taken for the card's.
+void require_no_fallback(const ScheduleOptions& schedule, const Backend& chosen) {
+  const bool asks_for_cpu = schedule.gpu_layers == 0 || schedule.isa != "auto";
+  if (schedule.backend != "auto" || asks_for_cpu || chosen.name() != "cpu") return;
+  std::string problem = why_not_gpu();
+  if (problem.empty() && list_devices().front().backend != "cpu") problem = "it did not start";
+  if (problem.empty()) return;
+  fail("a GPU is present but cannot be used: ", problem, "; --backend cpu gates the CPU");
+}
+
 DeviceFacts identify_device(const Subject& subject, const SharingOptions& sharing) {
   if (subject.is_remote()) {
     return {concat(ApiClient(subject.options).served_name(), " at ", subject.options.url)};
   }
   const auto identify = [&](const Outbox& outbox) {
     const auto backend = make_backend(subject.options.engine.schedule);
+    require_no_fallback(subject.options.engine.schedule, *backend);
     outbox.send({"device", backend->name(), backend->device(), driver_version(backend->name()),
                  backend->exact() ? "exact" : ""});
   };

@@ -74,7 +74,9 @@ void convert_file(const path& source, const Encoder& encoder, const path& out_pa
     fail(source.string(), " is a file; name the folder that holds config.json and the safetensors");
   }
   const auto whole_name = [](const path& file) { return unsplit_name(weakly_canonical(file)); };
-  if (exists(out_path) && whole_name(source) == whole_name(out_path)) refuse_output(out_path);
+  if (is_regular_file(out_path) && whole_name(source) == whole_name(out_path)) {
+    refuse_output(out_path);
+  }
   convert_gguf(source, encoder, out_path, reporter);
 }
 

@@ -65,7 +65,7 @@ def test_errors_and_notes_are_one_harmless_line(isobit, hub, env, tiny_model, fi
         isobit("batch", tiny_model, lines, "-", "-t", 1),
         isobit("--" + HOSTILE, status=2),
     ]:
-        assert "\\u009b" in done.stderr and not CONTROL.search(done.stderr)
+        assert "2J" in done.stderr and not CONTROL.search(done.stderr)
         assert "\nisobit: forged" not in done.stderr
 
 

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -12,6 +13,29 @@ from running_server import Server
 PHASES = "ops attention placement answers needle kld invariance serving speed".split()  # noqa: SIM905
 MODEL_PHASES = ("--short", "--phases", "attention,placement,answers,needle,kld,invariance")
 INEXACT = ("--short", "--device", "inexact")
+# Preloaded, it shows a folder of the test's in place of the kernel's list.
+OTHER_PCI_DEVICES = r"""
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char* moved(const char* path) {
+  static const char real[] = "/sys/bus/pci/devices";
+  static __thread char other[4096];
+  if (strncmp(path, real, strlen(real)) != 0) return path;
+  snprintf(other, sizeof other, "%s%s", getenv("PCI_DEVICES"), path + strlen(real));
+  return other;
+}
+
+#define NEXT(name) ((__typeof__(&name))dlsym(RTLD_NEXT, #name))
+void* opendir(const char* path) { return NEXT(opendir)(moved(path)); }
+FILE* fopen64(const char* path, const char* mode) { return NEXT(fopen64)(moved(path), mode); }
+int openat(int at, const char* path, int flags, int mode) {
+  return NEXT(openat)(at, moved(path), flags, mode);
+}
+"""
 
 
 def junit(report, element):
@@ -85,6 +109,25 @@ def test_faults_are_in_the_test_build_alone(isobit, gate):
     assert b"narrow-values" in (isobit.path.parent / "tests/faulty_isobit").read_bytes()
     assert b"narrow-values" not in isobit.path.read_bytes()
     assert "no backend 'planted-nan'" in gate("--backend", "planted-nan", status=2).stderr
+
+
+def test_auto_does_not_pass_on_the_cpu_beside_an_unusable_card(gate, compile_library, tmp_path):
+    card = tmp_path / "pci/0000:01:00.0"
+    card.mkdir(parents=True)
+    env = {
+        "LD_PRELOAD": compile_library(OTHER_PCI_DEVICES, "pci.so"),
+        "PCI_DEVICES": str(card.parent),
+        "CUDA_VISIBLE_DEVICES": "",
+    }
+    (card / "class").write_text("0x030000\n")
+    (card / "vendor").write_text("0x10de\n")
+    args = ("--short", "--phases", "kld")
+    report = gate(*args, "--backend", "auto", env=env, status=2)
+    assert "a GPU is present but cannot be used" in report.stderr
+    gate(*args, env=env)
+    if not Path("/dev/nvidiactl").exists():
+        (card / "vendor").write_text("0x8086\n")
+        gate(*args, "--backend", "auto", env=env)
 
 
 def test_layers_may_be_off_the_device_when_asked(gate):

@@ -78,9 +78,7 @@ def test_goldens(capped, gate, huge, tmp_path):
 
 
 def test_a_hubs_listing(capped, hub, env, monkeypatch):
-    page = json.dumps(
-        [{"type": "file", "path": "x" * 8 * MIB, "size": 1, "oid": "0" * 40}]
-    ).encode()
+    page = b"[]" + b" " * 8 * MIB
 
     def send_without_end(handler, url):
         with contextlib.suppress(ConnectionError):
