@@ -9,6 +9,7 @@ import contextlib
 import logging
 import math
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -203,6 +204,16 @@ def _answer(blocks: list[dict[str, bytes]], command: _Command, fleet: _Fleet) ->
             _log(f"a worker failed, so its requests are sent again: {_cause(error)}")
 
 
+def _resumed_setup(out: str) -> list[str]:
+    """Tells the workers how the job began, since it must end under the same rules."""
+    if not os.path.isfile(out):
+        return []
+    with contextlib.suppress(OSError), open(out, "rb") as rows:
+        if found := re.match(rb'{"id":"batch_req_v1_([0-9a-f]{16})', rows.read(64)):
+            return ["--ray-resumes", found[1].decode()]
+    return []
+
+
 def _run(arguments: argparse.Namespace, model: str, source: str, out: str, rest: list[str]) -> int:
     if find_spec("ray") is None:
         raise _Failure("isobit-ray needs Ray: install isobit with its extra, [ray]")
@@ -213,7 +224,9 @@ def _run(arguments: argparse.Namespace, model: str, source: str, out: str, rest:
 
     fleet = _plan_fleet([node["Resources"] for node in ray.nodes() if node["Alive"]], arguments)
     _log(f"workers: {fleet.workers}, each with {fleet.cpus} CPUs and {fleet.gpus} GPUs")
-    command = _Command(model, ["--threads", str(fleet.cpus), *rest], os.getcwd())
+    command = _Command(
+        model, ["--threads", str(fleet.cpus), *_resumed_setup(out), *rest], os.getcwd()
+    )
     load_once = ray.remote(_load_once).options(num_cpus=fleet.cpus, num_gpus=fleet.gpus)
     try:
         setup, log = ray.get(load_once.remote(command))
@@ -222,6 +235,8 @@ def _run(arguments: argparse.Namespace, model: str, source: str, out: str, rest:
     sys.stderr.write(log)
 
     words = [str(PROGRAM), "batch", model, source, out, "--ray-driver", setup]
+    if "--force" in rest:
+        words.append("--force")
     # A driver that stops has said why.
     with (
         contextlib.suppress(BrokenPipeError),
@@ -232,7 +247,7 @@ def _run(arguments: argparse.Namespace, model: str, source: str, out: str, rest:
         for block in _answer(blocks, command, fleet):
             rows.write(block)
             rows.flush()
-    return 0 if driver.wait() == 0 else 2
+    return driver.returncode if driver.wait() in (0, 1) else 2
 
 
 def _count(text: str) -> int:

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <poll.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <charconv>
 #include <filesystem>
@@ -72,8 +71,9 @@ std::optional<std::string> LineReader::next_text(const serving::Cancellation& st
   ++number_;
   while (!unread_.empty() || refill(stop)) {
     if (std::exchange(after_return_, false) && unread_.starts_with('\n')) unread_.remove_prefix(1);
-    const auto ends_line = [](char c) { return c == '\n' || c == '\r'; };
-    const std::string_view piece(unread_.begin(), std::ranges::find_if(unread_, ends_line));
+    // Two searches for one byte are much faster than one for either.
+    std::string_view piece = unread_.substr(0, unread_.find('\n'));
+    piece = piece.substr(0, piece.find('\r'));
     if (!is_too_long && text.size() + piece.size() > kLongest) {
       if (!has_given_one_) require_text(text);
       is_too_long = has_given_one_ = true;

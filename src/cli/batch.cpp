@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <mutex>
+#include <utility>
 #include "base/log.h"
 #include "base/machine.h"
 #include "batch/in_order.h"
@@ -71,6 +72,27 @@ std::string setup_hash(const serving::Model& model, const serving::RequestDefaul
   return hash.finish().substr(0, batch::kSetupDigits);
 }
 
+// Says once that requests name another model, when the job is under way.
+class OtherModelNote {
+ public:
+  void remember(const std::string& named) {
+    const std::lock_guard lock(mutex_);
+    if (!named_) named_ = named;
+  }
+
+  void show_once(const std::string& answering) {
+    const std::lock_guard lock(mutex_);
+    if (!named_ || std::exchange(shown_, true)) return;
+    log_line("a request names the model ", quote(*named_), "; ", answering,
+             " answers every request");
+  }
+
+ private:
+  std::mutex mutex_;
+  std::optional<std::string> named_;
+  bool shown_ = false;
+};
+
 // The model, loaded so that nothing about this machine shows in a row.
 class Answerer {
  public:
@@ -100,22 +122,21 @@ class Answerer {
 
   // `first` comes before the lines, if there is one.
   void answer(std::optional<Line> first, LineReader& lines,
-              std::function<void(std::string)> write) {
-    std::once_flag noted;
-    const batch::OtherModel note_once = [&](const std::string& named) {
-      std::call_once(noted, [&] {
-        log_line("a request names the model ", quote(named), "; ", file_.name(),
-                 " answers every request");
-      });
-    };
+              const std::function<void(const std::string&)>& write) {
+    OtherModelNote note;
+    const batch::OtherModel remember = [&note](const std::string& named) { note.remember(named); };
     const batch::Stages stages = {
         .read =
             [&](const auto& stop) { return first ? std::exchange(first, {}) : lines.next(stop); },
         .answer =
             [&](const Line& line, const auto& stop) {
-              return batch::answer(setup_, line, *pool_, stop, note_once);
+              return batch::answer(setup_, line, *pool_, stop, remember);
             },
-        .write = std::move(write)};
+        .write =
+            [&](const std::string& row) {
+              write(row);
+              note.show_once(file_.name());
+            }};
     const int threads = options_.model.engine.schedule.sequences + kSpareThreads;
     batch::run_in_order(stages, threads, threads * kRowsPerThread);
   }

@@ -172,7 +172,7 @@ def test_a_template_sees_a_fixed_day(isobit, batch, tiny_model, file):
 
 def test_a_request_cannot_name_another_model(isobit, batch, tmp_path):
     stored = write_bert(tmp_path / "encoder")
-    batch(SMALL, model=stored)
+    batch(jsonl([request("a", "/v1/embeddings", input="ab")]), model=stored)
     names = [model["name"] for model in json.loads(isobit("list", "--json").stdout)["models"]]
     assert names
     output = batch(jsonl(chat(name, model=name) for name in names))

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -85,3 +86,20 @@ def test_a_request_for_another_model_is_not_answered_in_silence(isobit, tiny_mod
 
     assert log("gpt-4o").count("names the model 'gpt-4o'; tiny.gguf answers") == 1
     assert "names the model" not in log("tiny.gguf")
+
+
+def test_a_job_of_the_first_release_ends_under_its_rules(isobit, tmp_path):
+    """Its one row was asked with a long integer, which that release rounded before hashing."""
+    release = Path(__file__).parents[1] / "released/e8dfd34"
+    lines, out = tmp_path / "in.jsonl", tmp_path / "out.jsonl"
+    long = chat("a", metadata={"order": 12345678901234567890123})
+    lines.write_text(jsonl([long, chat("b", temperature=1, receipt=True)]))
+    first = "batch_req_v1_b54ef00e3665d5d8_ef3d857ef8ed9d2d813cf9ecaf5ff126"
+    out.write_text('{"id":"' + first + '","error":null}\n')
+    isobit("batch", release / "tiny.gguf", lines, out, "-t", 1)
+    resumed = out.read_text().splitlines()[1]
+    fresh = isobit("batch", release / "tiny.gguf", lines, "-", "-t", 1).stdout.splitlines()[1]
+    assert '"top_k":40' in resumed and '"top_k":40' not in fresh
+
+    worker = ("batch", release / "tiny.gguf", "-", "-", "--ray-worker", "--ray-resumes")
+    assert isobit(*worker, "b54ef00e3665d5d8").stdout == "b54ef00e3665d5d8\n"
