@@ -60,6 +60,10 @@ bool RunningJob::next_stage(Engine& engine) {
     return true;
   }
   const Result& result = session_->result();
+  // The engine reports only the words of what it caught.
+  if (result.error == std::bad_alloc().what()) {
+    throw Failure(Failure::Kind::unavailable, "the server is out of memory");
+  }
   if (result.request_at_fault) throw Failure(Failure::Kind::invalid, result.error);
   if (result.finish_reason == FinishReason::error) throw Error(result.error);
   if (result.finish_reason == FinishReason::cancelled) {
