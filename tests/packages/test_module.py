@@ -1,8 +1,10 @@
 """The Python module of the wheel, held to the command line's results."""
 
+import dataclasses
 import importlib
 import json
 import math
+import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -100,6 +102,24 @@ def test_verify(module, model, tiny):
         module.verify(receipt)
 
 
+def test_verify_checks_all_that_a_reply_shows(module, model, tiny):
+    reply = model.generate("hi", **DRAWN, logprobs=True, logits=True)
+    assert module.verify(reply, tiny)
+    for edit in ({"text": "x"}, {"logprobs": reply.logprobs + 1}, {"logits": reply.logits + 1}):
+        assert not module.verify(dataclasses.replace(reply, **edit), tiny)
+    score = model.score("there", after="hi")
+    assert module.verify(score, tiny) and module.verify(score.receipt, tiny, forced=True)
+    assert not module.verify(score.receipt, tiny)
+
+
+def test_a_truncated_file_is_an_error(module, tmp_path):
+    path = write_model(tmp_path / "m.gguf")
+    model = module.Model(path)
+    os.truncate(path, 0)
+    with pytest.raises(module.Error, match="changed while it was in use"):
+        model.chat("hi")
+
+
 def test_reasoning_calls_and_streams(module, tmp_path):
     model = module.Model(write_scripted_model(tmp_path / "m.gguf", THINKS_AND_CALLS_TWICE))
     options = {"tools": [{"type": "function", "function": WEATHER}], "temperature": 0}
@@ -107,6 +127,7 @@ def test_reasoning_calls_and_streams(module, tmp_path):
     assert list(stream) == ["Let me", " look."]
     reply = stream.reply()
     assert (reply.text, reply.reasoning) == ("Let me look.", "Two cities.")
+    assert module.verify(reply, tmp_path / "m.gguf")
     assert [call.arguments["city"] for call in reply.tool_calls] == ["Oslo", "Lima"]
     assert len({call.id for call in reply.tool_calls}) == 2
     assert model.chat("hi", **options).message == reply.message
