@@ -21,7 +21,7 @@ std::vector<Bits> run_batches(const TestModel& model, const char* backend,
   std::vector<Bits> bits(count);
   for (int first = 0; first < count; first += at_once) {
     std::vector<Session> sessions;
-    for (int i = first; i < first + at_once; ++i) {
+    for (int i = first; i < std::min(first + at_once, count); ++i) {
       sessions.push_back(engine->open_session());
       sessions.back().submit(
           recorded(random_tokens(i, i == 3 ? 127 : 1 + i % 11), kDrawn, bits[i]));
@@ -59,7 +59,7 @@ void expect_cpu_bits(const TestModel& model, const FunctionOptions& function) {
 
   const std::vector<Bits> on_cpu = run_batches(model, "cpu", function, 64, 64);
   EXPECT_TRUE(on_cpu[0] != on_cpu[1]);
-  for (const int at_once : {1, 8, 64}) {
+  for (const int at_once : {1, 8, 12, 64}) {
     EXPECT_TRUE(run_batches(model, "cuda", function, 64, at_once) == on_cpu)
         << at_once << " at once";
   }
