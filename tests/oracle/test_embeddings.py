@@ -136,15 +136,13 @@ def test_ms_marco_equals_sentence_transformers(cross_encoder, convert, rerank):
     assert error(rerank(cross_encoder), theirs) < 0.1
 
 
-def test_llama_cpps_berts_load(embedder, cross_encoder, convert, convert_by_peer, embed, rerank):
+def test_llama_cpps_berts_load(embedder, cross_encoder, convert, convert_by_peer, embed, isobit):
     ours = embed(convert(embedder))
     assert (embed(convert_by_peer(embedder), "--ctx", 256) == ours).all()
 
-    # That converter drops the layer before the classifier, so only the states are the model's.
-    theirs = convert_by_peer(cross_encoder)
-    states = embed(theirs, "--pooling", "cls", "--no-normalize")
-    assert (states == embed(convert(cross_encoder), "--pooling", "cls", "--no-normalize")).all()
-    assert np.isfinite(rerank(theirs)).all()
+    # That converter drops the pooler before the classifier.
+    done = isobit("rerank", convert_by_peer(cross_encoder), "a", "b", status=2)
+    assert "cls.weight" in done.stderr
 
 
 @pytest.fixture
