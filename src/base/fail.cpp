@@ -23,6 +23,9 @@ std::string quote(std::string_view text) {
     const size_t length = std::max<size_t>(character_length(text.substr(at)), 1);
     if (byte < 0x20 || byte == 0x7f) {
       quoted += {'\\', 'x', kDigits[byte >> 4], kDigits[byte & 15]};
+    } else if (length == 1) {
+      // A stray byte is left to whatever shows or encodes the message.
+      quoted += text[at];
     } else {
       quoted += as_visible_line(text.substr(at, length));
     }

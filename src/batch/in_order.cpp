@@ -59,7 +59,13 @@ class Window {
       moved_.wait(lock, [this] { return error_ || has_room(); });
       if (error_) return std::nullopt;
     }
-    std::optional<Line> line = stages_->read(stop_);
+    std::optional<Line> line;
+    try {
+      line = stages_->read(stop_);
+    } catch (...) {
+      // Before the next reader gets in, which would go on from the middle of a line.
+      give_up();
+    }
     if (!line) return std::nullopt;
     const std::lock_guard lock(writing_);
     line_bytes_ += line->text.size();

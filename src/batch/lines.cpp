@@ -49,8 +49,9 @@ bool LineReader::refill(const serving::Cancellation& stop) {
     const ssize_t size = read(file_.number(), buffer_.data(), buffer_.size());
     if (size < 0 && errno != EINTR && errno != EAGAIN) fail_errno("cannot read " + name_);
     if (size < 0) continue;
-    unread_ = {buffer_.data(), static_cast<size_t>(size)};
-    watch_.check(unread_);
+    const std::string_view piece(buffer_.data(), size);
+    watch_.check(piece);
+    unread_ = piece;
     ended_ = size == 0;
     if (!ended_) return true;
   }

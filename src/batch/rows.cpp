@@ -10,6 +10,7 @@
 #include "io/text_file.h"
 #include "server/fields.h"
 #include "server/routes.h"
+#include "serving/failure.h"
 
 namespace isobit::batch {
 namespace {
@@ -155,7 +156,9 @@ Json ask(const Request& request, serving::Pool& pool, const serving::Cancellatio
   return body;
 }
 
-bool may_pass(const server::HttpError& error) {
+bool may_pass(const std::exception& thrown, const server::HttpError& error) {
+  const auto* failure = dynamic_cast<const serving::Failure*>(&thrown);
+  if (failure != nullptr && failure->kind() == serving::Failure::Kind::too_large) return true;
   return error.status == 429 || error.status == server::kClientLeft || error.status == 503 ||
          std::string_view(error.what()).ends_with(std::bad_alloc().what());
 }
@@ -225,7 +228,7 @@ std::string answer(const std::string& setup, const Line& line, serving::Pool& po
     } catch (const std::exception& thrown) {
       const server::HttpError error = server::as_http_error(thrown);
       const std::string message = concat("line ", line.number, ": ", error.what());
-      if (may_pass(error)) fail(message);
+      if (may_pass(thrown, error)) fail(message);
       const char* kind = error.status < 500 ? "invalid_request" : "server_error";
       row["response"] =
           response_json(error.status, request, server::error_body(server::Api::openai, error));

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <mutex>
+#include <shared_mutex>
 #include <utility>
 #include "base/log.h"
 #include "base/machine.h"
@@ -130,7 +131,8 @@ class Answerer {
             [&](const auto& stop) { return first ? std::exchange(first, {}) : lines.next(stop); },
         .answer =
             [&](const Line& line, const auto& stop) {
-              return batch::answer(setup_, line, *pool_, stop, remember);
+              return alone_if_need_be(
+                  [&] { return batch::answer(setup_, line, *pool_, stop, remember); }, stop);
             },
         .write =
             [&](const std::string& row) {
@@ -142,6 +144,19 @@ class Answerer {
   }
 
  private:
+  // Requests that each fit the memory may not fit it together.
+  std::string alone_if_need_be(const std::function<std::string()>& ask,
+                               const serving::Cancellation& stop) {
+    try {
+      const std::shared_lock with_others(asking_);
+      return ask();
+    } catch (const std::exception&) {
+      if (stop.cancelled()) throw;
+    }
+    const std::lock_guard alone(asking_);
+    return ask();
+  }
+
   void load(const RunArguments& run, SamplingRules rules) {
     options_.model.defaults_for = [&run, rules](const serving::ModelFile& file) {
       return request_defaults(run, file, rules);
@@ -155,6 +170,7 @@ class Answerer {
   serving::ModelFile file_;
   std::optional<serving::Pool> pool_;
   std::string setup_;
+  std::shared_mutex asking_;
 };
 
 // Prints its setup, then a row for each numbered line that it reads.

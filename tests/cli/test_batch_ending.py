@@ -8,13 +8,14 @@ from pathlib import Path
 import pytest
 
 from batch_job import chat, jsonl, rows_in, wait_for_rows
+from cli.tiny_gguf import write_model
 
 THREE = jsonl(chat(n) for n in range(3))
 
 
 def overwrite(path):
     with open(path, "r+b") as opened:
-        opened.write(path.read_bytes().replace(b"x", b"y"))
+        opened.write(path.read_bytes().replace(b"xx", b"yy"))
 
 
 @pytest.mark.parametrize(
@@ -31,7 +32,7 @@ def test_an_input_that_changes_midway_stops_the_job(isobit, tiny_model, file, ch
         change(lines)
         rows, log = job.communicate()
     assert job.returncode == 2 and cause in log.decode() and b"done" not in log
-    assert all(json.loads(row)["error"] is None for row in (first + rows).splitlines())
+    assert {str(json.loads(row)["error"]) for row in (first + rows).splitlines()} == {"None"}
 
 
 def replace(path):
@@ -103,3 +104,16 @@ def test_a_job_of_the_first_release_ends_under_its_rules(isobit, tmp_path):
 
     worker = ("batch", release / "tiny.gguf", "-", "-", "--ray-worker", "--ray-resumes")
     assert isobit(*worker, "b54ef00e3665d5d8").stdout == "b54ef00e3665d5d8\n"
+
+
+def test_a_model_that_changes_midway_stops_the_job(isobit, tiny_model, file, tmp_path):
+    model, out = file(tiny_model.read_bytes()), tmp_path / "out.jsonl"
+    other = write_model(tmp_path / "other.gguf", seed=1)
+    command = [isobit.path, "batch", model, "-", out, "-t", "1"]
+    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, env=isobit.env, **pipes) as job:
+        print(THREE, file=job.stdin, flush=True)
+        wait_for_rows(job, out, 3)
+        model.write_bytes(other.read_bytes())
+        log = job.communicate(THREE)[1]
+    assert job.returncode == 2 and "changed" in log and rows_in(out) == 3

@@ -46,10 +46,10 @@ def refusal(isobit, tmp_path):
     def run(kind="q8_0", **changes):
         out = tmp_path / "out" / "out.gguf"
         out.parent.mkdir(exist_ok=True)
-        out.write_text("earlier")
+        out.write_text("GGUF, earlier")
         folder = write_folder(tmp_path / "model", **changes)
         done = isobit("convert", folder, out, "--type", kind, status=2)
-        assert out.read_text() == "earlier" and os.listdir(out.parent) == [out.name]
+        assert out.read_text() == "GGUF, earlier" and os.listdir(out.parent) == [out.name]
         return done.stderr.splitlines()[-1]
 
     return run
