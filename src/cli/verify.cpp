@@ -157,7 +157,8 @@ void recompute(const VerifyArguments& arguments, const Claims& claims, const Mod
 }
 
 bool verify_command(const VerifyArguments& arguments) {
-  const Claims claims = read_receipts(read_text_file(arguments.receipt), arguments.receipt);
+  const Claims claims =
+      read_receipts(read_text_file(arguments.receipt, kMostReceiptBytes), arguments.receipt);
   const std::vector<Claim>& receipts = claims.receipts;
   const EngineOptions options = engine_options(arguments, claims);
   const ModelFile model(choose_model(arguments, claims));

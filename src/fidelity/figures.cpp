@@ -36,7 +36,7 @@ std::string_view token_text(const Tokenizer& tokenizer, Token token) {
 
 std::string token_label(const Tokenizer* tokenizer, Token token) {
   if (tokenizer == nullptr || token >= tokenizer->size()) return std::to_string(token);
-  return concat(token, ' ', valid_utf8(quote(token_text(*tokenizer, token))));
+  return concat(token, ' ', quote(valid_utf8(token_text(*tokenizer, token))));
 }
 
 }  // namespace isobit

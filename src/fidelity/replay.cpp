@@ -153,7 +153,7 @@ void check_text_identity(const Claim& claim, const TextIdentity& model, Verdict&
 std::string text_difference(const std::string& claimed, const std::string& made) {
   const size_t at = std::ranges::mismatch(claimed, made).in1 - claimed.begin();
   const auto excerpt = [at](const std::string& text) {
-    return valid_utf8(quote(text.substr(at, 24)));
+    return quote(valid_utf8(text.substr(at, 24)));
   };
   return concat("differs from byte ", at, ": it has ", excerpt(claimed), ", but the tokens give ",
                 excerpt(made));

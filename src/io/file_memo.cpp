@@ -40,6 +40,10 @@ void FileMemo::remember(const FileState& state, const std::string& word) const {
   }
 }
 
+void FileMemo::forget(const FileState& state) const {
+  if (std::error_code ignored; !folder_.empty()) remove(folder_ / state.identity, ignored);
+}
+
 std::filesystem::path memo_folder(const std::string& name) {
   try {
     return isobit_home() / name;

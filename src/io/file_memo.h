@@ -17,6 +17,7 @@ class FileMemo {
   std::optional<std::string> recall(const FileState& state) const;
   // `state` is from before the file was read. Does nothing where it cannot write.
   void remember(const FileState& state, const std::string& word) const;
+  void forget(const FileState& state) const;
 
  private:
   std::string entry(const FileState& state, const std::string& word) const;

@@ -116,6 +116,7 @@ void remove_converted_folder(const std::string& name, Reporter& reporter) {
   with_file_errors([&] {
     const Entry entry = entry_named(name);
     const FolderLock lock(entry.folder(), reporter);
+    forget_hashes(entry.model(Damaged::include));
     entry.remove();
   });
 }

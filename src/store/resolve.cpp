@@ -129,15 +129,12 @@ void convert_model(const std::string& source, const path& out_path, const std::s
   const Encoder& encoder = encoder_named(type_name);
   with_file_errors([&] {
     if (const auto name = FolderName::parse(source); name && !name->type.empty()) {
+      require_not_an_input(out_path, name->folder);
       return convert_file(resolve_folder(*name, reporter).gguf(), encoder, out_path, reporter);
     }
     if (!is_present(source)) return convert_named(source, encoder, out_path, reporter);
     if (!is_directory(path(source))) return convert_file(source, encoder, out_path, reporter);
     const path folder = canonical(path(source));
-    if (is_conversion_input(out_path.filename().string()) &&
-        equivalent(folder, absolute(out_path).parent_path())) {
-      refuse_output(out_path);
-    }
     convert_folder(folder, folder.filename(), encoder, out_path, reporter);
   });
 }

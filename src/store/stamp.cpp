@@ -35,6 +35,8 @@ std::string sha256_of(const MappedFile& file, const std::string& shown_name, Rep
   return hash.finish();
 }
 
+FileMemo stamp_memo() { return {memo_folder("file-hashes"), "isobit-file-hash-1"}; }
+
 }  // namespace
 
 std::string stamp_from_hash(std::string_view hash) {
@@ -50,15 +52,20 @@ std::string compute_stamp(const std::filesystem::path& path, std::string_view ki
                                      : concat(kSha256Stamp, sha256_of(file, shown_name, reporter));
 }
 
-std::string recorded_stamp(const std::filesystem::path& path, std::string_view kind,
-                           Reading reading, Reporter& reporter) {
-  const FileMemo memo(memo_folder("file-hashes"), "isobit-file-hash-1");
+std::string remembered_stamp(const std::filesystem::path& path, std::string_view kind,
+                             Reporter& reporter) {
+  const FileMemo memo = stamp_memo();
   const FileState state = MappedFile(path).state();
-  const auto known = reading == Reading::always ? std::nullopt : memo.recall(state);
+  const auto known = memo.recall(state);
   if (known && known->starts_with(kGitStamp) == kind.starts_with(kGitStamp)) return *known;
   std::string stamp = compute_stamp(path, kind, path.filename(), reporter);
   memo.remember(state, stamp);
   return stamp;
+}
+
+void forget_stamp(const std::filesystem::path& path) {
+  struct stat status {};
+  if (stat(path.c_str(), &status) == 0) stamp_memo().forget(FileState(status));
 }
 
 bool holds(const std::filesystem::path& path, const FileStamp& file, Reporter& reporter) {

@@ -28,11 +28,10 @@ std::string stamp_from_hash(std::string_view hash);
 std::string compute_stamp(const std::filesystem::path& path, std::string_view kind,
                           const std::string& shown_name, Reporter& reporter);
 
-enum class Reading { always, if_touched };
-
-// The same, but remembered for as long as the file is untouched.
-std::string recorded_stamp(const std::filesystem::path& path, std::string_view kind,
-                           Reading reading, Reporter& reporter);
+// The same, but remembered for as long as the file is untouched, or until it is forgotten.
+std::string remembered_stamp(const std::filesystem::path& path, std::string_view kind,
+                             Reporter& reporter);
+void forget_stamp(const std::filesystem::path& path);
 
 // Whether there is a file at `path` with the size and the hash of `file`.
 bool holds(const std::filesystem::path& path, const FileStamp& file, Reporter& reporter);

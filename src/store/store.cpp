@@ -41,14 +41,22 @@ std::optional<StoredModel> find_by_recipe(const Recipe& recipe, Damaged damaged)
   return counts(cached, damaged) ? cached : std::nullopt;
 }
 
+enum class Reading { always, if_touched };
+
 std::string fault_in(const StoredFile& file, Reading reading, Reporter& reporter) {
   if (!exists(file.path)) return "is missing";
   if (const uint64_t size = size_of(file.path); size != file.size) {
     return concat("has ", size, " bytes, and should have ", file.size);
   }
   if (file.stamp.empty()) return "";
-  const std::string stamp = recorded_stamp(file.path, file.stamp, reading, reporter);
-  return stamp == file.stamp ? "" : concat("has ", stamp, ", and should have ", file.stamp);
+  const std::string stamp =
+      reading == Reading::always
+          ? compute_stamp(file.path, file.stamp, file.path.filename(), reporter)
+          : remembered_stamp(file.path, file.stamp, reporter);
+  if (stamp == file.stamp) return "";
+  // It may have been remembered as sound, since a failing disk changes no times.
+  forget_stamp(file.path);
+  return concat("has ", stamp, ", and should have ", file.stamp);
 }
 
 [[noreturn]] void refuse_removal(const std::string& name) {
@@ -97,6 +105,7 @@ std::optional<StoredModel> find_model(const std::string& name, Damaged damaged) 
 StoredModel pull_model(const std::string& name, Reporter& reporter) {
   const std::optional<Recipe> recipe = Recipe::named(name);
   if (!recipe) fail("cannot pull ", quote(name), ": ", advice_on_name(name));
+  forget_hashes(find_model(name, Damaged::include));
   return with_file_errors([&] { return pull(*recipe, Freshness::ask_the_hub, reporter); });
 }
 
@@ -106,6 +115,7 @@ void remove_model(const std::string& name, Reporter& reporter) {
     for (const Entry& entry : recipe ? entries_meant(*recipe) : std::vector<Entry>()) {
       if (!entry.has_traces()) continue;
       const FolderLock lock(entry.folder(), reporter);
+      forget_hashes(entry.model(Damaged::include));
       return entry.remove();
     }
     refuse_removal(name);
@@ -138,6 +148,11 @@ void require_intact(const StoredModel& model, Reporter& reporter) {
   if (fault.empty()) return;
   fail(model.name, " has changed since it was stored: ", fault, "; `",
        model.origin == Origin::ollama ? "ollama" : "isobit", " pull ", model.name, "` repairs it");
+}
+
+void forget_hashes(const std::optional<StoredModel>& model) {
+  if (!model) return;
+  for (const StoredFile& file : model->files) forget_stamp(file.path);
 }
 
 std::string advice_on_name(const std::string& name) {

@@ -37,6 +37,9 @@ std::string fault_in_weights(const StoredModel& model, Reporter& reporter);
 // Throws that, with its remedy.
 void require_intact(const StoredModel& model, Reporter& reporter);
 
+// Drops what those two remember of a model that is about to be removed or replaced.
+void forget_hashes(const std::optional<StoredModel>& model);
+
 // What to tell someone who gave a name that is none of these.
 std::string advice_on_name(const std::string& name);
 

@@ -44,7 +44,7 @@ def npy_header(shape, kind="<f2"):
 
 
 def test_receipts(capped, sparse, file):
-    assert "MiB" in capped("verify", sparse(b"{", 2**31))
+    assert "128 MiB" in capped("verify", sparse(b" " * 2**16, 2**31))
     assert "more than 4000000 values" in capped("verify", file("[" + "{}," * 2_000_001 + "{}]"))
     assert "deeper" in capped("verify", file("[" * 100_000))
     event = {"choices": [{"index": 0, "delta": {"tool_calls": [{"index": 2**40}]}}]}

@@ -67,15 +67,15 @@ def test_names_that_are_not_stored_ask_nothing_of_the_hub(isobit, refused, hub, 
     assert not hub.tokens and not home.exists()
 
 
-def test_check_finds_a_flipped_byte_which_run_does_not_and_pull_repairs(
-    isobit, env, stored, pull, receipt
+def test_check_finds_a_flipped_byte_which_run_refuses_and_pull_repairs(
+    isobit, env, stored, pull, refused
 ):
     pull("own/repo:Q4_0")
     assert isobit("check", env=env).stdout == "own/repo:Q4_0: ok\nown/repo:Q8_0: ok\n"
     flip_a_byte(stored)
     assert f"Q8_0: DAMAGED: {stored} has sha256:" in isobit("check", env=env, status=1).stdout
     isobit("check", "own/repo:Q4_0", env=env)
-    receipt("hi", model="own/repo", env=env)
+    assert "has changed" in refused("run", "own/repo", "hi", env=env)
     pull()
     isobit("check", "own/repo", "own/repo:Q4_0", env=env)
 

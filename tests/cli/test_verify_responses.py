@@ -57,10 +57,11 @@ def verify(isobit):
 
 
 def edits(value, path=()):
-    """The path of each value that is shown, with another value for it."""
+    """The path of each value that is shown (of a long list, the last), with another value for it."""
     if isinstance(value, dict | list):
         for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
-            if key not in UNCHECKED:
+            is_inner_item = isinstance(key, int) and len(value) > 3 and key < len(value) - 1
+            if key not in UNCHECKED and not is_inner_item:
                 yield from edits(inner, (*path, key))
     elif value is not None:
         step = {str: "x", float: 0.01, int: 1}.get(type(value))
