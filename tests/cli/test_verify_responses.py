@@ -57,7 +57,7 @@ def verify(isobit):
 
 
 def edits(value, path=()):
-    """The path of each value that is shown (of a long list, the last), with another value for it."""
+    """The path of each shown value (of a long list, the last), with another value for it."""
     if isinstance(value, dict | list):
         for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
             is_inner_item = isinstance(key, int) and len(value) > 3 and key < len(value) - 1
