@@ -1,5 +1,7 @@
 #include "base/visible_text.h"
 
+#include <cstdint>
+
 #include <algorithm>
 #include <bit>
 #include <iomanip>
