@@ -31,6 +31,10 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(cxx_options -ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow
                 -Wno-missing-field-initializers $<$<BOOL:${ISOBIT_WERROR}>:-Werror>)
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${cxx_options}>")
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+  # It takes every reference that comes through a temporary view, such as a JSON field, to dangle.
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-dangling-reference>)
+endif()
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64")
   # As on x86, where the parsers are tested.
   add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fsigned-char>)

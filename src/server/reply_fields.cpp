@@ -180,7 +180,8 @@ serving::Job read_job(const Fields& body, const serving::Model& model, Api api) 
     read_seed(fields, seed);
   }
   // 32 bits, so that it survives readers that hold a JSON number in a double.
-  sampling.seed = seed ? *seed : sampling.temperature == 0 ? 0 : std::random_device()();
+  if (!seed) seed = sampling.temperature == 0 ? 0 : std::random_device()();
+  sampling.seed = *seed;
   return job;
 }
 
