@@ -152,7 +152,7 @@ std::string Generation::result() const {
                  {"receipt", jobs_->receipt(0)}};
   for (const ToolCall& call : reply.calls) {
     const std::string id = server::make_call_id(
-        concat(result["receipt"]["receipt_hash"], ' ', result["calls"].size()));
+        concat(result["receipt"]["receipt_hash"].dump(), ' ', result["calls"].size()));
     result["calls"].push_back({{"id", id}, {"name", call.name}, {"arguments", call.arguments}});
   }
   return result.dump();
