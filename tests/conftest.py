@@ -1,5 +1,6 @@
 import contextlib
 import os
+import signal
 import subprocess
 from pathlib import Path
 
@@ -8,6 +9,11 @@ import pytest
 from running_server import Server
 
 ROOT = Path(__file__).resolve().parent.parent
+
+# A shell's background job ignores these, and so would the programs that tests send them to.
+if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 class Program:

@@ -61,14 +61,9 @@ constexpr auto kOtherSamplers = std::to_array<Unsupported>({
          "temperature"]])"},
 });
 
-void read_seed(const Fields& fields, std::optional<uint64_t>& seed) {
-  if (const Json* given = fields.find("seed"); given != nullptr && given->is_number_unsigned()) {
-    seed = given->get<uint64_t>();
-  } else if (given != nullptr && *given == -1) {
-    seed.reset();
-  } else if (given != nullptr) {
-    seed = given->is_number_integer() ? given->get<int64_t>() : fields.integer("seed").value_or(0);
-  }
+uint64_t seed_in(const Fields& fields, const Json& given) {
+  if (given.is_number_unsigned()) return given.get<uint64_t>();
+  return given.is_number_integer() ? given.get<int64_t>() : fields.integer("seed").value_or(0);
 }
 
 // An id, or a text for each of its tokens. In an object, an id is written as a text.
@@ -174,14 +169,17 @@ serving::Job read_job(const Fields& body, const serving::Model& model, Api api) 
   // The API's own place comes last, and wins.
   std::array places = {body.object("options"), body};
   if (api == Api::ollama) std::ranges::reverse(places);
-  std::optional<uint64_t> seed = defaults.seed;
+  bool seeded = defaults.seed.has_value();
+  sampling.seed = defaults.seed.value_or(0);
   for (const Fields& fields : places) {
     read_settings(fields, model, job);
-    read_seed(fields, seed);
+    if (const Json* given = fields.find("seed")) {
+      seeded = given->is_number_unsigned() || *given != -1;
+      sampling.seed = seed_in(fields, *given);
+    }
   }
   // 32 bits, so that it survives readers that hold a JSON number in a double.
-  if (!seed) seed = sampling.temperature == 0 ? 0 : std::random_device()();
-  sampling.seed = *seed;
+  if (!seeded) sampling.seed = sampling.temperature == 0 ? 0 : std::random_device()();
   return job;
 }
 

@@ -104,10 +104,10 @@ void RunningJob::work(Session& session) {
   scoring_ = false;
   const auto cancelled = [this] { return channel_->cancelled(); };
   if (job_->embedding) {
-    session.submit({.prompt = job_->request.prompt,
-                    .cancelled = cancelled,
-                    .embedding = job_->embedding,
-                    .reuse = job_->request.reuse});
+    Request request = {
+        .prompt = job_->request.prompt, .cancelled = cancelled, .embedding = job_->embedding};
+    request.reuse = job_->request.reuse;
+    session.submit(std::move(request));
     return;
   }
   TextCallbacks callbacks;

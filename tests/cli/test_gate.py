@@ -31,6 +31,7 @@ static const char* moved(const char* path) {
 
 #define NEXT(name) ((__typeof__(&name))dlsym(RTLD_NEXT, #name))
 void* opendir(const char* path) { return NEXT(opendir)(moved(path)); }
+FILE* fopen(const char* path, const char* mode) { return NEXT(fopen)(moved(path), mode); }
 FILE* fopen64(const char* path, const char* mode) { return NEXT(fopen64)(moved(path), mode); }
 int openat(int at, const char* path, int flags, int mode) {
   return NEXT(openat)(at, moved(path), flags, mode);

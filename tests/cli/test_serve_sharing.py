@@ -5,7 +5,6 @@ import json
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -80,19 +79,11 @@ def test_a_grammar_that_cannot_be_followed_is_a_bad_request(server):
 
 
 def test_work_on_a_body_ends_when_its_client_leaves(server):
-    def cpu_ticks():
-        fields = Path(f"/proc/{server.process.pid}/stat").read_text().rpartition(")")[2].split()
-        return int(fields[11]) + int(fields[12])
-
-    def ticks_for(waits):
-        lines, before = len(server.log), cpu_ticks()
-        with contextlib.closing(server.begin("/tokenize", {"content": "a b " * 250_000})) as client:
-            if waits:
-                client.getresponse().read()
-        server.wait_until(lambda: any("/tokenize" in line for line in server.log[lines:]))
-        return cpu_ticks() - before
-
-    assert ticks_for(waits=False) < ticks_for(waits=True) / 2
+    # Only tokenizing all of it shows that it is too long.
+    body = {"prompt": "a b " * 2_000_000}
+    assert "8000001 tokens" in server.post("/completion", body, status=400).text
+    server.begin("/v1/completions", body).close()
+    server.wait_until(lambda: any("/v1/completions 499" in line for line in server.log))
 
 
 def test_large_bodies_at_once_are_answered_or_refused(capped):
