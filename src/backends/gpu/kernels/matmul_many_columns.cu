@@ -26,27 +26,50 @@ struct WeightStage {
 
 using ActivationStage = ActivationStep[kColumnTiles];
 
-// Where shared memory is short, a warp's weights leave for its registers before the next arrive.
-// Where it is not, it holds the finished slices' totals, since formats with offsets need the
-// registers that those would take.
-template <class Format, bool kWide, KernelSet kSet = kKernelSet>
-struct Workspace {
-  using Totals = float4[kWarps * kWarp];
-  static constexpr int kTotals = kWarpTiles * kColumnTiles;
-  static constexpr bool kRoomy = kSet == KernelSet::roomy;
-  static constexpr int kStages = kRoomy ? 3 : 2;
+using Totals = float4[kWarps * kWarp];
+constexpr int kTotals = kWarpTiles * kColumnTiles;
+
+// Formats with offsets need the registers that the finished slices' totals would take.
+template <class Format, bool kWide>
+struct RoomySpace {
+  struct Stage {
+    WeightStage<Format> weights;
+    ActivationStage activations;
+  };
+  static constexpr int kStages = 3;
   static constexpr bool kHoldsTotals =
-      kRoomy && !kWide && Format::kHasOffset &&
-      kStages * (sizeof(WeightStage<Format>) + sizeof(ActivationStage)) +
-              kTotals * sizeof(Totals) <=
-          most_shared_bytes(kSet);
+      !kWide && Format::kHasOffset &&
+      kStages * sizeof(Stage) + kTotals * sizeof(Totals) <= most_shared_bytes(KernelSet::roomy);
 
-  ISOBIT_DEVICE WeightStage<Format>& weights_in(int slot) { return weights[kRoomy ? slot : 0]; }
+  ISOBIT_DEVICE static int copied_tile(int warp, int i) { return warp + i * kWarps; }
+  ISOBIT_DEVICE WeightStage<Format>& weights_in(int slot) { return stages[slot].weights; }
+  ISOBIT_DEVICE ActivationStage& activations_in(int slot) { return stages[slot].activations; }
+  ISOBIT_DEVICE float4& total(float4* own, int i) {
+    return kHoldsTotals ? totals[i][threadIdx.x] : own[i];
+  }
 
-  WeightStage<Format> weights[kRoomy ? kStages : 1];
-  ActivationStage activations[kStages];
+  Stage stages[kStages];
   Totals totals[kHoldsTotals ? kTotals : 1];
 };
+
+// A warp copies the tiles that it multiplies, so they can leave for its registers and be replaced
+// with no barrier.
+template <class Format>
+struct CompactSpace {
+  static constexpr int kStages = 2;
+
+  ISOBIT_DEVICE static int copied_tile(int warp, int i) { return warp * kWarpTiles + i; }
+  ISOBIT_DEVICE WeightStage<Format>& weights_in(int /*slot*/) { return weights; }
+  ISOBIT_DEVICE ActivationStage& activations_in(int slot) { return activations[slot]; }
+  ISOBIT_DEVICE float4& total(float4* own, int i) { return own[i]; }
+
+  WeightStage<Format> weights;
+  ActivationStage activations[kStages];
+};
+
+template <class Format, bool kWide, KernelSet kSet = kKernelSet>
+using Workspace =
+    std::conditional_t<kSet == KernelSet::roomy, RoomySpace<Format, kWide>, CompactSpace<Format>>;
 
 using Accumulators = float[kWarpTiles][kColumnTiles][2][2];
 
@@ -127,14 +150,14 @@ __global__ void __launch_bounds__(kWarps* kWarp, 2)
   const int first = blockIdx.z * slice_steps;
   const int last = one_slice ? min(first + slice_steps, steps) : steps;
 
-  // Each warp copies the tiles that it multiplies.
-  const int first_tile = warp * kWarpTiles;
+  // Each warp copies whole tiles.
   const uint8_t* weights[kWarpTiles];
   const uint2* block_scales[kWarpTiles];
 #pragma unroll
   for (int i = 0; i < kWarpTiles; ++i) {
     const size_t tile =
-        expert * matrix.tiles + min(row_block * kBlockTiles + first_tile + i, matrix.tiles - 1);
+        expert * matrix.tiles +
+        min(row_block * kBlockTiles + Space::copied_tile(warp, i), matrix.tiles - 1);
     weights[i] = matrix.data + tile * steps * Layout::kBytes;
     block_scales[i] = matrix.block_scales + tile * (steps / 2) * 8;
     prefetch(weights[i] + first * Layout::kBytes, min(last - first, 4) * Layout::kBytes, lane,
@@ -146,7 +169,7 @@ __global__ void __launch_bounds__(kWarps* kWarp, 2)
     if (step < last) {
 #pragma unroll
       for (int i = 0; i < kWarpTiles; ++i) {
-        const int tile = first_tile + i;
+        const int tile = Space::copied_tile(warp, i);
         copy_async<Layout::kBytes, kWarp>(stage.codes[tile], weights[i] + step * Layout::kBytes,
                                           lane);
         if constexpr (Layout::kHasBlockScales) {
@@ -158,8 +181,8 @@ __global__ void __launch_bounds__(kWarps* kWarp, 2)
           Format::kHasOffset ? sizeof(ActivationStep) : offsetof(ActivationStep, scaled_sums);
 #pragma unroll
       for (int i = 0; i < kColumnTiles; i += kWarps) {
-        copy_async<kUsed, kWarp>(&space.activations[slot][warp + i], activations + i * steps + step,
-                                 lane);
+        copy_async<kUsed, kWarp>(&space.activations_in(slot)[warp + i],
+                                 activations + i * steps + step, lane);
       }
     }
     commit_copies();
@@ -169,12 +192,11 @@ __global__ void __launch_bounds__(kWarps* kWarp, 2)
 #pragma unroll
   for (int slot = 0; slot + 1 < kStages; ++slot) start_copy(first + slot, slot);
 
-  float4 own_totals[Space::kTotals];
-  const auto totals = [&](int i) -> float4& {
-    return Space::kHoldsTotals ? space.totals[i][threadIdx.x] : own_totals[i];
-  };
+  const int first_tile = warp * kWarpTiles;
+  float4 own_totals[kTotals];
+  const auto totals = [&](int i) -> float4& { return space.total(own_totals, i); };
 #pragma unroll
-  for (int i = 0; i < Space::kTotals; ++i) totals(i) = {};
+  for (int i = 0; i < kTotals; ++i) totals(i) = {};
   int slot = 0;
 #pragma unroll 1
   for (int step = first; step < last;) {
@@ -183,18 +205,18 @@ __global__ void __launch_bounds__(kWarps* kWarp, 2)
     for (const int end = min(step + slice_steps, last); step < end; ++step) {
       await_copies<kStages - 2>();
       const int free_slot = (slot == 0 ? kStages : slot) - 1;
-      if constexpr (Space::kRoomy) start_copy(step + kStages - 1, free_slot);
+      if constexpr (kKernelSet == KernelSet::roomy) start_copy(step + kStages - 1, free_slot);
       StepRegisters<Format> registers[kWarpTiles];
       load_weights(space.weights_in(slot), registers);
-      if constexpr (!Space::kRoomy) {
+      if constexpr (kKernelSet != KernelSet::roomy) {
         __syncwarp();
         start_copy(step + kStages - 1, free_slot);
       }
-      multiply_step<Format, kWide>(registers, space.activations[slot], acc);
+      multiply_step<Format, kWide>(registers, space.activations_in(slot), acc);
       slot = slot + 1 == kStages ? 0 : slot + 1;
     }
 #pragma unroll
-    for (int i = 0; i < Space::kTotals; ++i) {
+    for (int i = 0; i < kTotals; ++i) {
       const float4 sum = totals(i);
       const auto& more = acc[i / kColumnTiles][i % kColumnTiles];
       totals(i) = {sum.x + more[0][0], sum.y + more[0][1], sum.z + more[1][0], sum.w + more[1][1]};
@@ -271,7 +293,7 @@ void multiply_many_columns(const Queue& queue, const MatMulArgs& args, int colum
   visit_matmul(args, [&](auto format, auto wide) {
     using Format = decltype(format);
     constexpr bool kWide = decltype(wide)::value;
-    static_assert(sizeof(Workspace<Format, kWide, KernelSet::compact>) <= kSharedBytesOfTwoBlocks);
+    static_assert(sizeof(CompactSpace<Format>) <= kSharedBytesOfTwoBlocks);
     const SharedBytes shared = visit_kernel_set(queue, [](auto set) {
       constexpr KernelSet kSet = decltype(set)::value;
       return SharedBytes::within<kSet, sizeof(Workspace<Format, kWide, kSet>)>();
