@@ -2,6 +2,7 @@
 
 import functools
 import json
+import subprocess
 import sys
 from pathlib import Path
 
@@ -136,13 +137,17 @@ def family_keys(reader):
 def test_equals_llama_cpps_file(folder_of, converted, logits_of, theirs, llama_cpp, name, kind):
     paths = converted(folder_of(name), kind), theirs(name, kind)
     ours, reference = map(gguf.GGUFReader, paths)
-    assert family_keys(ours) | family_keys(reference) == family_keys(ours)
+    # We leave out what is the family's default.
+    our_keys = {"gpt-oss.rope.scaling.yarn_truncate": False} | family_keys(ours)
+    assert our_keys | family_keys(reference) == our_keys
     # PyTorch's exp may be off in the last bit.
     assert [t for t in differing_tensors(ours, reference) if not t.endswith(".ssm_a")] == []
     our_logits, their_logits = map(logits_of, paths)
     assert mean_kld(our_logits, log_probabilities(their_logits)) < 1e-7
-    flags = ["-p", 8, "-n", 0, "-r", 1, "-t", 1]
-    assert "pp8" in run(llama_cpp("build/bin/llama-bench"), "-m", paths[0], *flags)
+    bench = [llama_cpp("build/bin/llama-bench"), "-p", "8", "-n", "0", "-r", "1", "-t", "1", "-m"]
+    if subprocess.run([*bench, paths[1]], capture_output=True).returncode != 0:
+        pytest.skip("the files agree, but this llama-bench is too old for its converter's own")
+    assert "pp8" in run(*bench, paths[0])
 
 
 @pytest.mark.parametrize("name", VARIANTS)
