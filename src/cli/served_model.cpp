@@ -33,7 +33,9 @@ serving::PoolOptions pool_options(const RunArguments& run, serving::PoolOptions 
     const LogitDump refuses_bad_folder(*run.dump_folder);
     model.dump_folder = *run.dump_folder;
   }
-  model.defaults_for = [&run](const serving::ModelFile& file) { return request_defaults(run, file); };
+  model.defaults_for = [&run](const serving::ModelFile& file) {
+    return request_defaults(run, file);
+  };
   return options;
 }
 

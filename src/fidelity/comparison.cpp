@@ -119,8 +119,7 @@ std::vector<std::string> broken_limits(const Comparison& comparison,
   if (!comparison.summary) return broken;
   const ComparisonSummary& summary = *comparison.summary;
   const auto check = [&](std::string_view what, double value, std::optional<double> most) {
-    if (most && value > *most)
-      broken.push_back(concat(what, " KLD is ", value, ", above ", *most));
+    if (most && value > *most) broken.push_back(concat(what, " KLD is ", value, ", above ", *most));
   };
   check("the mean", summary.kld.mean().value, limits.mean_kld);
   check("the 99th percentile of the", summary.kld.percentile(99), limits.p99_kld);
