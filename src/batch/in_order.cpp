@@ -69,8 +69,9 @@ class Window {
     if (!line) return std::nullopt;
     const std::lock_guard lock(writing_);
     line_bytes_ += line->text.size();
+    ++busy_;
     // Only as they are needed, since each one's stack counts against a limit on memory.
-    if (++busy_ > std::ssize(helpers_) && busy_ < most_threads_)
+    if (busy_ > std::ssize(helpers_) && busy_ < most_threads_)
       helpers_.emplace_back(&Window::work, this);
     return std::pair(taken_++, std::move(*line));
   }

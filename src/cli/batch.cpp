@@ -161,14 +161,16 @@ class Answerer {
     options_.model.defaults_for = [&run, rules](const serving::ModelFile& file) {
       return request_defaults(run, file, rules);
     };
-    pool_.emplace(options_).serve(file_);
+    pool_.reset();
+    pool_ = std::make_unique<serving::Pool>(options_);
+    pool_->serve(file_);
     const serving::Lease model = pool_->acquire("");
     setup_ = setup_hash(*model, model->defaults(), rules);
   }
 
   serving::PoolOptions options_;
   serving::ModelFile file_;
-  std::optional<serving::Pool> pool_;
+  std::unique_ptr<serving::Pool> pool_;
   std::string setup_;
   std::shared_mutex asking_;
 };

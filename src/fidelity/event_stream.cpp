@@ -36,9 +36,11 @@ void append(Json& whole, Json& piece, std::string_view key = "") {
   } else if (piece.is_array() && (whole.is_array() || whole.is_null())) {
     if (whole.is_null()) whole = Json::array();
     for (Json& item : piece) {
-      const bool goes_on = key == "tool_calls" && item.contains("index");
-      if (!goes_on) whole.push_back(std::move(item));
-      if (goes_on) append(item_at(whole, item["index"]), item);
+      if (key == "tool_calls" && item.contains("index")) {
+        append(item_at(whole, item["index"]), item);
+      } else {
+        whole.push_back(std::move(item));
+      }
     }
   } else if (whole.is_string() && std::ranges::count(kTexts, key) > 0) {
     whole.get_ref<std::string&>() += piece.get<std::string>();
@@ -139,7 +141,7 @@ class Joiner {
     }
     for (const Json& event : repeated_) {
       Json& item = output.at(event["output_index"].get<size_t>());
-      const Json part = part_of(item);
+      const Json& part = part_of(item);
       for (const Json& owner : {event, event.value("item", Json()), event.value("part", Json())}) {
         for (const char* key : {"name", "arguments", "text", "logprobs"}) {
           if (owner.contains(key)) require_same(owner[key], part.value(key, Json()));

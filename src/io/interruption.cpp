@@ -17,7 +17,9 @@ Interruption::Interruption(std::function<void()> check)
 Interruption::~Interruption() { innermost = outer_; }
 
 void allow_interruption(size_t steps) {
-  if (innermost == nullptr || (innermost->steps_ += steps) < kStepsBetweenChecks) return;
+  if (innermost == nullptr) return;
+  innermost->steps_ += steps;
+  if (innermost->steps_ < kStepsBetweenChecks) return;
   innermost->steps_ = 0;
   innermost->check_();
 }

@@ -12,9 +12,13 @@ constexpr size_t kMaxKeysInObject = 2048;
 
 // A document's own destructor allocates as much again, and cannot fail.
 void dismantle(Json& value) {
-  if (!value.is_structured()) return;
-  for (Json& item : value) dismantle(item);
-  value.clear();
+  if (auto* items = value.get_ptr<Json::array_t*>()) {
+    for (Json& item : *items) dismantle(item);
+    items->clear();
+  } else if (auto* members = value.get_ptr<Json::object_t*>()) {
+    for (auto& member : *members) dismantle(member.second);
+    members->clear();
+  }
 }
 
 }  // namespace

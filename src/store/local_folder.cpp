@@ -41,7 +41,7 @@ Entry entry_for(const FolderName& name) {
 
 // For a folder that may be gone.
 Entry entry_named(const std::string& name) {
-  const Entry whole = entry_for({name});
+  Entry whole = entry_for({name});
   const size_t colon = name.rfind(':');
   if (colon == std::string::npos || colon == 0 || whole.has_traces()) return whole;
   const Encoder* encoder = find_encoder(name.substr(colon + 1));
