@@ -41,6 +41,13 @@ def run(*command):
     return done.stdout.decode(errors="replace")
 
 
+def check_that_llama_cpp_runs(llama_cpp, ours, theirs):
+    bench = [llama_cpp("build/bin/llama-bench"), "-p", "8", "-n", "0", "-r", "1", "-t", "1", "-m"]
+    if subprocess.run([*bench, theirs], capture_output=True).returncode != 0:
+        pytest.skip("the files agree, but this llama-bench is too old for its converter's own")
+    assert "pp8" in run(*bench, ours)
+
+
 def differing_tensors(ours, theirs):
     def contents(reader):
         return {t.name: (t.tensor_type, t.shape.tolist(), t.data.tobytes()) for t in reader.tensors}

@@ -2,7 +2,6 @@
 
 import functools
 import json
-import subprocess
 import sys
 from pathlib import Path
 
@@ -16,7 +15,7 @@ from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 from oracle.family_models import CASES, OUR_CASES
 from oracle.logits import isobit_logits, log_probabilities, mean_kld, transformers_logits
 from oracle.ollama_files import VARIANTS, write_variant
-from oracle.test_convert import differing_tensors, run
+from oracle.test_convert import check_that_llama_cpp_runs, differing_tensors, run
 from oracle.tiny_models import auto_class, build_model
 
 TOKENS = np.random.default_rng(0).integers(512, size=301).tolist()
@@ -144,10 +143,7 @@ def test_equals_llama_cpps_file(folder_of, converted, logits_of, theirs, llama_c
     assert [t for t in differing_tensors(ours, reference) if not t.endswith(".ssm_a")] == []
     our_logits, their_logits = map(logits_of, paths)
     assert mean_kld(our_logits, log_probabilities(their_logits)) < 1e-7
-    bench = [llama_cpp("build/bin/llama-bench"), "-p", "8", "-n", "0", "-r", "1", "-t", "1", "-m"]
-    if subprocess.run([*bench, paths[1]], capture_output=True).returncode != 0:
-        pytest.skip("the files agree, but this llama-bench is too old for its converter's own")
-    assert "pp8" in run(*bench, paths[0])
+    check_that_llama_cpp_runs(llama_cpp, *paths)
 
 
 @pytest.mark.parametrize("name", VARIANTS)

@@ -130,6 +130,6 @@ def test_llama_servers_routes_have_its_shapes(isobit, real_gguf, llama_cpp):
 
         assert ours.get("/health").json == theirs.get("/health").json
         left_out = {"/chat_template_caps", "/model_ftype", "/media_marker"}
-        left_out |= {"/ui", "/ui_settings", "/cors_proxy_enabled"}
+        left_out |= {"/ui", "/ui_settings", "/webui", "/webui_settings", "/cors_proxy_enabled"}
         assert lacking(ours.get("/props").json, theirs.get("/props").json) <= left_out
         assert set(theirs.metrics()) - set(ours.metrics()) <= {"spec_decode_num_drafts_total"}

@@ -10,7 +10,7 @@ import pytest
 import torch
 from huggingface_hub import snapshot_download
 
-from oracle.test_convert import differing_tensors, run
+from oracle.test_convert import check_that_llama_cpp_runs, differing_tensors, run
 from oracle.trained_qwen35 import pattern, train
 from speculation_check import check
 
@@ -76,5 +76,4 @@ def test_the_head_converts_as_in_llama_cpp(isobit, trained, llama_cpp):
     ours, theirs = (gguf.GGUFReader(folder / name) for name in ("ours.gguf", "bf16.theirs"))
     assert "blk.2.nextn.eh_proj.weight" in [tensor.name for tensor in ours.tensors]
     assert [name for name in differing_tensors(ours, theirs) if not name.endswith(".ssm_a")] == []
-    flags = ["-p", 8, "-n", 0, "-r", 1, "-t", 1]
-    assert "pp8" in run(llama_cpp("build/bin/llama-bench"), "-m", folder / "ours.gguf", *flags)
+    check_that_llama_cpp_runs(llama_cpp, folder / "ours.gguf", folder / "bf16.theirs")
