@@ -87,7 +87,7 @@ def test_scores(module, model, tiny):
         assert part.tokens == list(b"de")
         assert part.logprobs.tobytes() == whole.logprobs[3:].tobytes()
     assert model.score("~", after="a~").tokens == model.tokenize("~~")[1:]
-    assert module.verify(whole.receipt, tiny)
+    assert module.verify(whole, tiny)
     reply = model.generate("hi", **DRAWN, logprobs=True)
     assert (reply.logprobs == model.score(reply.tokens, after="hi").logprobs).all()
 
