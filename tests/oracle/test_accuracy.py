@@ -67,7 +67,7 @@ def llama_cpp_kld(program, text, case, folder):
     saved = folder / "llama.logits"
     options = ["-c", str(CHUNK), "--chunks", str(CHUNKS), "--kl-divergence-base", saved]
     # From 32 tokens on, a build with BLAS would multiply in floats, and not by its own kernels.
-    options += ["--ubatch-size", "16", "--threads", "1"]
+    options += ["--ubatch-size", "16"]
     subprocess.run([program, "-m", path, "-f", text, *options], check=True, capture_output=True)
     tokens = np.fromfile(saved, "<i4", CHUNKS * CHUNK, offset=20).reshape(CHUNKS, CHUNK)
     assert tokens.tolist() == [ids for ids, _ in chunks]
