@@ -55,7 +55,8 @@ set_property(SOURCE backends/providers/module.cpp
 # The cases only build graphs, and are slow to optimize.
 target_compile_options(isobit_backends_op_suite PRIVATE -O1)
 
-set_property(SOURCE backends/cpu/packed_weights.cpp formats/encode.cpp PROPERTY COMPILE_OPTIONS -O3)
+set_property(SOURCE backends/cpu/packed_weights.cpp formats/encode.cpp formats/long_rows.cpp
+             PROPERTY COMPILE_OPTIONS -O3)
 
 # Only the kernels are compiled for an instruction set; the rest of the program runs anywhere.
 set(every_kernel matmul.cpp table.cpp)

@@ -39,6 +39,8 @@ enum class TensorType : uint32_t {
   q4_0_128,
   q4_0_c,
   q8_0_c,
+  r8,
+  q16,
 };
 
 // Weights, and activations, share a scale in groups of this many.

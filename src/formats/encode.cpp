@@ -8,6 +8,7 @@
 
 #include "base/fail.h"
 #include "base/front_end.h"
+#include "formats/long_rows.h"
 #include "formats/shared_scale.h"
 #include "numerics/quantize.h"
 
@@ -58,7 +59,8 @@ bool encode_groups(std::span<const float> weights, float scale, uint8_t* bytes,
 
 TensorType requant_type(std::string_view value) {
   using enum TensorType;
-  return type_named(option_name("requant"), value, {q8_0, q4_0, q4_0_64, q4_0_128, q4_0_c});
+  return type_named(option_name("requant"), value,
+                    {r8, q16, q8_0, q4_0, q4_0_64, q4_0_128, q4_0_c});
 }
 
 TensorType embedding_type(std::string_view value) {
@@ -97,6 +99,7 @@ bool encode_q4_0_groups(std::span<const float> weights, uint8_t* bytes) {
 
 void encode_row(TensorType type, std::span<const float> weights, uint8_t* row) {
   using enum TensorType;
+  if (has_long_rows(type)) return encode_long_row(type, weights, row);
   const TypeInfo& info = type_info(type);
   const bool eight_bits = type == q8_0 || type == q8_0_c;
   if (type != f16 && !eight_bits && type != q4_0 && info.blocks_per_scale == 1) {

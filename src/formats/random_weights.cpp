@@ -6,6 +6,7 @@
 
 #include "formats/encode.h"
 #include "formats/formats.h"
+#include "formats/long_rows.h"
 
 namespace isobit {
 namespace {
@@ -62,7 +63,7 @@ std::vector<float> random_floats(Random& random, size_t count, float magnitude) 
 std::vector<uint8_t> random_weights(Random& random, TensorType type, int rows, int columns) {
   std::vector<uint8_t> bytes(row_bytes(type, columns) * rows);
   const float deviation = 1 / std::sqrt(static_cast<float>(columns));
-  if (type_info(type).blocks_per_scale > 1) {
+  if (type_info(type).blocks_per_scale > 1 || has_long_rows(type)) {
     for (size_t at = 0; at < bytes.size(); at += bytes.size() / rows) {
       const float magnitude = uniform(random, 1, 2.5f) * deviation;
       encode_row(type, random_floats(random, columns, magnitude), &bytes[at]);

@@ -8,7 +8,9 @@
 #include "base/arithmetic.h"
 #include "base/fail.h"
 #include "formats/formats.h"
+#include "formats/long_rows.h"
 #include "formats/paired_mxfp4.h"
+#include "numerics/long_sums.h"
 
 namespace isobit {
 namespace {
@@ -33,6 +35,8 @@ constexpr auto describe(FormatList<Formats...> /*list*/) {
 }
 
 constexpr auto kTypes = describe(AllFormats{});
+constexpr TypeInfo kR8 = {TensorType::r8, "R8", 1, 1, true, 1};
+constexpr TypeInfo kQ16 = {TensorType::q16, "Q16", 1, 2, true, 1};
 
 }  // namespace
 
@@ -41,6 +45,7 @@ std::span<const TypeInfo> all_types() { return std::span(kTypes).first(FileForma
 std::span<const TypeInfo> all_runnable_types() { return kTypes; }
 
 const TypeInfo& type_info(TensorType type) {
+  if (has_long_rows(type)) return type == TensorType::r8 ? kR8 : kQ16;
   if (type == kPairedMxfp4) type = TensorType::mxfp4;
   return *std::find_if(kTypes.begin(), kTypes.end(), [&](auto& info) { return info.type == type; });
 }
@@ -57,6 +62,8 @@ TensorType tensor_type_from_id(uint32_t id) {
 
 size_t row_bytes(TensorType type, int64_t columns) {
   const TypeInfo& info = type_info(type);
+  if (has_long_rows(type))
+    return kLongRowScaleBytes + round_up<size_t>(columns, kLongBlock) * info.block_bytes;
   const auto blocks = static_cast<size_t>(columns / info.block_weights);
   const size_t shared_scales =
       info.blocks_per_scale == 1 ? 0 : divide_up<size_t>(blocks, info.blocks_per_scale);
@@ -64,6 +71,7 @@ size_t row_bytes(TensorType type, int64_t columns) {
 }
 
 void decode_row(TensorType type, const uint8_t* row, std::span<float> weights) {
+  if (has_long_rows(type)) return decode_long_row(type, row, weights);
   if (type == kPairedMxfp4) {
     std::vector<uint8_t> blocks(row_bytes(type, std::ssize(weights)));
     unpair_blocks(row, blocks.size(), blocks.data());

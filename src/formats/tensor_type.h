@@ -19,7 +19,7 @@ struct TypeInfo {
 
 // Those that files hold.
 std::span<const TypeInfo> all_types();
-// Those, and then the ones that are only made at load.
+// Those, and then the ones that are only made at load, but for formats/long_rows.h.
 std::span<const TypeInfo> all_runnable_types();
 const TypeInfo& type_info(TensorType type);
 

@@ -12,15 +12,19 @@ enum class InputEncoding {
   floats,
   int8_groups,  // each kGroupSize elements share a scale
   int16_groups,
+  r8_row,  // the whole row shares one: see numerics/long_sums.h
+  q16_row,
 };
 
 inline InputEncoding input_encoding(TensorType weights, const FunctionOptions& function) {
+  if (weights == TensorType::r8) return InputEncoding::r8_row;
+  if (weights == TensorType::q16) return InputEncoding::q16_row;
   if (!type_info(weights).quantized) return InputEncoding::floats;
   return function.activations == ActivationWidth::int8 ? InputEncoding::int8_groups
                                                        : InputEncoding::int16_groups;
 }
 
-// The largest code, for an encoding that has codes.
+// The largest code, for an encoding by groups.
 constexpr float code_bound(InputEncoding encoding) {
   return encoding == InputEncoding::int8_groups ? kInt8Bound : kInt16Bound;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/fail.h"
 #include "base/stopwatch.h"
 #include "formats/formats.h"
 
@@ -45,6 +46,9 @@ InputForm Multiplier::form_for(const Job& job, int tokens) const {
       return InputForm::floats;
     case InputEncoding::int16_groups:
       return InputForm::wide;
+    case InputEncoding::r8_row:
+    case InputEncoding::q16_row:
+      fail("the cpu backend has no long sums");
     case InputEncoding::int8_groups:
       break;
   }

@@ -2,6 +2,7 @@
 
 #include "backends/op_suite/op_case.h"
 #include "base/fail.h"
+#include "formats/long_rows.h"
 
 namespace isobit::op_suite {
 namespace {
@@ -52,6 +53,19 @@ OpCase route_case(int experts, int chosen) {
 }
 
 }  // namespace
+
+void for_each_long_sum_expert_case(const CaseVisitor& visit) {
+  for (const TensorType type : kLongRowTypes) {
+    for (const ExpertShape& shape : {ExpertShape{4, 3, 512, 256},
+                                     {9, 2, 96, 32},
+                                     {3, 3, 2144, 32},
+                                     {130, 8, 64, 32},
+                                     {2, 1, 32, 32},
+                                     {16, 4, 256, 352}}) {
+      visit(experts_case(type, ActivationWidth::int8, shape, shape.experts % 2 == 0));
+    }
+  }
+}
 
 void for_each_expert_case(const CaseVisitor& visit) {
   for (const TypeInfo& type : all_runnable_types()) {

@@ -5,6 +5,7 @@
 
 #include "backends/op_suite/op_case.h"
 #include "base/fail.h"
+#include "formats/long_rows.h"
 
 namespace isobit::op_suite {
 namespace {
@@ -15,6 +16,16 @@ std::vector<uint8_t> extreme_weights(Random& random, TensorType type, int rows, 
   std::vector<uint8_t> bytes = random_weights(random, type, rows, columns);
   if (rows < 15) return bytes;
   const size_t stride = row_bytes(type, columns);
+  // Their sums are bounded only for codes that the encoder made.
+  if (has_long_rows(type)) {
+    constexpr size_t kAwkwardRows = 12;
+    const std::vector<float> awkward = awkward_rows(random, kAwkwardRows, columns, rows > 100);
+    for (size_t i = 0; i < kAwkwardRows; ++i) {
+      encode_long_row(type, std::span(awkward).subspan(i * columns, columns),
+                      &bytes[(rows - 1 - i) * stride]);
+    }
+    return bytes;
+  }
   const size_t block_bytes = type_info(type).block_bytes;
   const std::vector<uint8_t> kept = scale_bits(type, columns);
   // Before and from byte 192, where Q6_K's sub-scales start.
@@ -79,6 +90,18 @@ OpCase siblings_case(ActivationWidth width) {
   return c;
 }
 
+OpCase embed_case(const TypeInfo& type, bool tied) {
+  OpCase c(concat("embed, ", type.name, tied ? ", tied" : ""));
+  set_steps(c, {1, 40});
+  const int columns = type.quantized && type.block_weights <= kGroupSize ? 544 : 512;
+  const Weight table =
+      c.add_weight(type.type, 37, columns, extreme_weights(c.random, type.type, 37, columns));
+  std::vector<Value> outputs = {c.builder.embed(table)};
+  if (tied) outputs.push_back(c.builder.matmul(table, outputs[0]));
+  c.graph = c.builder.finish(outputs);
+  return c;
+}
+
 }  // namespace
 
 void for_each_matmul_case(const CaseVisitor& visit) {
@@ -125,19 +148,29 @@ void for_each_long_matmul_case(const CaseVisitor& visit) {
   }
 }
 
+void for_each_long_sum_case(const CaseVisitor& visit) {
+  constexpr auto kWidth = ActivationWidth::int8;
+  for (const TensorType each : kLongRowTypes) {
+    const TypeInfo& type = type_info(each);
+    for (const auto& [rows, columns] :
+         {std::pair{1, 1}, {17, 33}, {15, 257}, {33, 2080}, {16, 4096}, {17, 14336}}) {
+      visit(matmul_case(type, rows, columns, kWidth, {1, 2, 3, 4, 5, 7, 8, 9, 16, 17, 23}));
+    }
+    visit(matmul_case(type, 130, 576, kWidth, {1, 8, 9, 16, 17, 33, 64, 131, 300}));
+    for (const bool tied : {false, true}) visit(embed_case(type, tied));
+  }
+}
+
+void for_each_tall_long_sum_case(const CaseVisitor& visit) {
+  for (const TensorType type : kLongRowTypes) {
+    visit(matmul_case(type_info(type), 5700, 768, ActivationWidth::int8, {1, 12, 40, 129, 700}));
+    visit(matmul_case(type_info(type), 1000, 4352, ActivationWidth::int8, {1, 30, 256}));
+  }
+}
+
 void for_each_embed_case(const CaseVisitor& visit) {
   for (const TypeInfo& type : all_runnable_types()) {
-    for (const bool tied : {false, true}) {
-      OpCase c(concat("embed, ", type.name, tied ? ", tied" : ""));
-      set_steps(c, {1, 40});
-      const int columns = type.block_weights == kGroupSize ? 544 : 512;
-      const Weight table =
-          c.add_weight(type.type, 37, columns, extreme_weights(c.random, type.type, 37, columns));
-      std::vector<Value> outputs = {c.builder.embed(table)};
-      if (tied) outputs.push_back(c.builder.matmul(table, outputs[0]));
-      c.graph = c.builder.finish(outputs);
-      visit(std::move(c));
-    }
+    for (const bool tied : {false, true}) visit(embed_case(type, tied));
   }
 }
 

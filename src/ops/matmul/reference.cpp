@@ -3,8 +3,11 @@
 #include <algorithm>
 
 #include "backends/reference/operands.h"
+#include "base/arithmetic.h"
 #include "formats/formats.h"
+#include "formats/long_rows.h"
 #include "graph/input_encoding.h"
+#include "numerics/long_sums.h"
 
 namespace isobit::op {
 namespace {
@@ -111,6 +114,24 @@ void matmul_by_groups(const Weight& weight, float bound, const float* x, int tok
   }
 }
 
+template <class Code>
+void matmul_by_long_sums(const Weight& weight, const float* x, int tokens, float* y) {
+  const int count = round_up(weight.columns, kLongBlock);
+  std::vector<Code> codes(count);
+  for (size_t token = 0; token < static_cast<size_t>(tokens); ++token) {
+    std::vector<float> padded(count);
+    std::copy_n(x + token * weight.columns, weight.columns, padded.begin());
+    const float scale = quantize_long_row(padded.data(), count, codes.data());
+    for (int row = 0; row < weight.rows; ++row) {
+      const auto* weights = reinterpret_cast<const Code*>(weight.row(row) + kLongRowScaleBytes);
+      int64_t sum = 0;
+      for (int i = 0; i < count; ++i) sum += int64_t{weights[i]} * codes[i];
+      y[token * weight.rows + row] = scale_long_sum(
+          static_cast<float>(sum), float_from_bits(load_u32(weight.row(row))), scale);
+    }
+  }
+}
+
 void float_matmul(const Weight& weight, const float* x, int tokens, float* y) {
   std::vector<float> weights(weight.columns);
   for (int row = 0; row < weight.rows; ++row) {
@@ -133,6 +154,10 @@ void reference_matmul(const Weight& weight, const FunctionOptions& function, con
     case InputEncoding::int8_groups:
     case InputEncoding::int16_groups:
       return matmul_by_groups(weight, code_bound(encoding), x, tokens, y);
+    case InputEncoding::r8_row:
+      return matmul_by_long_sums<int8_t>(weight, x, tokens, y);
+    case InputEncoding::q16_row:
+      return matmul_by_long_sums<int16_t>(weight, x, tokens, y);
   }
 }
 
