@@ -9,12 +9,22 @@
 
 namespace isobit::gpu {
 
+// A run of places whose pairs all chose one expert.
+struct alignas(kVectorBytes) ExpertBlock {
+  int expert;
+  int first;
+  int count;  // 0 if the block is unused
+};
+
 // A pair is a row and one of its chosen experts, numbered row * chosen + slot. Grouping gives each
-// pair a place, such that each block of kColumnPadding columns belongs to one expert.
+// pair a place, in the order of the experts, and cuts each expert's places into blocks.
 struct ExpertGroups {
-  int* places;         // for each pair
-  int* pairs;          // for each place; -1 if it is unused
-  int* block_experts;  // -1 if the block is unused
+  int* places;          // for each pair
+  int* pairs;           // for each place; -1 if it is padding
+  ExpertBlock* blocks;  // those in use come first
+  int* block_count;     // of those in use
+  int block_places;     // the most in a block
+  bool padded;          // whether block i starts at place i * block_places
 };
 
 struct ExpertRouting {
@@ -25,8 +35,11 @@ struct ExpertRouting {
   ExpertGroups groups;  // null unless the input is grouped
 };
 
-ISOBIT_INLINE int most_expert_blocks(int pairs, int experts, bool wide) {
-  return experts + pairs * columns_per_token(wide) / kColumnPadding;
+// Of `rows` rows that are grouped.
+inline int most_expert_blocks(int rows, const ExpertRouting& routing) {
+  const int pairs = rows * routing.chosen;
+  const int blocks = routing.experts + pairs / routing.groups.block_places;
+  return blocks < pairs ? blocks : pairs;
 }
 
 // Up to three matrices of one format and row length, times one input. With experts, a matrix's rows

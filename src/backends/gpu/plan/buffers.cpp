@@ -75,12 +75,12 @@ void Buffers::take_matmul_memory(const Graph& graph, const Limits& limits, Memor
     const auto* op = std::get_if<op::ExpertMatMul>(&node.op);
     if (op == nullptr) continue;
     pairs = std::max(pairs, limits.rows * op->chosen);
-    const bool wide = forms[op->weight].is_wide();
-    expert_blocks = std::max(expert_blocks, most_expert_blocks(pairs, op->experts, wide));
+    const int columns = pairs * columns_per_token(forms[op->weight].is_wide());
+    expert_blocks = std::max(expert_blocks, op->experts + columns / kColumnPadding);
   }
   const size_t expert_columns = static_cast<size_t>(expert_blocks) * kColumnPadding;
   groups = {memory.take<int>(pairs), memory.take<int>(expert_columns),
-            memory.take<int>(expert_blocks)};
+            memory.take<ExpertBlock>(pairs), memory.take<int>(pairs > 0 ? 1 : 0)};
 
   for (const Node& node : graph.nodes) {
     const int weight = node.multiplied_weight();

@@ -33,7 +33,6 @@ struct Route {
 struct GroupByExpert {
   Rows rows;
   ExpertRouting routing;
-  bool wide;
 };
 struct MultiplyQuantized : MatMulArgs {};
 struct MultiplyFloats : MatMulArgs {  // of one part

@@ -13,14 +13,6 @@ bool Planner::multiplies_quantized(int index) const {
          form_of(index).is_quantized();
 }
 
-// With few pairs for each expert, reading its weights once a pair is faster than filling columns.
-bool Planner::groups_by_expert(int index) const {
-  constexpr int kPairsPerExpert = 3;
-  const auto* op = std::get_if<op::ExpertMatMul>(&node(index).op);
-  return op != nullptr && multiplies_quantized(index) &&
-         rows(index).count * op->chosen > kPairsPerExpert * op->experts;
-}
-
 // Whether a quantized matmul takes one column for each of its input's rows, in their order.
 bool Planner::reads_plain_rows(int index) const {
   return multiplies_quantized(index) && !groups_by_expert(index) &&
@@ -59,27 +51,6 @@ QuantizedRows Planner::claim_quantized(int source, const InputForm& form) {
   return buffers_.quantized.at(form);
 }
 
-MapOutput Planner::claim_spread(int matmul) {
-  const auto& op = std::get<op::ExpertMatMul>(node(matmul).op);
-  const InputForm& form = form_of(matmul);
-  const QuantizedRows& buffer = buffers_.spread.at(form);
-  const bool grouped = groups_by_expert(matmul);
-  if (grouped && grouped_route_ != node(matmul).inputs[1]) {
-    grouped_route_ = node(matmul).inputs[1];
-    calls_.emplace_back(call::GroupByExpert{rows(matmul), routing(matmul), buffer.wide});
-  }
-  spread_inputs_[form] = node(matmul).inputs;
-  return {{nullptr, buffer}, op.chosen, form.length, grouped ? buffers_.groups.places : nullptr};
-}
-
-ExpertRouting Planner::routing(int index) const {
-  const auto* op = std::get_if<op::ExpertMatMul>(&node(index).op);
-  if (op == nullptr) return {};
-  const bool shared_input = input_width(index, 0) == graph_.weights[op->weight].columns;
-  return {input(index, 1), op->experts, op->chosen, shared_input ? op->chosen : 1,
-          groups_by_expert(index) ? buffers_.groups : ExpertGroups{}};
-}
-
 MatMulArgs::Part Planner::part(int index) const {
   DeviceMatrix matrix = buffers_.matrices[node(index).multiplied_weight()];
   if (const auto* op = std::get_if<op::ExpertMatMul>(&node(index).op)) {
@@ -92,18 +63,12 @@ MatMulArgs::Part Planner::part(int index) const {
 QuantizedRows Planner::prepare_input(int index) {
   const int source = node(index).inputs[0];
   const InputForm& form = form_of(index);
+  if (!reads_plain_rows(index)) return prepare_spread(index);
   // For all the source's rows, since a later matmul may read more of them than this one.
-  if (reads_plain_rows(index)) {
-    const auto held = quantized_node_.find(form);
-    if (held == quantized_node_.end() || held->second != source)
-      copy(source, floats(source), form.length, {{nullptr, claim_quantized(source, form)}});
-    return buffers_.quantized.at(form);
-  }
-  // Grouping again would put the pairs in other places.
-  const bool moved = groups_by_expert(index) && grouped_route_ != node(index).inputs[1];
-  if (moved || spread_inputs_[form] != node(index).inputs)
-    copy(index, floats(source), node(source).width, claim_spread(index));
-  return buffers_.spread.at(form);
+  const auto held = quantized_node_.find(form);
+  if (held == quantized_node_.end() || held->second != source)
+    copy(source, floats(source), form.length, {{nullptr, claim_quantized(source, form)}});
+  return buffers_.quantized.at(form);
 }
 
 void Planner::multiply(int index) {

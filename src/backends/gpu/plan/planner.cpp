@@ -118,15 +118,6 @@ void Planner::add(const op::SelectWanted& /*op*/, int index) {
   calls_.emplace_back(call::Select{map_args(index)});
 }
 
-void Planner::add(const op::Route& op, int index) {
-  calls_.emplace_back(call::Route{rows(index), input(index, 0), input_width(index, 0), op.chosen,
-                                  buffers_.gains[index], floats(index)});
-}
-
-void Planner::add(const op::MixExperts& op, int index) {
-  calls_.emplace_back(call::MixExperts{map_args(index), op.chosen});
-}
-
 void Planner::add(const op::Convolve& op, int index) {
   calls_.emplace_back(
       call::Convolve{{rows(index), buffers_.states[op.state], input(index, 0),

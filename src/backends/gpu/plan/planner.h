@@ -17,6 +17,17 @@ class Planner {
   static std::vector<Call> plan(const Graph& graph, const Buffers& buffers, const Bucket& bucket);
 
  private:
+  struct Grouping {
+    bool operator==(const Grouping&) const = default;
+    int route;
+    int block_places;
+    bool padded;
+  };
+  struct Spread {
+    std::vector<int> inputs;
+    bool in_places;  // or else in the order of the pairs
+  };
+
   Planner(const Graph& graph, const Buffers& buffers, const Bucket& bucket);
 
   int node_count() const { return static_cast<int>(graph_.nodes.size()); }
@@ -53,8 +64,6 @@ class Planner {
   void add(const op::Columns& op, int index);
   void add(const op::Activate& op, int index);
   void add(const op::Add& op, int index);
-  void add(const op::Route& op, int index);
-  void add(const op::MixExperts& op, int index);
   void add(const op::Convolve& op, int index);
   void add(const op::DeltaNet& op, int index);
   void add(const op::SelectWanted& op, int index);
@@ -63,18 +72,24 @@ class Planner {
   // plan_matmuls.cpp
   const InputForm& form_of(int matmul) const;
   bool multiplies_quantized(int index) const;
-  bool groups_by_expert(int index) const;
   bool reads_plain_rows(int index) const;
   RowOutput output(int index);
   MapOutput map_output(int index);
   QuantizedRows claim_quantized(int source, const InputForm& form);
-  MapOutput claim_spread(int matmul);
-  ExpertRouting routing(int index) const;
   MatMulArgs::Part part(int index) const;
   QuantizedRows prepare_input(int index);
   void multiply(int index);
   void add(const op::MatMul& /*op*/, int index) { multiply(index); }
   void add(const op::ExpertMatMul& /*op*/, int index) { multiply(index); }
+
+  // plan_experts.cpp
+  bool groups_by_expert(int index) const;
+  ExpertRouting routing(int index) const;
+  ExpertRouting group(int matmul, int block_places, bool padded);
+  MapOutput claim_spread(int matmul);
+  QuantizedRows prepare_spread(int matmul);
+  void add(const op::Route& op, int index);
+  void add(const op::MixExperts& op, int index);
 
   // plan_heads.cpp
   int head_size_of(int index) const;
@@ -94,9 +109,9 @@ class Planner {
   std::vector<bool> planned_;
   // By form: whose rows the plain buffer holds, and which inputs the experts' buffer does.
   std::map<InputForm, int> quantized_node_;
-  std::map<InputForm, std::vector<int>> spread_inputs_;
-  int grouped_route_ = -1;  // the Route whose pairs are grouped by expert
-  int queries_node_ = -1;   // the Attend whose queries are ready
+  std::map<InputForm, Spread> spread_inputs_;
+  Grouping grouping_ = {-1};
+  int queries_node_ = -1;  // the Attend whose queries are ready
 };
 
 }  // namespace isobit::gpu

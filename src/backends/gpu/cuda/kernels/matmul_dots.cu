@@ -228,7 +228,7 @@ __global__ void __launch_bounds__(kMaxSlices* kWarp, 2)
     const int tiles =
         __popc(__ballot_sync(kAllLanes, lane < kColumnTiles && token_of(lane * kTileColumns) >= 0));
     if (tiles == 0) return;
-    const Slice slice(args, groups.pairs != nullptr ? groups.block_experts[blockIdx.y] : 0);
+    const Slice slice(args, groups.pairs != nullptr ? groups.blocks[blockIdx.y].expert : 0);
     const ActivationStep* input = args.input.data + blockIdx.y * kColumnTiles * args.input.steps;
     auto& own_sums = slice_sums[warp_index()];
     for (auto& tile : own_sums) tile[lane] = {};
@@ -297,7 +297,7 @@ void multiply_by_dots(const Queue& queue, const MatMulArgs& args) {
   const bool grouped = routing.groups.pairs != nullptr;
   const bool wide = args.input.wide;
   const int tokens = args.rows.count * (routed ? routing.chosen : 1);
-  const int column_blocks = grouped ? most_expert_blocks(tokens, routing.experts, wide)
+  const int column_blocks = grouped ? most_expert_blocks(args.rows.count, routing)
                                     : divide_up(tokens * columns_per_token(wide), kColumnPadding);
   const bool one_by_one = routed ? !grouped : tokens == 1;
   const dim3 grid(count_row_blocks(args, 1), one_by_one ? tokens : column_blocks);

@@ -85,7 +85,7 @@ __global__ void __launch_bounds__(kMaxSlices* kWarp, 3)
 void multiply_experts(const Queue& queue, const MatMulArgs& args) {
   const int pairs = args.rows.count * args.routing.chosen;
   if (args.routing.groups.pairs != nullptr) {
-    const int blocks = most_expert_blocks(pairs, args.routing.experts, args.input.wide);
+    const int blocks = most_expert_blocks(args.rows.count, args.routing);
     return multiply_many_columns(queue, args, blocks * kColumnPadding);
   }
   const int length = args.parts[0].matrix.columns;

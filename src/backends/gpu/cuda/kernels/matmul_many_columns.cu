@@ -134,8 +134,9 @@ __global__ void __launch_bounds__(kWarps* kWarp, 2)
   int expert = 0;
   if (groups.pairs != nullptr) {
     wait_for_inputs();
-    expert = groups.block_experts[blockIdx.x];
-    if (expert < 0) return;
+    const ExpertBlock block = groups.blocks[blockIdx.x];
+    if (block.count == 0) return;
+    expert = block.expert;
   } else if (blockIdx.x * kBlockColumns >= tokens * kColumnsPerToken) {
     return;
   }
