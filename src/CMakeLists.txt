@@ -55,11 +55,12 @@ set_property(SOURCE backends/providers/module.cpp
 # The cases only build graphs, and are slow to optimize.
 target_compile_options(isobit_backends_op_suite PRIVATE -O1)
 
-set_property(SOURCE backends/cpu/packed_weights.cpp formats/encode.cpp formats/long_rows.cpp
+set_property(SOURCE backends/cpu/long_panels.cpp backends/cpu/packed_weights.cpp formats/encode.cpp
+                    formats/long_rows.cpp formats/tensor_type.cpp
              PROPERTY COMPILE_OPTIONS -O3)
 
 # Only the kernels are compiled for an instruction set; the rest of the program runs anywhere.
-set(every_kernel matmul.cpp table.cpp)
+set(every_kernel long_sums.cpp matmul.cpp table.cpp)
 isobit_cpu_kernels(portable simd_portable.h "${every_kernel}")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx2 -O3 -mavx2 -mfma -mf16c)
@@ -68,7 +69,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   isobit_cpu_kernels(avxvnni simd_avx2.h "${every_kernel}" ${avx2} -mavxvnni -mtune=haswell
                      -DISOBIT_WITH_VNNI)
   isobit_cpu_kernels(avx512 simd_avx512.h "${every_kernel}" ${avx512})
-  isobit_cpu_kernels(amx simd_avx512.h amx.cpp ${avx512} -mamx-tile -mamx-int8)
+  isobit_cpu_kernels(amx simd_avx512.h "amx.cpp;amx_long_sums.cpp" ${avx512} -mamx-tile -mamx-int8)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64")
   isobit_cpu_kernels(neon simd_neon.h "${every_kernel}" -O3 -march=armv8.2-a+dotprod)
 endif()

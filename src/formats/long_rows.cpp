@@ -4,21 +4,17 @@
 #include <cstring>
 #include <vector>
 
-#include "base/arithmetic.h"
-#include "numerics/long_sums.h"
+#include "formats/long_row_quantizer.h"
 
 namespace isobit {
 
 void encode_long_row(TensorType type, std::span<const float> weights, uint8_t* row) {
-  const int count = round_up(static_cast<int>(weights.size()), kLongBlock);
-  std::vector<float> padded(count);
-  std::ranges::copy(weights, padded.begin());
-  uint8_t* codes = row + kLongRowScaleBytes;
-  const float scale =
-      type == TensorType::r8
-          ? quantize_long_row(padded.data(), count, reinterpret_cast<int8_t*>(codes)) *
-                kRotatedWeightUnit
-          : quantize_long_row(padded.data(), count, reinterpret_cast<int16_t*>(codes));
+  using FourFloats = float __attribute__((vector_size(16)));
+  const int columns = static_cast<int>(weights.size());
+  std::vector<float> rotated(type == TensorType::r8 ? round_up(columns, kLongBlock) : 0);
+  const float scale = long_weight_scale(
+      type, LongRowQuantizer<FourFloats>::quantize(type, weights.data(), columns, rotated.data(),
+                                                   row + kLongRowScaleBytes));
   std::memcpy(row, &scale, sizeof scale);
 }
 

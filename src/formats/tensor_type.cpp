@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <map>
 #include <vector>
 
@@ -37,6 +38,41 @@ constexpr auto describe(FormatList<Formats...> /*list*/) {
 constexpr auto kTypes = describe(AllFormats{});
 constexpr TypeInfo kR8 = {TensorType::r8, "R8", 1, 1, true, 1};
 constexpr TypeInfo kQ16 = {TensorType::q16, "Q16", 1, 2, true, 1};
+
+// f16_to_f32 without branches, so that it is vectorized.
+ISOBIT_INLINE float widen_f16(uint16_t half) {
+  constexpr int32_t kRebase = 112 << 23;
+  const int32_t rest = half & 0x7fff;
+  const int32_t is_small = rest < 0x400 ? -1 : 0;
+  const int32_t normal = (rest << 13) + kRebase + (rest >= 0x7c00 ? kRebase : 0);
+  const uint32_t small = bits_of(static_cast<float>(rest) * 0x1p-24f);
+  return float_from_bits((small & is_small) | (normal & ~is_small) | (half & 0x8000u) << 16);
+}
+
+template <class Format>
+void decode_weights(const uint8_t* __restrict row, size_t count, float* __restrict weights) {
+  if constexpr (Format::kQuantized) {
+    for (size_t block = 0; block < count / Format::kWeights; ++block) {
+      typename Format::Fields fields{};
+      unpack_block<Format>(row, block, fields);
+      look_up_entries<Format>(fields);
+      // Each 16 weights share all of their scales.
+#pragma GCC unroll 1
+      for (int half = 0; half < Format::kWeights / 16; ++half, weights += 16) {
+#pragma GCC unroll 1
+        for (int i = 0; i < 16; ++i) weights[i] = decode_weight<Format>(fields, 16 * half + i);
+      }
+    }
+  } else if constexpr (Format::kBytes == 2) {
+    for (size_t i = 0; i < count; ++i) {
+      uint16_t half = 0;
+      std::memcpy(&half, row + 2 * i, sizeof half);
+      weights[i] = Format::kType == TensorType::f16 ? widen_f16(half) : bf16_to_f32(half);
+    }
+  } else {
+    std::copy_n(row, count * Format::kBytes, reinterpret_cast<uint8_t*>(weights));
+  }
+}
 
 }  // namespace
 
@@ -78,18 +114,7 @@ void decode_row(TensorType type, const uint8_t* row, std::span<float> weights) {
     return decode_row(TensorType::mxfp4, blocks.data(), weights);
   }
   visit_format(type, [&]<class Format>(Format) {
-    for (size_t at = 0; at < weights.size(); at += Format::kWeights) {
-      if constexpr (Format::kQuantized) {
-        typename Format::Fields fields{};
-        unpack_block<Format>(row, at / Format::kWeights, fields);
-        look_up_entries<Format>(fields);
-        for (int i = 0; i < Format::kWeights; ++i) {
-          weights[at + i] = decode_weight<Format>(fields, i);
-        }
-      } else {
-        weights[at] = Format::load(row + at * Format::kBytes);
-      }
-    }
+    decode_weights<Format>(row, weights.size(), weights.data());
   });
 }
 

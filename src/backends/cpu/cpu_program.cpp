@@ -23,7 +23,7 @@ class CpuProgram final : public Program {
         pool_(threads),
         values_(graph_, limits),
         memory_(graph_, limits, kv_narrow(function)),
-        weights_(graph_, pool_),
+        weights_(graph_, kernels_.long_sums, pool_),
         multiplier_(graph_, limits, kernels_, pool_),
         attender_(kernels_, pool_, memory_) {
     for (const RopeTable& table : graph_.rope_tables) {
@@ -94,10 +94,12 @@ class CpuProgram final : public Program {
   }
 
   void compute(const op::Embed& op) {
-    // On this thread, since a row that is requantized here may be refused.
-    for (int index = 0; index < row_count(); ++index) {
+    const auto embed = [&](int index) {
       weights_.decode_row(op.weight, row(index).index_for(op.by), values_.row(index_, index));
-    }
+    };
+    if (weights_.matrix(op.weight).data != nullptr) return for_each_row(row_count(), embed);
+    // On this thread, since a row that is requantized here may be refused.
+    for (int index = 0; index < row_count(); ++index) embed(index);
   }
 
   Multiplier::Job matmul_job(int weight) const {

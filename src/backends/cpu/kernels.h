@@ -4,6 +4,7 @@
 
 #include "backends/cpu/activations.h"
 #include "backends/cpu/kv_layout.h"
+#include "backends/cpu/long_layout.h"
 #include "numerics/rope.h"
 #include "ops/recurrence/ops.h"
 #include "ops/rows/ops.h"
@@ -82,6 +83,7 @@ struct Kernels {
   void (*quantize)(const MatMulInput& input, float bound, int token);
   void (*matmul)(const PackedMatrix& matrix, int first_panel, int last_panel,
                  const MatMulInput& input, float* out, uint8_t* scratch);
+  LongKernels long_sums;
   void (*store_kv)(const KvHistory& history, int position, const float* key, const float* value);
   void (*attend_span)(const AttendTask& task, int span, float* result, uint8_t* scratch);
   // `spans` is null, or holds attend_span's results for all of the task's spans.

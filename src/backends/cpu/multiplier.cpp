@@ -2,10 +2,11 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
-#include "base/fail.h"
 #include "base/stopwatch.h"
 #include "formats/formats.h"
+#include "formats/long_rows.h"
 
 namespace isobit::cpu {
 namespace {
@@ -13,8 +14,12 @@ namespace {
 // Enough to make unpacking an expert worth it, and few enough for their inputs to stay in cache.
 constexpr int kMostTaskPairs = 16 * kTileTokens;
 
+// Fewer are not worth handing to a thread to quantize.
+constexpr int kLeastLongRows = 2;
+
 size_t group_bytes(int columns, int tokens) {
-  return sizeof(WideGroup) * (columns / kGroupSize) * tokens;
+  return std::max(sizeof(WideGroup) * (columns / kGroupSize) * tokens,
+                  long_input_bytes(columns, tokens));
 }
 
 }  // namespace
@@ -33,7 +38,11 @@ Multiplier::Multiplier(const Graph& graph, const Limits& limits, const Kernels& 
   groups_ = {group_bytes(columns, limits.rows), "activations"};
   scratch_.resize(pool.size());
   for (Scratch& scratch : scratch_) {
-    scratch.kernel = {matmul_scratch_bytes(columns, limits.rows), "scratch space"};
+    scratch.kernel = {
+        std::max(matmul_scratch_bytes(columns, limits.rows), long_scratch_bytes(columns)),
+        "scratch space"};
+    scratch.row = {(sizeof(float) + sizeof(int16_t)) * round_up(columns, kLongBlock),
+                   "scratch space"};
     scratch.inputs = {sizeof(float) * columns * pairs, "scratch space"};
     scratch.groups = {group_bytes(columns, pairs), "scratch space"};
     scratch.out = {sizeof(float) * expert_rows * pairs, "scratch space"};
@@ -41,17 +50,8 @@ Multiplier::Multiplier(const Graph& graph, const Limits& limits, const Kernels& 
 }
 
 InputForm Multiplier::form_for(const Job& job, int tokens) const {
-  switch (job.encoding) {
-    case InputEncoding::floats:
-      return InputForm::floats;
-    case InputEncoding::int16_groups:
-      return InputForm::wide;
-    case InputEncoding::r8_row:
-    case InputEncoding::q16_row:
-      fail("the cpu backend has no long sums");
-    case InputEncoding::int8_groups:
-      break;
-  }
+  if (job.encoding == InputEncoding::floats) return InputForm::floats;
+  if (job.encoding == InputEncoding::int16_groups) return InputForm::wide;
   const bool amx = kernels_.has_amx && tokens >= kLeastAmxTokens;
   InputForm form = InputForm::wide;
   visit_format(job.matrix.type, [&]<class Format>(Format) {
@@ -62,17 +62,16 @@ InputForm Multiplier::form_for(const Job& job, int tokens) const {
   return form;
 }
 
-// The shortest run that is worth handing to a thread.
-int Multiplier::least_panels(const PackedMatrix& matrix, const MatMulInput& input) const {
-  if (input.form == InputForm::amx && input.tokens > kAmxTokens) {
-    // Every run reads all the activations, so runs are as long as gives each thread an equal
-    // number.
+// The shortest run that is worth handing to a thread. With a band, every run reads all the
+// activations, so runs are as long as gives each thread an equal number.
+int Multiplier::least_panels(const PackedMatrix& matrix, int tokens, const BandLimits* band) const {
+  if (band != nullptr && tokens > kAmxTokens) {
     const int share = divide_up(divide_up(matrix.rows, kPanelRows), pool_.size());
-    return divide_up(share, divide_up(share, kAmxPanels));
+    return band_panels(*band, matrix.panel_bytes, share);
   }
   // A run taken from another thread starts its prefetching from cold.
   constexpr size_t kLeastBytes = 64 << 10;
-  return round_up(static_cast<int>(divide_up(kLeastBytes, matrix.panel_bytes * input.tokens)),
+  return round_up(static_cast<int>(divide_up(kLeastBytes, matrix.panel_bytes * tokens)),
                   kMostBlockPanels);
 }
 
@@ -91,33 +90,75 @@ void Multiplier::with_best_prefetch(const Job& job, const Work& work) {
   tuner.record(clock.seconds());
 }
 
-void Multiplier::multiply(const Job& job, int source) {
-  const PackedMatrix& matrix = job.matrix;
-  MatMulInput input = {form_for(job, job.tokens), matrix.columns, job.tokens, job.x,
-                       groups_.data()};
-  const std::tuple needed(source, job.tokens, job.encoding, input.form);
-  if (input.form != InputForm::floats && held_ != needed) {
-    const float bound = code_bound(job.encoding);
-    const int together = input.form == InputForm::amx ? kAmxTokens : kTileTokens;
-    for_each_run(pool_, job.tokens, together, [&](int first, int last, int /*thread*/) {
-      for (int token = first; token < last; ++token) kernels_.quantize(input, bound, token);
-    });
-    held_ = needed;
-  }
-  const int panels = divide_up(matrix.rows, kPanelRows);
-  const auto multiply_panels = [&](int first, int last, int thread) {
-    kernels_.matmul(matrix, first, last, input, job.out, scratch_[thread].kernel.data());
-    const int row = first * kPanelRows;
-    for (size_t token = 0; job.bias != nullptr && token < static_cast<size_t>(job.tokens);
-         ++token) {
-      float* out = job.out + token * matrix.rows + row;
-      kernels_.add(out, job.bias + row, std::min(matrix.rows, last * kPanelRows) - row, out);
-    }
-  };
+template <class Multiply>
+void Multiplier::share_panels(const Job& job, int least, const Multiply& multiply) {
+  const int rows = job.matrix.rows;
   with_best_prefetch(job, [&](Prefetch prefetch) {
-    input.prefetch = prefetch;
-    for_each_run(pool_, panels, least_panels(matrix, input), multiply_panels);
+    for_each_run(pool_, divide_up(rows, kPanelRows), least, [&](int first, int last, int thread) {
+      multiply(first, last, prefetch, scratch_[thread].kernel.data());
+      const int row = first * kPanelRows;
+      for (int token = 0; job.bias != nullptr && token < job.tokens; ++token) {
+        float* out = job.out + static_cast<size_t>(token) * rows + row;
+        kernels_.add(out, job.bias + row, std::min(rows, last * kPanelRows) - row, out);
+      }
+    });
   });
+}
+
+void Multiplier::multiply_groups(const Job& job, int source) {
+  const PackedMatrix& matrix = job.matrix;
+  const MatMulInput input = {form_for(job, job.tokens), matrix.columns, job.tokens, job.x,
+                             groups_.data()};
+  const bool amx = input.form == InputForm::amx;
+  const std::tuple needed(source, job.tokens, job.encoding, std::optional(input.form));
+  if (input.form != InputForm::floats && std::exchange(held_, needed) != needed) {
+    const float bound = code_bound(job.encoding);
+    for_each_run(pool_, job.tokens, amx ? kAmxTokens : kTileTokens,
+                 [&](int first, int last, int /*thread*/) {
+                   for (int token = first; token < last; ++token)
+                     kernels_.quantize(input, bound, token);
+                 });
+  }
+  constexpr BandLimits kAmxRun = {kAmxPanels, size_t{1} << 30};
+  share_panels(job, least_panels(matrix, job.tokens, amx ? &kAmxRun : nullptr),
+               [&](int first, int last, Prefetch prefetch, uint8_t* scratch) {
+                 MatMulInput own = input;
+                 own.prefetch = prefetch;
+                 kernels_.matmul(matrix, first, last, own, job.out, scratch);
+               });
+}
+
+void Multiplier::quantize_long(const float* x, const LongMethod& method, const LongInput& input,
+                               int token, int thread) const {
+  auto* rotated = scratch_[thread].row.data<float>();
+  auto* codes = reinterpret_cast<uint8_t*>(rotated + round_up(input.columns, kLongBlock));
+  method.place(input, token, codes,
+               kernels_.long_sums.quantize(input.type, x, input.columns, rotated, codes));
+}
+
+void Multiplier::multiply_long(const Job& job, int source) {
+  const PackedMatrix& matrix = job.matrix;
+  const LongMethod method = kernels_.long_sums.method_for(matrix.type, job.tokens);
+  const LongInput input = {matrix.type, matrix.columns, job.tokens, groups_.data()};
+  const std::tuple needed(source, job.tokens, job.encoding, std::optional<InputForm>());
+  if (std::exchange(held_, needed) != needed) {
+    for_each_run(pool_, job.tokens, kLeastLongRows, [&](int first, int last, int thread) {
+      for (int token = first; token < last; ++token) {
+        quantize_long(job.x + static_cast<size_t>(token) * matrix.columns, method, input, token,
+                      thread);
+      }
+    });
+  }
+  share_panels(job, least_panels(matrix, job.tokens, &method.band),
+               [&](int first, int last, Prefetch prefetch, uint8_t* scratch) {
+                 LongInput own = input;
+                 own.prefetch = prefetch;
+                 method.multiply(matrix, first, last, own, job.out, scratch);
+               });
+}
+
+void Multiplier::multiply(const Job& job, int source) {
+  has_long_rows(job.matrix.type) ? multiply_long(job, source) : multiply_groups(job, source);
 }
 
 void Multiplier::plan_experts(const Job& job, const op::ExpertMatMul& op, const float* routes) {
@@ -147,11 +188,25 @@ void Multiplier::plan_experts(const Job& job, const op::ExpertMatMul& op, const 
   }
 }
 
-void Multiplier::run_expert(const ExpertTask& task, const Job& job, int expert_rows,
-                            int pairs_per_input, Prefetch prefetch, int thread) const {
+// A long row takes long to quantize, so that is not left to each expert that reads it.
+void Multiplier::quantize_shared_rows(const Job& job) {
+  held_.reset();
+  shared_scales_.resize(job.tokens);
+  const TensorType type = job.matrix.type;
+  const int columns = job.matrix.columns;
+  for_each_run(pool_, job.tokens, kLeastLongRows, [&](int first, int last, int thread) {
+    for (size_t token = first; token < static_cast<size_t>(last); ++token) {
+      shared_scales_[token] = kernels_.long_sums.quantize(
+          type, job.x + token * columns, columns, scratch_[thread].row.data<float>(),
+          groups_.data() + token * long_code_bytes(type, columns));
+    }
+  });
+}
+
+void Multiplier::multiply_expert_groups(const ExpertTask& task, const Job& job, int pairs_per_input,
+                                        Prefetch prefetch, int thread) const {
   const Scratch& scratch = scratch_[thread];
   const size_t columns = job.matrix.columns;
-  const int* pairs = &pairs_[task.first_pair];
   auto* inputs = scratch.inputs.data<float>();
   const MatMulInput input = {form_for(job, task.pairs),
                              job.matrix.columns,
@@ -160,16 +215,46 @@ void Multiplier::run_expert(const ExpertTask& task, const Job& job, int expert_r
                              scratch.groups.data(),
                              prefetch};
   for (int i = 0; i < task.pairs; ++i) {
-    std::copy_n(job.x + pairs[i] / pairs_per_input * columns, columns, inputs + i * columns);
+    const size_t row = pairs_[task.first_pair + i] / pairs_per_input;
+    std::copy_n(job.x + row * columns, columns, inputs + i * columns);
     if (input.form != InputForm::floats) kernels_.quantize(input, code_bound(job.encoding), i);
   }
+  kernels_.matmul(job.matrix, 0, task.rows / kPanelRows, input, job.out, scratch.kernel.data());
+}
 
+void Multiplier::multiply_expert_long(const ExpertTask& task, const Job& job, int pairs_per_input,
+                                      Prefetch prefetch, int thread) const {
+  const Scratch& scratch = scratch_[thread];
+  const PackedMatrix& matrix = job.matrix;
+  const LongMethod method = kernels_.long_sums.method_for(matrix.type, task.pairs);
+  const LongInput input = {matrix.type, matrix.columns, task.pairs, scratch.groups.data(),
+                           prefetch};
+  for (int i = 0; i < task.pairs; ++i) {
+    const size_t row = pairs_[task.first_pair + i] / pairs_per_input;
+    if (pairs_per_input == 1) {
+      quantize_long(job.x + row * matrix.columns, method, input, i, thread);
+    } else {
+      method.place(input, i, groups_.data() + row * long_code_bytes(matrix.type, matrix.columns),
+                   shared_scales_[row]);
+    }
+  }
+  method.multiply(matrix, 0, task.rows / kPanelRows, input, job.out, scratch.kernel.data());
+}
+
+void Multiplier::run_expert(const ExpertTask& task, const Job& job, int expert_rows,
+                            int pairs_per_input, Prefetch prefetch, int thread) const {
   const int first_row = task.expert * expert_rows + task.first_row;
   PackedMatrix part = job.matrix;
   part.rows = task.rows;
   part.data += first_row / kPanelRows * part.panel_bytes;
-  auto* products = scratch.out.data<float>();
-  kernels_.matmul(part, 0, task.rows / kPanelRows, input, products, scratch.kernel.data());
+  auto* products = scratch_[thread].out.data<float>();
+  const Job own = {part, job.encoding, nullptr, job.x, job.tokens, products};
+  if (has_long_rows(part.type)) {
+    multiply_expert_long(task, own, pairs_per_input, prefetch, thread);
+  } else {
+    multiply_expert_groups(task, own, pairs_per_input, prefetch, thread);
+  }
+  const int* pairs = &pairs_[task.first_pair];
   for (int i = 0; i < task.pairs; ++i, products += task.rows) {
     float* out = job.out + static_cast<size_t>(pairs[i]) * expert_rows + task.first_row;
     if (job.bias != nullptr) {
@@ -183,10 +268,12 @@ void Multiplier::run_expert(const ExpertTask& task, const Job& job, int expert_r
 void Multiplier::multiply_experts(const Job& job, const op::ExpertMatMul& op, const float* routes,
                                   bool shared_input) {
   plan_experts(job, op, routes);
+  const int pairs_per_input = shared_input ? op.chosen : 1;
+  if (has_long_rows(job.matrix.type) && pairs_per_input > 1) quantize_shared_rows(job);
   with_best_prefetch(job, [&](Prefetch prefetch) {
     pool_.for_each(static_cast<int>(tasks_.size()), [&](int task, int thread) {
-      run_expert(tasks_[task], job, job.matrix.rows / op.experts, shared_input ? op.chosen : 1,
-                 prefetch, thread);
+      run_expert(tasks_[task], job, job.matrix.rows / op.experts, pairs_per_input, prefetch,
+                 thread);
     });
   });
 }

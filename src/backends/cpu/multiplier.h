@@ -58,11 +58,25 @@ class Multiplier {
   };
 
   InputForm form_for(const Job& job, int tokens) const;
-  int least_panels(const PackedMatrix& matrix, const MatMulInput& input) const;
+  int least_panels(const PackedMatrix& matrix, int tokens, const BandLimits* band) const;
+  void multiply_groups(const Job& job, int source);
+  void multiply_long(const Job& job, int source);
+  // Has multiply(first_panel, last_panel, prefetch, scratch) do all of the job but its bias.
+  template <class Multiply>
+  void share_panels(const Job& job, int least, const Multiply& multiply);
+  // Makes a row of floats a token of the input.
+  void quantize_long(const float* x, const LongMethod& method, const LongInput& input, int token,
+                     int thread) const;
   // Calls work(prefetch), which does the job.
   template <class Work>
   void with_best_prefetch(const Job& job, const Work& work);
   void plan_experts(const Job& job, const op::ExpertMatMul& op, const float* routes);
+  void quantize_shared_rows(const Job& job);
+  // For these two, the job's matrix and its output are the task's alone.
+  void multiply_expert_groups(const ExpertTask& task, const Job& job, int pairs_per_input,
+                              Prefetch prefetch, int thread) const;
+  void multiply_expert_long(const ExpertTask& task, const Job& job, int pairs_per_input,
+                            Prefetch prefetch, int thread) const;
   void run_expert(const ExpertTask& task, const Job& job, int expert_rows, int pairs_per_input,
                   Prefetch prefetch, int thread) const;
 
@@ -71,6 +85,7 @@ class Multiplier {
 
   struct Scratch {
     ReservedMemory kernel;
+    ReservedMemory row;     // a long row's rotated floats, and then its codes
     ReservedMemory inputs;  // this and the rest are for an expert's task
     ReservedMemory groups;
     ReservedMemory out;
@@ -79,7 +94,9 @@ class Multiplier {
 
   ReservedMemory groups_;
   // What `groups_` holds: a source, how many of its rows, and how.
-  std::optional<std::tuple<int, int, InputEncoding, InputForm>> held_;
+  std::optional<std::tuple<int, int, InputEncoding, std::optional<InputForm>>> held_;
+  // Or it holds the codes of long rows that several experts read, and these are their scales.
+  std::vector<float> shared_scales_;
 
   // By format, rows, columns and tokens.
   std::map<std::tuple<TensorType, int, int, int>, PrefetchTuner> tuners_;

@@ -1,6 +1,8 @@
 #include "backends/cpu/packed_rows.h"
 
+#include "backends/cpu/long_panels.h"
 #include "formats/formats.h"
+#include "formats/long_rows.h"
 
 namespace isobit::cpu {
 namespace {
@@ -64,6 +66,8 @@ void decode_group(const uint8_t* panel, size_t index, int row, float* out) {
 
 void decode_packed_row(const PackedMatrix& matrix, int row, std::span<float> out) {
   const uint8_t* panel = matrix.data + row / kPanelRows * matrix.panel_bytes;
+  if (has_long_rows(matrix.type))
+    return decode_long_panel_row(matrix.type, panel, row % kPanelRows, out);
   visit_format(matrix.type, [&]<class Format>(Format) {
     for (size_t at = 0; at < out.size(); at += Format::kQuantized ? kGroupSize : 1) {
       if constexpr (Format::kQuantized) {

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <cstring>
 
+#include "backends/cpu/long_panels.h"
 #include "backends/cpu/packed_rows.h"
 #include "base/arithmetic.h"
 #include "formats/formats.h"
+#include "formats/long_rows.h"
 #include "weights/requantize.h"
 #include "weights/weight_loader.h"
 
@@ -88,20 +90,33 @@ template <class Format>
   }
 }
 
-void pack(const Weight& weight, size_t panel_bytes, uint8_t* packed, ThreadPool& pool) {
-  // A huge page each, so that threads do not wait for one another's page faults. Requantizing takes
-  // far longer than those, and needs smaller runs to keep every thread busy.
-  const size_t run_bytes = weight.file_type ? 128 << 10 : 2 << 20;
+void pack(const Weight& weight, size_t panel_bytes, uint8_t* packed, const LongKernels& kernels,
+          ThreadPool& pool) {
+  // A huge page each, so that threads do not wait for one another's page faults. Requantizing by
+  // groups takes far longer than those, and needs smaller runs to keep every thread busy.
+  const size_t run_bytes = !weight.file_type            ? 2 << 20
+                           : has_long_rows(weight.type) ? 1 << 20
+                                                        : 128 << 10;
   const int run_rows = static_cast<int>(divide_up(run_bytes, panel_bytes)) * kPanelRows;
   for_each_row_run(weight, run_rows, pool, [&](int first, int count) {
+    uint8_t* panels = packed + first / kPanelRows * panel_bytes;
+    if (has_long_rows(weight.type)) return pack_long_panels(weight, first, count, kernels, panels);
     std::vector<uint8_t> scratch;
     const Weight rows = rows_in_type(weight, first, count, scratch);
     visit_format(weight.type, [&]<class Format>(Format) {
       for (int panel = 0; panel < divide_up(count, kPanelRows); ++panel) {
-        pack_panel<Format>(rows, panel, packed + (first / kPanelRows + panel) * panel_bytes);
+        pack_panel<Format>(rows, panel, panels + panel * panel_bytes);
       }
     });
   });
+}
+
+size_t panel_bytes_of(const Weight& weight) {
+  if (has_long_rows(weight.type)) return long_panel_bytes(weight.type, weight.columns);
+  size_t bytes = 0;
+  visit_format(weight.type,
+               [&]<class Format>(Format) { bytes = packed_panel_bytes<Format>(weight.columns); });
+  return bytes;
 }
 
 size_t packed_size(const PackedMatrix& matrix) {
@@ -110,16 +125,13 @@ size_t packed_size(const PackedMatrix& matrix) {
 
 }  // namespace
 
-PackedWeights::PackedWeights(const Graph& graph, ThreadPool& pool)
+PackedWeights::PackedWeights(const Graph& graph, const LongKernels& kernels, ThreadPool& pool)
     : graph_(graph), matrices_(graph.weights.size()) {
   for (const Node& node : graph.nodes) {
     const int index = node.multiplied_weight();
     if (index < 0) continue;
     const Weight& weight = graph.weights[index];
-    visit_format(weight.type, [&]<class Format>(Format) {
-      const size_t panel_bytes = packed_panel_bytes<Format>(weight.columns);
-      matrices_[index] = {weight.type, weight.rows, weight.columns, panel_bytes, nullptr};
-    });
+    matrices_[index] = {weight.type, weight.rows, weight.columns, panel_bytes_of(weight), nullptr};
   }
   WeightLoader::Recipe recipe = {"packing", kPackerVersion};
   std::vector<size_t> offsets;
@@ -133,7 +145,8 @@ PackedWeights::PackedWeights(const Graph& graph, ThreadPool& pool)
   memory_ = WeightLoader::of(graph)->load(recipe, [&](uint8_t* packed) {
     for (size_t index = 0; index < matrices_.size(); ++index) {
       if (matrices_[index].rows == 0) continue;
-      pack(graph.weights[index], matrices_[index].panel_bytes, packed + offsets[index], pool);
+      pack(graph.weights[index], matrices_[index].panel_bytes, packed + offsets[index], kernels,
+           pool);
     }
     // Reading one run maps the edges of its neighbours, which may have been released already.
     for (const Weight& weight : graph.weights) weight.release(0, weight.rows);

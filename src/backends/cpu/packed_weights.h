@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/cpu/packed_layout.h"
+#include "backends/cpu/long_layout.h"
 #include "base/thread_pool.h"
 #include "graph/graph.h"
 
@@ -13,7 +13,7 @@ inline constexpr const char* kPackerVersion = "cpu panels 1";
 class PackedWeights {
  public:
   // Releases the source as it goes, so that the two are never resident together.
-  PackedWeights(const Graph& graph, ThreadPool& pool);
+  PackedWeights(const Graph& graph, const LongKernels& kernels, ThreadPool& pool);
 
   const PackedMatrix& matrix(int weight) const { return matrices_[weight]; }
   // Decodes from the packed copy if there is one, so that a tied table is held once.

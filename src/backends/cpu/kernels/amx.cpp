@@ -5,6 +5,7 @@
 
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/kernels/amx_registers.h"
+#include "backends/cpu/kernels/long_sums.h"
 #include "backends/cpu/kernels/panel_reader.h"
 
 namespace isobit::cpu::amx {
@@ -117,7 +118,8 @@ template <int kParts, bool kHasOffset>
           const auto start = [&]<int kPart>() ISOBIT_INLINE_LAMBDA {
             constexpr int kWeights = kWeightTiles + (kFirst + kPart) % 2;
             load_tile<kWeights>(ahead->codes[kPart], sizeof(Words));
-            multiply_tiles<kFirst + kPart, kTokens, kWeights>();
+            clear_tile<kFirst + kPart>();
+            add_tile_product<kFirst + kPart, kTokens, kWeights>();
             store_tile<(kFirst + kPart + kSumTiles - 1) % kSumTiles>(
                 sums[(products + kPart - 1) % (kRing * kParts)], sizeof(Words));
           };
@@ -224,6 +226,7 @@ Kernels kernels() {
   table.has_amx = true;
   table.quantize = quantize;
   table.matmul = matmul;
+  table.long_sums = long_kernels();
   return table;
 }
 

@@ -34,12 +34,15 @@ ISOBIT_INLINE void store_tile(void* to, int64_t stride) {
   asm volatile("tilestored %%tmm%c2, (%0,%1)" : : "r"(to), "r"(stride), "i"(kTile) : "memory");
 }
 
-// sums[m][n] = the sum over k of a[m][k] * b[k / 4][n][k % 4], in signed bytes.
+template <int kTile>
+ISOBIT_INLINE void clear_tile() {
+  asm volatile("tilezero %%tmm%c0" : : "i"(kTile));
+}
+
+// sums[m][n] += the sum over k of a[m][k] * b[k / 4][n][k % 4], in signed bytes.
 template <int kSums, int kA, int kB>
-ISOBIT_INLINE void multiply_tiles() {
-  asm volatile("tilezero %%tmm%c0; tdpbssd %%tmm%c2, %%tmm%c1, %%tmm%c0"
-               :
-               : "i"(kSums), "i"(kA), "i"(kB));
+ISOBIT_INLINE void add_tile_product() {
+  asm volatile("tdpbssd %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(kSums), "i"(kA), "i"(kB));
 }
 
 }  // namespace isobit::cpu::amx

@@ -1,6 +1,7 @@
 #include "backends/cpu/kernels/simd.h"
 
 #include "backends/cpu/kernels/attention.h"
+#include "backends/cpu/kernels/long_sums.h"
 #include "backends/cpu/kernels/matmul.h"
 #include "backends/cpu/kernels/rows.h"
 #ifndef ISOBIT_EXTENDS_AVX2
@@ -27,6 +28,7 @@ Kernels kernels() {
 #endif
   table.byte_dot = kByteDot;
   table.matmul = matmul;
+  table.long_sums = long_kernels();
   table.attend_span = attend_span;
   table.attend = attend;
   table.activate = activate_row;
