@@ -4,7 +4,6 @@
 #include "backends/gpu/cuda/upload.h"
 #include "backends/gpu/plan/delegates.h"
 #include "backends/gpu/plan/planner.h"
-#include "weights/requantize.h"
 
 namespace isobit::gpu {
 namespace {
@@ -41,7 +40,6 @@ class GpuProgram final : public Program {
               on_device([&] { copy_slot(buffers_.state_slots, from, to); });
             }),
         host_outputs_(graph_.outputs.size()) {
-    const auto requantized = requantize_weights(graph_);
     upload(graph_, buffers_, queue_);
   }
 

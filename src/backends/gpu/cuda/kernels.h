@@ -10,22 +10,41 @@ namespace isobit::gpu {
 struct Queue {
   // For a kernel that follows something other than a kernel.
   Queue in_turn() const { return {stream, multiprocessors, kernels, false}; }
+  // Of this many blocks along x: see kernels/clusters.cuh.
+  Queue in_clusters(int blocks) const {
+    return {stream, multiprocessors, kernels, overlaps, blocks};
+  }
 
   cudaStream_t stream;
   int multiprocessors;
   KernelSet kernels;
   bool overlaps = true;  // whether a kernel may start before the one before it has ended
+  int cluster = 1;
 };
 
 // `source` holds `rows` rows as in the file, starting at a whole tile.
 void pack_rows(const Queue& queue, const DeviceMatrix& matrix, const uint8_t* source, int first_row,
                int rows);
 
+// A matrix's first rows, as floats.
+void unpack_rows(const Queue& queue, const DeviceMatrix& matrix, int rows, float* out);
+
+// For r8 and q16. pack_rows and Embed use the first two.
+void pack_long_rows(const Queue& queue, const DeviceMatrix& matrix, const uint8_t* source,
+                    int first_row, int rows);
+void embed_long_rows(const Queue& queue, const call::Embed& call);
+void encode_long_rows(const Queue& queue, const DeviceMatrix& matrix, const float* source,
+                      int first_row, int rows);
+
 void enqueue(const Queue& queue, const call::Embed& call);
 void enqueue(const Queue& queue, const call::Rotations& call);
 void enqueue(const Queue& queue, const call::Route& call);
 void enqueue(const Queue& queue, const call::GroupByExpert& call);
 void enqueue(const Queue& queue, const call::MultiplyFloats& call);
+void enqueue(const Queue& queue, const call::MultiplyLong& call);
+void enqueue(const Queue& queue, const call::QuantizeLong& call);
+void enqueue(const Queue& queue, const call::ActivateLong& call);
+void enqueue(const Queue& queue, const call::NormalizeLong& call);
 void enqueue(const Queue& queue, const call::Copy& call);
 void enqueue(const Queue& queue, const call::Select& call);
 void enqueue(const Queue& queue, const call::Add& call);

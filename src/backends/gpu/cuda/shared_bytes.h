@@ -18,14 +18,28 @@ class SharedBytes {
     return {kMost, used};
   }
 
+  // For a kernel that is launched on no other card. kMost leaves room for what it declares.
+  template <size_t kMost>
+  static SharedBytes on_sm_90(size_t used = kMost) {
+    static_assert(kMost <= kSharedBytesOfSm90, "more shared memory than the card has");
+    return {kMost, used, true};
+  }
+
+  size_t limit(KernelSet set) const {
+    return on_sm_90_ ? kSharedBytesOfSm90 : most_shared_bytes(set);
+  }
   size_t most() const { return most_; }
   size_t used() const { return used_; }
 
  private:
-  SharedBytes(size_t most, size_t used) : most_(most), used_(used) {}
+  static constexpr size_t kSharedBytesOfSm90 = 227 << 10;
+
+  SharedBytes(size_t most, size_t used, bool only_sm_90 = false)
+      : most_(most), used_(used), on_sm_90_(only_sm_90) {}
 
   size_t most_ = 0;
   size_t used_ = 0;
+  bool on_sm_90_ = false;
 };
 
 }  // namespace isobit::gpu

@@ -5,7 +5,7 @@
 
 namespace isobit::gpu {
 
-// Copies in and packs what does not change, and waits for it.
+// Copies in, requantizes and packs what does not change, and waits for it.
 void upload(const Graph& graph, const Buffers& buffers, const Queue& queue);
 
 }  // namespace isobit::gpu

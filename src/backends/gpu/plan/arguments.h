@@ -3,6 +3,7 @@
 // What kernels take. Pointers are addresses on the device.
 
 #include "backends/gpu/plan/layouts.h"
+#include "backends/gpu/plan/long_layout.h"
 #include "backends/gpu/plan/step_data.h"
 #include "graph/ops.h"
 #include "numerics/rope.h"

@@ -34,6 +34,7 @@ Buffers::Buffers(const Graph& graph, const FunctionOptions& function, const Limi
     if (!type_info(weight.type).quantized) constant(matrices.back().data, shape.data_bytes);
   }
   take_matmul_memory(graph, limits, memory);
+  take_long_rows(graph, limits, memory);
   slice_sums = memory.take<float>(quantized.empty() ? 0 : slice_floats);
 
   const auto take_copy = [&](const std::vector<float>& values) {
@@ -95,6 +96,23 @@ void Buffers::take_matmul_memory(const Graph& graph, const Limits& limits, Memor
     };
     take(quantized, round_up(limits.rows * columns_per_token(form.is_wide()), kColumnPadding));
     if (std::holds_alternative<op::ExpertMatMul>(node.op)) take(spread, expert_columns);
+  }
+}
+
+void Buffers::take_long_rows(const Graph& graph, const Limits& limits, Memory& memory) {
+  std::map<InputForm, int> most_rows;
+  for (const Node& node : graph.nodes) {
+    const int weight = node.multiplied_weight();
+    if (weight < 0 || !forms[weight].is_long()) continue;
+    const auto* op = std::get_if<op::ExpertMatMul>(&node.op);
+    int& most = most_rows[forms[weight]];
+    most = std::max(most, limits.rows * (op == nullptr ? 1 : op->chosen));
+  }
+  for (const auto& [form, count] : most_rows) {
+    const int lines = count * columns_per_token(form.is_wide());
+    const int steps = divide_up(form.length, kLongBlock);
+    long_rows[form] = {memory.take<uint8_t>(size_t{kLongBlock} * steps * lines),
+                       memory.take<float>(count), lines, steps, form.is_wide()};
   }
 }
 

@@ -35,8 +35,14 @@ struct InputForm {
   InputForm(const Weight& weight, const FunctionOptions& function)
       : length(weight.columns), encoding(input_encoding(weight.type, function)) {}
 
-  bool is_quantized() const { return encoding != InputEncoding::floats; }
-  bool is_wide() const { return encoding == InputEncoding::int16_groups; }
+  bool is_long() const {
+    return encoding == InputEncoding::r8_row || encoding == InputEncoding::q16_row;
+  }
+  // In groups.
+  bool is_quantized() const { return encoding != InputEncoding::floats && !is_long(); }
+  bool is_wide() const {
+    return encoding == InputEncoding::int16_groups || encoding == InputEncoding::q16_row;
+  }
   auto operator<=>(const InputForm&) const = default;
 
   int length;
@@ -73,6 +79,7 @@ struct Buffers {
 
   std::map<InputForm, QuantizedRows> quantized;
   std::map<InputForm, QuantizedRows> spread;  // for experts
+  std::map<InputForm, LongRows> long_rows;
   float* slice_sums;
   ExpertGroups groups;
 
@@ -97,6 +104,7 @@ struct Buffers {
   template <class Item>
   Item* constant(Item* address, size_t count, const Item* source = nullptr);
   void take_matmul_memory(const Graph& graph, const Limits& limits, Memory& memory);
+  void take_long_rows(const Graph& graph, const Limits& limits, Memory& memory);
   void take_attention_memory(const Graph& graph, const Limits& limits, Memory& memory);
   void take_sequence_memory(const Graph& graph, const Limits& limits, KvNarrow narrow,
                             Memory& memory);

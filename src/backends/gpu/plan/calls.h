@@ -38,6 +38,25 @@ struct MultiplyQuantized : MatMulArgs {};
 struct MultiplyFloats : MatMulArgs {  // of one part
   const float* x;
 };
+struct MultiplyLong : MatMulArgs {  // in r8 or q16
+  LongRows codes;
+};
+struct QuantizeLong {
+  Rows rows;
+  int pieces;  // of a row, each with its own scale
+  int length;  // of a piece
+  const float* a;
+  LongOutput out;
+};
+struct ActivateLong : QuantizeLong {
+  op::Activate op;
+  float* floats;  // this and the next may be null
+  const float* b;
+};
+struct NormalizeLong : NormArgs {
+  float epsilon;
+  LongOutput codes;
+};
 struct Copy : MapArgs {
   bool follows_host = false;
 };
@@ -78,11 +97,12 @@ struct Host {  // once all before it has ended: see Delegates
 
 }  // namespace call
 
-using Call =
-    std::variant<call::Embed, call::Rotations, call::Route, call::GroupByExpert,
-                 call::MultiplyQuantized, call::MultiplyFloats, call::Copy, call::Select, call::Add,
-                 call::Scale, call::Columns, call::Activate, call::MixExperts, call::RmsNorm,
-                 call::LayerNorm, call::PrepareHeads, call::AttendByTiles, call::AttendByBlocks,
-                 call::Convolve, call::DeltaNet, call::Draw, call::Host>;
+using Call = std::variant<call::Embed, call::Rotations, call::Route, call::GroupByExpert,
+                          call::MultiplyQuantized, call::MultiplyFloats, call::MultiplyLong,
+                          call::QuantizeLong, call::ActivateLong, call::NormalizeLong, call::Copy,
+                          call::Select, call::Add, call::Scale, call::Columns, call::Activate,
+                          call::MixExperts, call::RmsNorm, call::LayerNorm, call::PrepareHeads,
+                          call::AttendByTiles, call::AttendByBlocks, call::Convolve, call::DeltaNet,
+                          call::Draw, call::Host>;
 
 }  // namespace isobit::gpu

@@ -2,6 +2,9 @@
 
 #include <cstring>
 
+#include "backends/gpu/plan/long_layout.h"
+#include "formats/long_rows.h"
+
 namespace isobit::gpu {
 namespace {
 
@@ -13,11 +16,31 @@ void pack_pair(const PairPacker<Format>& packer) {
   for (int i = 0; i < kPackers; ++i) packer.store(space, i);
 }
 
+void pack_long_row(const LongRows& weights, const uint8_t* source, int row) {
+  std::memcpy(&weights.scales[row], source, kLongRowScaleBytes);
+  const uint8_t* codes = source + kLongRowScaleBytes;
+  for (int i = 0; i < weights.steps * kLongBlock; ++i) {
+    if (weights.wide) {
+      const int code = load_u16(codes + 2 * static_cast<size_t>(i));
+      *code_of(weights, weight_line(2 * row), i) = (code + 128) >> 8;
+      *code_of(weights, weight_line(2 * row + 1), i) = code;
+    } else {
+      *code_of(weights, weight_line(row), i) = codes[i];
+    }
+  }
+}
+
 }  // namespace
 
 MatrixShape shape_of(TensorType type, int rows, int columns) {
   MatrixShape shape = {{type, rows, columns}};
   DeviceMatrix& matrix = shape.matrix;
+  if (has_long_rows(type)) {
+    matrix.tiles = divide_up(rows * columns_per_token(type == TensorType::q16), kTileRows);
+    matrix.steps = divide_up(columns, kLongBlock);
+    return {matrix, size_t{kTileRows} * kLongBlock * matrix.tiles * matrix.steps,
+            sizeof(float) * rows};
+  }
   visit_format(type, [&]<class Format>(Format) {
     matrix.tiles = divide_up(rows, Format::kQuantized ? kTileRows : kWarp);
     matrix.steps =
@@ -44,6 +67,11 @@ DeviceMatrix MatrixShape::at(uint8_t* start) const {
 
 void pack_on_host(const DeviceMatrix& matrix, const uint8_t* source, int first_row, int rows) {
   const size_t stride = row_bytes(matrix.type, matrix.columns);
+  if (has_long_rows(matrix.type)) {
+    for (int row = 0; row < rows; ++row)
+      pack_long_row(long_rows_of(matrix), source + row * stride, first_row + row);
+    return;
+  }
   visit_format(matrix.type, [&]<class Format>(Format) {
     if constexpr (Format::kQuantized) {
       for (int tile = 0; tile < divide_up(rows, kTileRows); ++tile) {

@@ -71,7 +71,22 @@ QuantizedRows Planner::prepare_input(int index) {
   return buffers_.quantized.at(form);
 }
 
+// The next matmuls of the same input and format join the call.
+void Planner::add_siblings(int index, MatMulArgs& args) {
+  for (int next = index + 1; next < std::min(node_count(), index + MatMulArgs::kMaxParts); ++next) {
+    if (node(next).multiplied_weight() < 0 || node(next).inputs != node(index).inputs) break;
+    const DeviceMatrix other = part(next).matrix;
+    const DeviceMatrix& first = args.parts[0].matrix;
+    if (planned_[next] || other.type != first.type || other.columns != first.columns ||
+        !has_same_rows(index, next))
+      continue;
+    args.parts[args.part_count++] = part(next);
+    planned_[next] = true;
+  }
+}
+
 void Planner::multiply(int index) {
+  if (multiplies_long(index)) return multiply_long(index);
   MatMulArgs args = {.parts = {part(index)},
                      .part_count = 1,
                      .rows = rows(index),
@@ -85,16 +100,7 @@ void Planner::multiply(int index) {
   args.follows_sibling = args.routing.routes == nullptr && multiplies_quantized(index - 1) &&
                          node(index - 1).inputs == node(index).inputs &&
                          form_of(index - 1) == form_of(index) && has_same_rows(index - 1, index);
-  for (int next = index + 1; next < std::min(node_count(), index + MatMulArgs::kMaxParts); ++next) {
-    if (node(next).multiplied_weight() < 0 || node(next).inputs != node(index).inputs) break;
-    const DeviceMatrix other = part(next).matrix;
-    const DeviceMatrix& first = args.parts[0].matrix;
-    if (planned_[next] || other.type != first.type || other.columns != first.columns ||
-        !has_same_rows(index, next))
-      continue;
-    args.parts[args.part_count++] = part(next);
-    planned_[next] = true;
-  }
+  add_siblings(index, args);
   calls_.emplace_back(call::MultiplyQuantized{args});
 }
 

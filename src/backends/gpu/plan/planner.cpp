@@ -80,6 +80,7 @@ void Planner::add(const op::Embed& op, int index) {
 
 void Planner::add(const op::RmsNorm& op, int index) {
   if (normalizes_heads(index)) return add_heads(index);
+  if (normalize_long(index)) return;
   calls_.emplace_back(call::RmsNorm{norm_args(index), op.epsilon});
 }
 
@@ -93,6 +94,7 @@ void Planner::add(const op::Add& /*op*/, int index) {
     calls_.emplace_back(call::Add{map_args(index)});
     return;
   }
+  if (normalize_long(index + 1, index)) return;
   NormArgs args = norm_args(index + 1);
   args.a = input(index, 0);
   args.b = input(index, 1);
@@ -111,6 +113,7 @@ void Planner::add(const op::Columns& op, int index) {
 }
 
 void Planner::add(const op::Activate& op, int index) {
+  if (activate_long(op, index)) return;
   calls_.emplace_back(call::Activate{map_args(index), op});
 }
 

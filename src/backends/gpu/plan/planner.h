@@ -78,6 +78,7 @@ class Planner {
   QuantizedRows claim_quantized(int source, const InputForm& form);
   MatMulArgs::Part part(int index) const;
   QuantizedRows prepare_input(int index);
+  void add_siblings(int index, MatMulArgs& args);
   void multiply(int index);
   void add(const op::MatMul& /*op*/, int index) { multiply(index); }
   void add(const op::ExpertMatMul& /*op*/, int index) { multiply(index); }
@@ -90,6 +91,19 @@ class Planner {
   QuantizedRows prepare_spread(int matmul);
   void add(const op::Route& op, int index);
   void add(const op::MixExperts& op, int index);
+
+  // plan_long_sums.cpp
+  using LongInput = std::pair<int, ptrdiff_t>;  // a node, and the calls up to its grouping
+  bool multiplies_long(int index) const;
+  bool groups_long(int matmul) const;
+  ExpertRouting long_routing(int matmul);
+  LongInput long_input_of(int matmul) const;
+  call::QuantizeLong claim_long(int matmul);
+  std::pair<int, float*> long_reader(int index) const;
+  // These two return false, and plan nothing, unless they can quantize for a matmul too.
+  bool normalize_long(int index, int sum = -1);
+  bool activate_long(const op::Activate& op, int index);
+  void multiply_long(int index);
 
   // plan_heads.cpp
   int head_size_of(int index) const;
@@ -110,6 +124,7 @@ class Planner {
   // By form: whose rows the plain buffer holds, and which inputs the experts' buffer does.
   std::map<InputForm, int> quantized_node_;
   std::map<InputForm, Spread> spread_inputs_;
+  std::map<InputForm, LongInput> long_inputs_;
   Grouping grouping_ = {-1};
   int queries_node_ = -1;  // the Attend whose queries are ready
 };

@@ -63,7 +63,7 @@ void launch(const Queue& queue, void (*kernel)(Parameters...), dim3 grid, int th
   cudaFuncAttributes compiled{};
   check(cudaFuncGetAttributes(&compiled, kernel), "loading a kernel");
   // So that a large card finds what would fail on a small one, such as an undeclared static array.
-  if (compiled.sharedSizeBytes + shared.most() > most_shared_bytes(queue.kernels))
+  if (compiled.sharedSizeBytes + shared.most() > shared.limit(queue.kernels))
     check(cudaErrorLaunchOutOfResources, "holding a kernel to a small card's shared memory");
   // The most, since the setting is the process's, and another thread may be about to launch.
   if (shared.most() > 0) {
@@ -73,11 +73,16 @@ void launch(const Queue& queue, void (*kernel)(Parameters...), dim3 grid, int th
   }
   // Code compiled for an older card does not wait for its inputs, whatever card it runs on.
   const bool overlaps = queue.overlaps && compiled.ptxVersion >= 90;
-  cudaLaunchAttribute overlap{};
-  overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-  overlap.val.programmaticStreamSerializationAllowed = 1;
-  const cudaLaunchConfig_t config = {grid,         dim3(threads), shared.used(),
-                                     queue.stream, &overlap,      overlaps ? 1u : 0u};
+  cudaLaunchAttribute attributes[2]{};
+  cudaLaunchConfig_t config = {grid, dim3(threads), shared.used(), queue.stream, attributes, 0};
+  if (overlaps) {
+    attributes[config.numAttrs].id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    attributes[config.numAttrs++].val.programmaticStreamSerializationAllowed = 1;
+  }
+  if (queue.cluster > 1) {
+    attributes[config.numAttrs].id = cudaLaunchAttributeClusterDimension;
+    attributes[config.numAttrs++].val.clusterDim = {static_cast<unsigned>(queue.cluster), 1, 1};
+  }
   check(cudaLaunchKernelEx(&config, kernel, arguments...), "launching a kernel");
 #endif
 }
@@ -102,6 +107,12 @@ ISOBIT_DEVICE int warp_index() { return threadIdx.x / kWarp; }
 
 ISOBIT_DEVICE const RowBlock* runs_of(const Rows& rows) {
   return reinterpret_cast<const RowBlock*>(rows.words + rows.header->runs_at);
+}
+
+ISOBIT_DEVICE int index_for(const RowInfo& info, op::Embed::By by) {
+  return by == op::Embed::By::token      ? info.token
+         : by == op::Embed::By::position ? info.position
+                                         : info.segment;
 }
 
 ISOBIT_DEVICE int expert_of(const ExpertRouting& routing, int pair) {

@@ -2,6 +2,7 @@
 
 #include "backends/gpu/cuda/kernels/unpack_group.cuh"
 #include "backends/gpu/plan/packing.h"
+#include "formats/long_rows.h"
 
 namespace isobit::gpu {
 namespace {
@@ -101,15 +102,14 @@ ISOBIT_DEVICE float gather(const DeviceMatrix& matrix, int table_row, int column
   return decode_weight<Format>(fields, 0);
 }
 
+// Without a step's rows, it takes the table's in order.
 template <class Format>
 __global__ void embed_kernel(Rows rows, DeviceMatrix table, op::Embed::By by, float* out) {
   let_next_kernel_start();
   const int column = blockIdx.y * kThreads + threadIdx.x;
-  if (blockIdx.x >= rows.header->count || column >= table.columns) return;
-  const RowInfo& info = rows.info[blockIdx.x];
-  const int token = by == op::Embed::By::token      ? info.token
-                    : by == op::Embed::By::position ? info.position
-                                                    : info.segment;
+  const bool in_order = rows.header == nullptr;
+  if (column >= table.columns || (!in_order && blockIdx.x >= rows.header->count)) return;
+  const int token = in_order ? blockIdx.x : index_for(rows.info[blockIdx.x], by);
   float weight = 0;
   if constexpr (Format::kQuantized) {
     weight = gather<Format>(table, token, column);
@@ -124,6 +124,7 @@ __global__ void embed_kernel(Rows rows, DeviceMatrix table, op::Embed::By by, fl
 
 void pack_rows(const Queue& queue, const DeviceMatrix& matrix, const uint8_t* source, int first_row,
                int rows) {
+  if (has_long_rows(matrix.type)) return pack_long_rows(queue, matrix, source, first_row, rows);
   const Queue in_turn = queue.in_turn();
   visit_format(matrix.type, [&](auto format) {
     using Format = decltype(format);
@@ -138,7 +139,12 @@ void pack_rows(const Queue& queue, const DeviceMatrix& matrix, const uint8_t* so
   });
 }
 
+void unpack_rows(const Queue& queue, const DeviceMatrix& matrix, int rows, float* out) {
+  enqueue(queue.in_turn(), call::Embed{{.count = rows}, matrix, {}, out});
+}
+
 void enqueue(const Queue& queue, const call::Embed& call) {
+  if (has_long_rows(call.table.type)) return embed_long_rows(queue, call);
   visit_format(call.table.type, [&](auto format) {
     const dim3 grid(call.rows.count, divide_up(call.table.columns, kThreads));
     launch(queue, embed_kernel<decltype(format)>, grid, kThreads, {}, call.rows, call.table,

@@ -1,0 +1,155 @@
+#pragma once
+
+// What the matmuls of r8 and q16 share: how they are cut into tiles, and how sums become floats.
+
+#include "backends/gpu/cuda/kernels/matmul_parts.cuh"
+
+namespace isobit::gpu {
+
+// Neighbouring lines of the input that take the same weights.
+struct ColumnRun {
+  int index;
+  int expert;
+  int first;
+  int count;
+};
+
+// A tile is `lines` of one part's weights times a run of at most `columns`.
+struct LongTiling {
+  LongTiling(const call::MultiplyLong& args, int tile_lines, int tile_columns)
+      : lines(tile_lines),
+        columns(tile_columns),
+        line_blocks(count_row_blocks(args, lines / kTileRows)),
+        splits(divide_up(longest_run(args), columns)),
+        most_runs(splits * (args.routing.routes == nullptr ? 1
+                            : args.routing.groups.pairs == nullptr
+                                ? args.rows.count * args.routing.chosen
+                                : most_expert_blocks(args.rows.count, args.routing))) {}
+
+  // Before it is split.
+  static int longest_run(const call::MultiplyLong& args) {
+    const int rows = args.routing.routes == nullptr ? args.rows.count
+                                                    : std::max(args.routing.groups.block_places, 1);
+    return std::min(rows, args.rows.count) * columns_per_token(args.codes.wide);
+  }
+
+  // With experts, these two need the inputs.
+  ISOBIT_DEVICE int count_runs(const call::MultiplyLong& args) const {
+    const ExpertRouting& routing = args.routing;
+    if (routing.groups.pairs != nullptr) return *routing.groups.block_count * splits;
+    const int tokens = args.rows.header->count;
+    if (routing.routes != nullptr) return tokens * routing.chosen;
+    return divide_up(tokens * columns_per_token(args.codes.wide), columns);
+  }
+
+  ISOBIT_DEVICE ColumnRun run(const call::MultiplyLong& args, int index) const {
+    const ExpertRouting& routing = args.routing;
+    const int each = columns_per_token(args.codes.wide);
+    if (routing.routes != nullptr && routing.groups.pairs == nullptr)
+      return {index, expert_of(routing, index), index / routing.pairs_per_input * each, each};
+    const ExpertBlock block = routing.routes == nullptr ? ExpertBlock{0, 0, args.rows.header->count}
+                                                        : routing.groups.blocks[index / splits];
+    const int done = index % splits * columns;
+    return {index, block.expert, block.first * each + done,
+            min(block.count * each - done, columns)};
+  }
+
+  int lines;
+  int columns;
+  int line_blocks;
+  int splits;  // of all the columns, or of a block of an expert's
+  int most_runs;
+};
+
+struct LongTile {
+  ISOBIT_DEVICE LongTile(const call::MultiplyLong& args, const LongTiling& tiling, int line_block,
+                         int run_index)
+      : run(tiling.run(args, run_index)),
+        part(find_part(args, tiling.lines / kTileRows, line_block)),
+        weights(long_rows_of(part.matrix, max(args.routing.experts, 1))),
+        line_in_expert(line_block * tiling.lines),
+        first_line(run.expert * part.matrix.tiles * kTileRows + line_in_expert),
+        lines(max(min(part.matrix.tiles * kTileRows - line_in_expert, tiling.lines), 0)) {}
+
+  ColumnRun run;
+  const MatMulArgs::Part& part;
+  LongRows weights;
+  int line_in_expert;
+  int first_line;
+  int lines;
+};
+
+struct alignas(8) ColumnTarget {
+  float scale;
+  int token;  // or pair; -1 for none
+};
+
+// `column` counts from the start of the run, and may lie outside it.
+ISOBIT_DEVICE ColumnTarget target_of(const call::MultiplyLong& args, const ColumnRun& run,
+                                     int column) {
+  if (column < 0 || column >= run.count) return {0, -1};
+  const int place = (run.first + column) >> (args.codes.wide ? 1 : 0);
+  const ExpertRouting& routing = args.routing;
+  return {args.codes.scales[place], routing.groups.pairs != nullptr ? routing.groups.pairs[place]
+                                    : routing.routes != nullptr     ? run.index
+                                                                    : place};
+}
+
+// Stores what a lane has of kTileRows lines: two rows of r8, or one of q16.
+class ProductWriter {
+ public:
+  // `line` counts from the start of the tile.
+  ISOBIT_DEVICE ProductWriter(const LongTile& tile, int line, bool wide)
+      : rows_(tile.part.matrix.rows) {
+    const int row = (tile.line_in_expert + line + lane_index() / 4 * 2) >> (wide ? 1 : 0);
+    owned_ = line < tile.lines ? min(rows_ - row, wide ? 1 : 2) : 0;
+    out_ = tile.part.out + row;
+    const int among_all = tile.run.expert * rows_ + row;
+#pragma unroll
+    for (int i = 0; i < 2; ++i) {
+      scales_[i] = i < owned_ ? tile.weights.scales[among_all + i] : 0;
+      // Adding -0 changes no bit.
+      biases_[i] = i < owned_ && tile.part.bias != nullptr ? tile.part.bias[among_all + i] : -0.0f;
+    }
+  }
+
+  ISOBIT_DEVICE void store(int4 sums, ColumnTarget even, ColumnTarget odd, bool wide) const {
+    if (wide) {
+      const int64_t sum = int64_t{sums.x} * 65536 + (int64_t{sums.y} + sums.z) * 256 + sums.w;
+      if (even.token >= 0 && owned_ > 0) *address(even) = product(static_cast<float>(sum), 0, even);
+    } else {
+      store_two(sums.x, sums.z, even);
+      store_two(sums.y, sums.w, odd);
+    }
+  }
+
+ private:
+  ISOBIT_DEVICE float* address(ColumnTarget column) const {
+    return out_ + static_cast<int64_t>(column.token) * rows_;
+  }
+
+  ISOBIT_DEVICE float product(float sum, int row, ColumnTarget column) const {
+    return scale_long_sum(sum, scales_[row], column.scale) + biases_[row];
+  }
+
+  ISOBIT_DEVICE void store_two(int first, int second, ColumnTarget column) const {
+    const float2 both = {product(static_cast<float>(first), 0, column),
+                         product(static_cast<float>(second), 1, column)};
+    const bool real = column.token >= 0 && owned_ > 0;
+    float* to = address(column);
+    if (real && rows_ % 2 == 0) *reinterpret_cast<float2*>(to) = both;
+    if (real && rows_ % 2 != 0) to[0] = both.x;
+    if (real && rows_ % 2 != 0 && owned_ > 1) to[1] = both.y;
+  }
+
+  int rows_;
+  int owned_;
+  float* out_;
+  float scales_[2];
+  float biases_[2];
+};
+
+// Returns false, and queues nothing, unless the card runs code for sm_90a. A HIP build lacks it.
+bool multiply_long_by_warp_groups(const Queue& queue, const call::MultiplyLong& args);
+
+}  // namespace isobit::gpu

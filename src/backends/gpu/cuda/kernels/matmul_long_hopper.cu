@@ -1,0 +1,319 @@
+// The matmuls of r8 and q16 on Hopper, at every number of columns. A block stays on its
+// multiprocessor and takes one tile after another. One warp copies weights into a ring of stages,
+// another copies columns, and one or two warp groups multiply them. The weights need not wait for
+// the kernels before, so in decoding the ring fills while those run.
+
+#include <algorithm>
+
+#include "backends/gpu/cuda/kernels/long_tiles.cuh"
+#include "backends/gpu/cuda/kernels/warp_groups.cuh"
+
+namespace isobit::gpu {
+namespace {
+
+constexpr int kMostGroups = 2;
+constexpr int kCopyWarps = 2;
+constexpr int kMostThreads = (kMostGroups * kGroupWarps + kCopyWarps) * kWarp;
+constexpr int kMostStages = 16;
+// Up to this width, a kernel leaves most registers to those that run beside it.
+constexpr int kLightWidth = 64;
+constexpr int kPatternBytes = kSwizzleLines * kLongBlock;
+constexpr size_t kMostRingBytes = 222 << 10;
+
+struct Pipeline {
+  LongTiling tiling;
+  int width;  // of the room for columns
+  int stage_steps;
+  int stages;
+  int cluster;  // its blocks take neighbouring lines, and share the copying of their columns
+  int read_once;
+
+  ISOBIT_INLINE int groups() const { return divide_up(tiling.lines, kGroupLines); }
+  ISOBIT_INLINE int step_bytes() const { return (tiling.lines + width) * kLongBlock; }
+};
+
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+
+struct RingBarriers {
+  PhaseBarrier filled[kMostStages];
+  PhaseBarrier emptied[kMostStages];
+};
+
+// Where one thread is in the ring.
+class RingCursor {
+ public:
+  ISOBIT_DEVICE RingCursor(const Pipeline& pipeline, RingBarriers& barriers, unsigned start)
+      : pipeline_(pipeline), barriers_(barriers), start_(start) {}
+
+  ISOBIT_DEVICE unsigned address() const {
+    return start_ + stage_ * pipeline_.stage_steps * pipeline_.step_bytes();
+  }
+  ISOBIT_DEVICE PhaseBarrier& filled() const { return barriers_.filled[stage_]; }
+  ISOBIT_DEVICE void await_filled() const { filled().await(parity_); }
+  ISOBIT_DEVICE void await_emptied() const { barriers_.emptied[stage_].await(parity_ ^ 1); }
+
+  ISOBIT_DEVICE void advance() {
+    if (++stage_ < pipeline_.stages) return;
+    stage_ = 0;
+    parity_ ^= 1;
+  }
+
+  // For a whole warp.
+  ISOBIT_DEVICE void release_previous() const {
+    PhaseBarrier& emptied = barriers_.emptied[(stage_ == 0 ? pipeline_.stages : stage_) - 1];
+    if (lane_index() < pipeline_.cluster) emptied.arrive_in_block(lane_index());
+  }
+
+ private:
+  const Pipeline& pipeline_;
+  RingBarriers& barriers_;
+  unsigned start_;
+  int stage_ = 0;
+  int parity_ = 0;
+};
+
+// Tiles that run together share the larger side: a matrix's lines, or an expert's columns.
+template <class Work>
+ISOBIT_DEVICE void for_each_tile(const call::MultiplyLong& args, const Pipeline& pipeline,
+                                 const Work& work) {
+  const bool has_experts = args.routing.routes != nullptr;
+  if (has_experts) wait_for_inputs();
+  const int runs = pipeline.tiling.count_runs(args);
+  const int cluster = pipeline.cluster;
+  const int bands = divide_up(pipeline.tiling.line_blocks, cluster);
+  for (int index = blockIdx.x / cluster; index < runs * bands; index += gridDim.x / cluster) {
+    const int band = has_experts ? index % bands : index / runs;
+    work(LongTile(args, pipeline.tiling, band * cluster + blockIdx.x % cluster,
+                  has_experts ? index / bands : index % runs));
+  }
+}
+
+// Fills the ring with `bytes` of each step, by copy(step, where the step starts, its barrier).
+template <class Copy>
+ISOBIT_DEVICE void copy_steps(const Pipeline& pipeline, RingCursor& ring, int steps, int bytes,
+                              const Copy& copy) {
+  for (int first = 0; first < steps; first += pipeline.stage_steps, ring.advance()) {
+    const int count = min(pipeline.stage_steps, steps - first);
+    ring.await_emptied();
+    ring.filled().announce(count * bytes);
+#pragma unroll 1
+    for (int i = 0; i < count; ++i)
+      copy(first + i, ring.address() + i * pipeline.step_bytes(), ring.filled());
+  }
+}
+
+ISOBIT_DEVICE void copy_weights(const call::MultiplyLong& args, const Pipeline& pipeline,
+                                RingCursor ring) {
+  const uint64_t policy = cache_policy(pipeline.read_once);
+  for_each_tile(args, pipeline, [&](const LongTile& tile) {
+    const int bytes = tile.lines * kLongBlock;
+    copy_steps(pipeline, ring, args.codes.steps, bytes, [&](int step, unsigned to, auto& landed) {
+      const uint8_t* from = step_of(tile.weights, step) + tile.first_line * kLongBlock;
+      if (bytes > 0) start_bulk_copy(to, from, bytes, landed, policy);
+    });
+  });
+}
+
+// A column keeps its place in the swizzle's pattern.
+ISOBIT_DEVICE void copy_columns(const call::MultiplyLong& args, const Pipeline& pipeline,
+                                RingCursor ring) {
+  const uint64_t policy = cache_policy(false);
+  for_each_tile(args, pipeline, [&](const LongTile& tile) {
+    const ColumnRun& run = tile.run;
+    const int share = divide_up(run.count, pipeline.cluster);
+    const int done = blockIdx.x % pipeline.cluster * share;
+    const int bytes = min(share, run.count - done) * kLongBlock;
+    const int offset = (pipeline.tiling.lines + run.first % kSwizzleLines + done) * kLongBlock;
+    wait_for_inputs();
+    copy_steps(pipeline, ring, args.codes.steps, run.count * kLongBlock,
+               [&](int step, unsigned to, auto& landed) {
+                 const uint8_t* from = step_of(args.codes, step) + (run.first + done) * kLongBlock;
+                 if (pipeline.cluster == 1) {
+                   start_bulk_copy(to + offset, from, bytes, landed, policy);
+                 } else if (bytes > 0) {
+                   start_cluster_copy(to + offset, from, bytes, landed, pipeline.cluster);
+                 }
+               });
+  });
+}
+
+// With the narrowest product, from kWidth on, that holds `columns`.
+template <int kWidest, int kWidth = kTileColumns>
+ISOBIT_DEVICE void multiply_steps(const Pipeline& pipeline, RingCursor& ring, int steps, int group,
+                                  int columns, GroupSums& sums) {
+  if constexpr (kWidth < kWidest) {
+    if (columns > kWidth) {
+      return multiply_steps<kWidest, product_width(kWidth + 1)>(pipeline, ring, steps, group,
+                                                                columns, sums);
+    }
+  }
+  unsigned address = 0;
+  int left = 0;  // of the stage's steps
+#pragma unroll 1
+  for (int step = 0; step < steps; ++step, --left, address += pipeline.step_bytes()) {
+    const bool starts_stage = left == 0;
+    if (starts_stage) {
+      if (step > 0) ring.advance();
+      address = ring.address();
+      left = pipeline.stage_steps;
+      ring.await_filled();
+    }
+    start_step_product<kWidth>(sums, address + group * kGroupLines * kLongBlock,
+                               address + pipeline.tiling.lines * kLongBlock, step > 0);
+    await_earlier_products();
+    if (starts_stage && step > 0) ring.release_previous();
+  }
+  await_products(sums);
+  ring.advance();
+  ring.release_previous();
+}
+
+template <bool kWide, int kWidest>
+ISOBIT_DEVICE void multiply_tiles(const call::MultiplyLong& args, const Pipeline& pipeline,
+                                  RingCursor ring, int warp) {
+  constexpr int kThreads = kGroupWarps * kWarp;
+  constexpr int kOwnTargets = divide_up(kWidest, kThreads);
+  __shared__ __align__(16) ColumnTarget group_targets[kMostGroups][kOwnTargets * kThreads];
+  const int group = warp / kGroupWarps;
+  ColumnTarget* targets = group_targets[group];
+  GroupSums sums = {};
+  for_each_tile(
+      args, pipeline, [&](const LongTile& tile) __attribute__((always_inline)) {
+        // What the stores need is on its way while the products run.
+        const ProductWriter writer(tile, warp * kTileRows, kWide);
+        const int skipped = tile.run.first % kSwizzleLines;
+        const int columns = skipped + tile.run.count;
+        wait_for_inputs();
+        ColumnTarget own[kOwnTargets];
+#pragma unroll
+        for (int i = 0; i < kOwnTargets; ++i)
+          own[i] = target_of(args, tile.run, i * kThreads + threadIdx.x % kThreads - skipped);
+
+        multiply_steps<kWidest>(pipeline, ring, args.codes.steps, group, columns, sums);
+
+        sync_warp_group(group);
+#pragma unroll
+        for (int i = 0; i < kOwnTargets; ++i)
+          targets[i * kThreads + threadIdx.x % kThreads] = own[i];
+        sync_warp_group(group);
+        constexpr int kBatch = 4;
+#pragma unroll
+        for (int strip = 0; strip < kWidest / kTileColumns; ++strip) {
+          if (strip % kBatch == 0 && strip * kTileColumns >= columns) break;
+          const ColumnTarget* two = targets + strip * kTileColumns + lane_index() % 4 * 2;
+          writer.store(sums[strip], two[0], two[1], kWide);
+        }
+      });
+}
+
+#endif
+
+template <bool kWide, int kWidest>
+__global__ void __launch_bounds__(kMostThreads, kWidest > kLightWidth ? 1 : 2)
+    hopper_long_kernel(const __grid_constant__ call::MultiplyLong args,
+                       const __grid_constant__ Pipeline pipeline) {
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+  extern __shared__ uint4 shared[];
+  __shared__ RingBarriers barriers;
+  let_next_kernel_start();
+  const int multipliers = pipeline.groups() * kGroupWarps;
+  if (threadIdx.x < pipeline.stages) {
+    barriers.filled[threadIdx.x].start(kCopyWarps);
+    barriers.emptied[threadIdx.x].start(multipliers * pipeline.cluster);
+  }
+  const auto sync_cluster = [] {
+    arrive_in_cluster();
+    await_cluster();
+  };
+  pipeline.cluster > 1 ? sync_cluster() : __syncthreads();
+
+  const RingCursor ring(pipeline, barriers,
+                        round_up<unsigned>(shared_address(shared), kPatternBytes));
+  // The shuffle shows the compiler that a warp's lanes agree.
+  const int warp = __shfl_sync(kAllLanes, warp_index(), 0);
+  if (warp < multipliers) {
+    multiply_tiles<kWide, kWidest>(args, pipeline, ring, warp);
+  } else if (lane_index() == 0) {
+    warp == multipliers ? copy_weights(args, pipeline, ring) : copy_columns(args, pipeline, ring);
+  }
+  // The other blocks may still be releasing this one's stages.
+  if (pipeline.cluster > 1) sync_cluster();
+#endif
+}
+
+// Roughly, in cycles. Memory's own speed is left out, since it is the same for every tiling.
+int64_t cost_of(const LongTiling& tiling, int runs, int steps, int multiprocessors, bool wide) {
+  const int kBytesPerCycle = 50;
+  constexpr int kTileCycles = 400;
+  const int width = product_width(tiling.columns);
+  const int products = divide_up(tiling.lines, kGroupLines) * std::max(2 * width, 64 + width);
+  const int copies = (tiling.lines + tiling.columns) * kLongBlock / kBytesPerCycle;
+  const int stores = tiling.lines * tiling.columns * (wide ? 1 : 4) / kBytesPerCycle;
+  return int64_t{divide_up(tiling.line_blocks * runs, multiprocessors)} *
+         (steps * std::max(products, copies) + stores + kTileCycles);
+}
+
+LongTiling choose_tiling(const call::MultiplyLong& args, int multiprocessors) {
+  const int longest = LongTiling::longest_run(args);
+  const bool has_experts = args.routing.routes != nullptr;
+  LongTiling best(args, kMostGroups * kGroupLines, std::min(longest, kWidestLongTile));
+  int64_t least = INT64_MAX;
+  for (int lines = kMostGroups * kGroupLines; lines > 0; lines -= kTileRows) {
+    for (int width = std::min(longest, kWidestLongTile); width > 0; width = (width - 1) / 16 * 16) {
+      const LongTiling tiling(args, lines, width);
+      const int64_t cost =
+          cost_of(tiling, tiling.most_runs, args.codes.steps, multiprocessors, args.codes.wide);
+      if (cost < least) {
+        best = tiling;
+        least = cost;
+      }
+      if (has_experts) break;
+    }
+  }
+  return best;
+}
+
+// Only code for sm_90a declares shared memory.
+bool has_warp_groups() {
+  cudaFuncAttributes compiled{};
+  check(cudaFuncGetAttributes(&compiled, hopper_long_kernel<false, kLightWidth>),
+        "loading a kernel");
+  return compiled.sharedSizeBytes > 0;
+}
+
+}  // namespace
+
+bool multiply_long_by_warp_groups(const Queue& queue, const call::MultiplyLong& args) {
+  if (!has_warp_groups()) return false;
+  Pipeline pipeline = {choose_tiling(args, queue.multiprocessors)};
+  const LongTiling& tiling = pipeline.tiling;
+  const bool grouped = args.routing.groups.pairs != nullptr;
+  pipeline.width = product_width(tiling.columns + (grouped ? kSwizzleLines - 1 : 0));
+  const bool light = pipeline.width <= kLightWidth;
+  pipeline.cluster = tiling.columns >= 999 && tiling.line_blocks > 1 ? 2 : 1;
+  pipeline.read_once = tiling.splits == 1 && 1;
+  const int tiles = round_up(tiling.line_blocks, pipeline.cluster) * tiling.most_runs;
+  const int blocks = std::min(tiles, queue.multiprocessors / pipeline.cluster * pipeline.cluster);
+
+  // A product reads whole groups of lines, so it may reach past the last step's.
+  const int slack = kPatternBytes + kLongBlock * std::max(0, pipeline.groups() * kGroupLines -
+                                                                 tiling.lines - pipeline.width);
+  const int room = (light ? 196 << 10 : kMostRingBytes) - slack;
+  const int steps = args.codes.steps;
+  pipeline.stage_steps = std::clamp((24 << 10) / pipeline.step_bytes(), 1, steps);
+  const int stage_bytes = pipeline.stage_steps * pipeline.step_bytes();
+  const int needed = divide_up(tiles, blocks) * divide_up(steps, pipeline.stage_steps);
+  pipeline.stages = std::min({room / stage_bytes, needed, kMostStages});
+
+  const auto kernel = args.codes.wide ? (light ? hopper_long_kernel<true, kLightWidth>
+                                               : hopper_long_kernel<true, kWidestLongTile>)
+                                      : (light ? hopper_long_kernel<false, kLightWidth>
+                                               : hopper_long_kernel<false, kWidestLongTile>);
+  launch(queue.in_clusters(pipeline.cluster), kernel, blocks,
+         (pipeline.groups() * kGroupWarps + kCopyWarps) * kWarp,
+         SharedBytes::on_sm_90<kMostRingBytes>(pipeline.stages * stage_bytes + slack), args,
+         pipeline);
+  return true;
+}
+
+}  // namespace isobit::gpu
