@@ -57,6 +57,14 @@ TEST_P(OnEveryDevice, Experts) { expect_reference_bytes(GetParam(), for_each_exp
 TEST_P(OnEveryDevice, Recurrence) { expect_reference_bytes(GetParam(), for_each_recurrent_case); }
 TEST_P(OnEveryDevice, Attention) { expect_reference_bytes(GetParam(), for_each_attention_case); }
 
+TEST_P(OnEveryDevice, LongSums) {
+  expect_reference_bytes(GetParam(), [](const CaseVisitor& visit) {
+    for_each_long_sum_case(visit);
+    for_each_tall_long_sum_case(visit);
+    for_each_long_sum_expert_case(visit);
+  });
+}
+
 TEST(OpSuite, TallMatMulOnCuda) { expect_reference_bytes("cuda", for_each_tall_matmul_case); }
 TEST(OpSuite, LongMatMulOnCuda) { expect_reference_bytes("cuda", for_each_long_matmul_case); }
 

@@ -18,8 +18,9 @@ void print(const std::string& name, const std::vector<uint32_t>& words) {
 void print_op_cases(const ScheduleOptions& schedule) {
   using namespace op_suite;
   const auto backend = make_backend(schedule);
-  for (const auto for_each_case : {for_each_matmul_case, for_each_row_op_case, for_each_expert_case,
-                                   for_each_recurrent_case, for_each_attention_case}) {
+  for (const auto for_each_case :
+       {for_each_matmul_case, for_each_row_op_case, for_each_expert_case, for_each_recurrent_case,
+        for_each_attention_case, for_each_long_sum_case, for_each_long_sum_expert_case}) {
     for_each_case([&](const OpCase& op_case) {
       std::vector<uint32_t> words;
       for (const float x : run_case(*backend, op_case)) {
@@ -35,6 +36,10 @@ void print_model(const std::string& name, const TestModel& model, const Schedule
   print(name + ", int8", model.logits(random_tokens(1, 20), 4, schedule));
   print(name + ", int16",
         model.logits(random_tokens(1, 20), 4, schedule, {ActivationWidth::int16}));
+  for (const char* requant : {"r8", "q16"}) {
+    print(name + ", " + requant,
+          model.logits(random_tokens(1, 20), 4, schedule, {.requant = requant}));
+  }
 }
 
 }  // namespace

@@ -20,6 +20,14 @@ float weight_at(TensorType type, int index, std::initializer_list<std::pair<int,
   return weights.at(index);
 }
 
+TEST(Formats, ARowOfEveryF16DecodesAsEachDoesAlone) {
+  std::vector<uint16_t> halves(1 << 16);
+  for (size_t i = 0; i < halves.size(); ++i) halves[i] = i;
+  std::vector<float> decoded(halves.size());
+  decode_row(TensorType::f16, reinterpret_cast<const uint8_t*>(halves.data()), decoded);
+  for (const uint16_t half : halves) ASSERT_EQ(bits_of(decoded[half]), bits_of(f16_to_f32(half)));
+}
+
 TEST(Formats, DecodeTheirFields) {
   using enum TensorType;
   EXPECT_EQ(weight_at(f32, 0, {{3, 0xc0}}), -2);

@@ -6,6 +6,7 @@
 #include "backends/op_suite/op_case.h"
 #include "base/fail.h"
 #include "formats/long_rows.h"
+#include "numerics/long_sums.h"
 
 namespace isobit::op_suite {
 namespace {
@@ -69,6 +70,43 @@ OpCase every_exponent_case(ActivationWidth width) {
   const Weight weight = c.add_weight(TensorType::mxfp4, 256, kColumns, std::move(bytes));
   const Value x = c.add_input(kColumns, awkward_rows(c.random, tokens, kColumns));
   c.graph = c.builder.finish({c.builder.matmul(weight, x)});
+  return c;
+}
+
+// Rows whose sums with themselves are as large as they can be, each followed by its opposite.
+std::vector<float> rows_at_the_bounds() {
+  float (*const patterns[])(int) = {
+      // Rotated, every code is 127.
+      [](int i) { return i % kLongBlock == 0 ? 1.0f : 0.0f; },
+      // For q16 every block is at its norm: with two codes, and with codes that all round up.
+      [](int i) { return i % kLongBlock < 2 ? 1.0f : 0.0f; },
+      [](int i) { return i % kLongBlock == 0 ? 4109.51f : 4065.51f; },
+      // The first block sets q16's scale to 1, and the others' codes have the low byte -128.
+      [](int i) { return i < kLongBlock ? 4065.864f : 3968.0f; }};
+  std::vector<float> rows;
+  for (const auto pattern : patterns) {
+    for (const float sign : {1.0f, -1.0f}) {
+      for (int i = 0; i < kLongestRow; ++i) rows.push_back(sign * pattern(i));
+    }
+  }
+  return rows;
+}
+
+OpCase longest_row_case(TensorType type) {
+  OpCase c(concat("matmul, ", type_info(type).name, " at the bounds of its sums"));
+  const std::vector<float> rows = rows_at_the_bounds();
+  const int count = static_cast<int>(rows.size() / kLongestRow);
+  const size_t stride = row_bytes(type, kLongestRow);
+  std::vector<uint8_t> bytes(count * stride);
+  for (size_t i = 0; i < static_cast<size_t>(count); ++i)
+    encode_long_row(type, std::span(rows).subspan(i * kLongestRow, kLongestRow),
+                    &bytes[i * stride]);
+  const Weight weight = c.add_weight(type, count, kLongestRow, std::move(bytes));
+  set_steps(c, {1, count - 1, count});
+  std::vector<float> tokens = rows;
+  tokens.insert(tokens.end(), rows.begin(), rows.end());
+  c.graph =
+      c.builder.finish({c.builder.matmul(weight, c.add_input(kLongestRow, std::move(tokens)))});
   return c;
 }
 
@@ -158,6 +196,7 @@ void for_each_long_sum_case(const CaseVisitor& visit) {
     }
     visit(matmul_case(type, 130, 576, kWidth, {1, 8, 9, 16, 17, 33, 64, 131, 300}));
     for (const bool tied : {false, true}) visit(embed_case(type, tied));
+    visit(longest_row_case(each));
   }
 }
 
