@@ -44,7 +44,7 @@ isobit_layer(backends/providers USES backends/reference backends/cpu backends/gp
              LINKS ${CMAKE_DL_LIBS})
 isobit_layer(backends/placement USES backends/providers)
 isobit_layer(backends USES backends/placement)
-isobit_layer(backends/op_suite USES backends SOURCES ops/*/cases.cpp)
+isobit_layer(backends/op_suite USES backends SOURCES ops/*/*cases.cpp)
 isobit_layer(families USES gguf graph SOURCES families/blocks/*.cpp families/*/graph.cpp)
 include(${PROJECT_SOURCE_DIR}/cmake/families.cmake)
 isobit_family_list(isobit_families graph.cpp families/family.h isobit Family all_families family)

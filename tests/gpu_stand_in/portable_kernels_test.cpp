@@ -9,6 +9,7 @@
 #include "backends/gpu/plan/packing.h"
 #include "backends/op_suite/op_case.h"
 #include "backends/reference/reference_backend.h"
+#include "formats/long_rows.h"
 #include "gpu_stand_in/stand_in.h"
 #include "runtime/odd_batches.h"
 #include "runtime/test_model.h"
@@ -55,6 +56,8 @@ void expect_reference_bytes(void (*for_each_case)(const CaseVisitor&), int strid
 TEST_F(StandIn, MatMul) { expect_reference_bytes(for_each_matmul_case, 7); }
 TEST_F(StandIn, RowOpsAndLayers) { expect_reference_bytes(for_each_row_op_case, 5); }
 TEST_F(StandIn, Experts) { expect_reference_bytes(for_each_expert_case, 11); }
+TEST_F(StandIn, LongSums) { expect_reference_bytes(for_each_long_sum_case, 13); }
+TEST_F(StandIn, ExpertsWithLongSums) { expect_reference_bytes(for_each_long_sum_expert_case, 7); }
 TEST_F(StandIn, Recurrence) { expect_reference_bytes(for_each_recurrent_case, 7); }
 TEST_F(StandIn, Attention) { expect_reference_bytes(for_each_attention_case, 7); }
 
@@ -91,7 +94,9 @@ TEST_F(StandIn, TheHostPacksAsTheKernelDoes) {
   constexpr int kColumns = 768;
   Random random(1);
   stand_in::Stream stream;
-  for (const TypeInfo& type : all_types()) {
+  std::vector<TypeInfo> types(all_types().begin(), all_types().end());
+  for (const TensorType type : kLongRowTypes) types.push_back(type_info(type));
+  for (const TypeInfo& type : types) {
     const std::vector<uint8_t> rows = random_weights(random, type.type, kRows, kColumns);
     const gpu::MatrixShape shape = gpu::shape_of(type.type, kRows, kColumns);
     std::vector<uint8_t> by_kernel(shape.data_bytes + shape.scale_bytes);

@@ -60,6 +60,7 @@ void for_each_matmul_case(const CaseVisitor& visit);
 void for_each_tall_matmul_case(const CaseVisitor& visit);
 void for_each_long_matmul_case(const CaseVisitor& visit);
 void for_each_long_sum_case(const CaseVisitor& visit);
+void for_each_long_neighbour_case(const CaseVisitor& visit);  // among the long sums
 void for_each_tall_long_sum_case(const CaseVisitor& visit);
 void for_each_long_sum_expert_case(const CaseVisitor& visit);
 void for_each_embed_case(const CaseVisitor& visit);

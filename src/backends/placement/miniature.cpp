@@ -5,6 +5,8 @@
 #include <set>
 
 #include "base/fail.h"
+#include "formats/long_rows.h"
+#include "formats/paired_mxfp4.h"
 #include "formats/random_weights.h"
 #include "graph/builder.h"
 
@@ -31,6 +33,7 @@ class Copier {
     // A device fuses these, and quantizes in them for the matmul that follows.
     const Value sum = builder_.add(input(kWidth), builder_.scale(input(kWidth), floats(kWidth)));
     normed_ = builder_.rms_norm(sum, floats(kWidth), kEpsilon);
+    multiply_if_long(normed_);
     for (const Node& node : model_.nodes) {
       std::visit([&](const auto& op) { this->copy(op, node); }, node.op);
     }
@@ -58,6 +61,22 @@ class Copier {
     return {concat("test weight ", all.size()), type, rows, columns, all.back().data()};
   }
 
+  // A device may make r8 and q16 itself, from the file's type.
+  Weight weight_like(const Weight& real, int columns) {
+    if (!has_long_rows(real.type) || real.stored_type() == kPairedMxfp4)
+      return weight(real.type, kRows, columns);
+    Weight small = weight(real.stored_type(), kRows, columns);
+    small.type = real.type;
+    small.file_type = real.file_type;
+    return small;
+  }
+
+  // The ops before an r8 or q16 matmul have kernels of their own, which quantize.
+  void multiply_if_long(Value x) {
+    const auto found = std::ranges::find_if(model_.weights, has_long_rows, &Weight::type);
+    if (found != model_.weights.end()) builder_.matmul(weight(found->type, kRows, kWidth), x);
+  }
+
   // Values near 1.
   Value input(int width) {
     if (!inputs_.contains(width)) {
@@ -77,7 +96,7 @@ class Copier {
     const Weight& real = model_.weights[op.weight];
     const auto multiply = [&](int columns) {
       if (!is_new(node, real.type, columns)) return;
-      const Weight small = weight(real.type, kRows, columns);
+      const Weight small = weight_like(real, columns);
       const Value x = input(columns);
       builder_.matmul(small, x, bias_like(node, kRows));
     };
@@ -130,8 +149,8 @@ class Copier {
   void copy(const op::Activate& op, const Node& node) {
     const bool gated = node.inputs.size() > 1;
     if (!is_new(node, op.kind, gated)) return;
-    builder_.activate(op.kind, normed_, gated ? std::optional(input(kWidth)) : std::nullopt,
-                      op.limit);
+    multiply_if_long(builder_.activate(
+        op.kind, normed_, gated ? std::optional(input(kWidth)) : std::nullopt, op.limit));
   }
 
   void copy(const op::LayerNorm& op, const Node& node) {

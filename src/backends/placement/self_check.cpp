@@ -1,11 +1,13 @@
 #include "backends/placement/self_check.h"
 
+#include <algorithm>
 #include <numeric>
 
 #include "backends/placement/first_difference.h"
 #include "backends/placement/miniature.h"
 #include "backends/reference/reference_backend.h"
 #include "base/fail.h"
+#include "formats/long_rows.h"
 #include "formats/random_weights.h"
 #include "graph/builder.h"
 
@@ -14,14 +16,19 @@ namespace {
 
 // With either width of activations, these make 1, up to 8, up to 16 and more columns.
 constexpr int kStepSizes[] = {17, 1, 3, 5, 9};
+// The widest kernels of r8 and q16 begin later.
+constexpr int kLongSumStepSize = 65;
 
 std::optional<Difference> first_wrong_node(const Backend& backend, const Graph& model,
                                            const FunctionOptions& function) {
   const Miniature miniature = make_miniature(model);
-  std::vector<Token> tokens(std::reduce(std::begin(kStepSizes), std::end(kStepSizes)));
+  std::vector<int> step_sizes(std::begin(kStepSizes), std::end(kStepSizes));
+  if (std::ranges::any_of(model.weights, has_long_rows, &Weight::type))
+    step_sizes.push_back(kLongSumStepSize);
+  std::vector<Token> tokens(std::reduce(step_sizes.begin(), step_sizes.end()));
   for (int i = 0; i < std::ssize(tokens); ++i) tokens[i] = i % Miniature::kVocabulary;
   return find_first_difference(miniature.graph, function, backend, *make_reference_backend(),
-                               tokens, kStepSizes);
+                               tokens, step_sizes);
 }
 
 bool draws_rightly(const Backend& backend) {

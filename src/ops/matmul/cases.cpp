@@ -198,6 +198,7 @@ void for_each_long_sum_case(const CaseVisitor& visit) {
     for (const bool tied : {false, true}) visit(embed_case(type, tied));
     visit(longest_row_case(each));
   }
+  for_each_long_neighbour_case(visit);
 }
 
 void for_each_tall_long_sum_case(const CaseVisitor& visit) {

@@ -94,6 +94,25 @@ TEST(Planner, GivesEachMatMulItsOwnEncoding) {
   EXPECT_NE(normed.floats, nullptr);
 }
 
+TEST(Planner, QuantizesForLongSumsInTheNormAndTheActivation) {
+  for (const bool tapped : {false, true}) {
+    GraphBuilder g;
+    const auto times = [&](const char* name, Value x) {
+      return g.matmul({name, TensorType::r8, kWidth, kWidth, nullptr}, x);
+    };
+    const Value x = g.embed({"table", TensorType::r8, kWidth, kWidth, nullptr});
+    const Value normed = g.rms_norm(x, std::vector<float>(kWidth, 1), 1e-5f);
+    const Value gates = times("gate", normed);
+    const Value down = times("down", g.swiglu(gates, times("up", normed)));
+    const Plan plan(g.finish(times("output", down), {tapped ? normed : x}), 3, 3);
+    ASSERT_TRUE((plan.ends_with<NormalizeLong, MultiplyLong, ActivateLong, MultiplyLong,
+                                QuantizeLong, MultiplyLong, call::Draw>()));
+    EXPECT_EQ(std::get<NormalizeLong>(plan.calls.end()[-7]).out.floats != nullptr, tapped);
+    EXPECT_EQ(std::get<MultiplyLong>(plan.calls.end()[-6]).part_count, 2);
+    EXPECT_EQ(std::get<ActivateLong>(plan.calls.end()[-5]).floats, nullptr);
+  }
+}
+
 TEST(Planner, ComputesNoLogitsForRowsThatWantOnlyTaps) {
   EXPECT_TRUE(
       (Plan(one_layer(), 40, 0, 40).ends_with<AttendByBlocks, Copy, MultiplyQuantized, Add>()));

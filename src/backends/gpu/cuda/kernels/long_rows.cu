@@ -322,7 +322,7 @@ __global__ void embed_long_kernel(const __grid_constant__ call::Embed args) {
 struct RowLaunch {
   RowLaunch(const Queue& queue, int rows, int steps, int most_shares, int least_warps = 1) {
     const bool few = rows <= queue.multiprocessors;
-    const int warps = few ? kMostRowWarps : steps > kMostRowWarps ? 16 : 8;
+    const int warps = few ? 16 : steps > kMostRowWarps ? 16 : 8;
     while (shares < most_shares && 2 * shares * rows <= queue.multiprocessors &&
            steps > 16 * shares)
       shares *= 2;

@@ -95,6 +95,27 @@ ISOBIT_DEVICE ColumnTarget target_of(const call::MultiplyLong& args, const Colum
                                                                     : place};
 }
 
+// The compiler would branch around these, and then overlap none of them.
+ISOBIT_DEVICE void store_if(bool wanted, float* to, float x) {
+#if ISOBIT_PORTABLE_KERNELS
+  if (wanted) *to = x;
+#else
+  asm volatile(
+      "{.reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.f32 [%1], %2;}" ::"r"(int{wanted}),
+      "l"(to), "f"(x));
+#endif
+}
+
+ISOBIT_DEVICE void store_if(bool wanted, float* to, float2 x) {
+#if ISOBIT_PORTABLE_KERNELS
+  if (wanted) *reinterpret_cast<float2*>(to) = x;
+#else
+  asm volatile("{.reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.v2.f32 [%1], {%2, %3};}" ::"r"(
+                   int{wanted}),
+               "l"(to), "f"(x.x), "f"(x.y));
+#endif
+}
+
 // Stores what a lane has of kTileRows lines: two rows of r8, or one of q16.
 class ProductWriter {
  public:
@@ -113,33 +134,43 @@ class ProductWriter {
     }
   }
 
-  ISOBIT_DEVICE void store(int4 sums, ColumnTarget even, ColumnTarget odd, bool wide) const {
-    if (wide) {
-      const int64_t sum = int64_t{sums.x} * 65536 + (int64_t{sums.y} + sums.z) * 256 + sums.w;
-      if (even.token >= 0 && owned_ > 0) *address(even) = product(static_cast<float>(sum), 0, even);
-    } else {
-      store_two(sums.x, sums.z, even);
-      store_two(sums.y, sums.w, odd);
+  ISOBIT_DEVICE void store_wide(int4 sums, ColumnTarget column, ColumnTarget /*same*/) const {
+    const int64_t sum = int64_t{sums.x} * 65536 + (int64_t{sums.y} + sums.z) * 256 + sums.w;
+    store_if(column.token >= 0 && owned_ > 0, address(column),
+             product(static_cast<float>(sum), 0, column));
+  }
+
+  ISOBIT_DEVICE bool has_whole_pairs() const { return rows_ % 2 == 0; }
+
+  template <bool kWholePairs>
+  ISOBIT_DEVICE void store_narrow(int4 sums, ColumnTarget even, ColumnTarget odd) const {
+#pragma unroll
+    for (int i = 0; i < 2; ++i) {
+      const ColumnTarget column = i == 0 ? even : odd;
+      const float2 both = {product(static_cast<float>(part(sums, i)), 0, column),
+                           product(static_cast<float>(part(sums, 2 + i)), 1, column)};
+      if (kWholePairs) {
+        store_if(column.token >= 0 && owned_ > 0, address(column), both);
+      } else {
+        store_if(column.token >= 0 && owned_ > 0, address(column), both.x);
+        store_if(column.token >= 0 && owned_ > 1, address(column) + 1, both.y);
+      }
     }
+  }
+
+  ISOBIT_DEVICE void store(int4 sums, ColumnTarget even, ColumnTarget odd, bool wide) const {
+    wide ? store_wide(sums, even, odd) : store_narrow<false>(sums, even, odd);
   }
 
  private:
   ISOBIT_DEVICE float* address(ColumnTarget column) const {
-    return out_ + static_cast<int64_t>(column.token) * rows_;
+    const unsigned stride = rows_ * sizeof(float);
+    return reinterpret_cast<float*>(reinterpret_cast<char*>(out_) +
+                                    uint64_t{stride} * static_cast<unsigned>(column.token));
   }
 
   ISOBIT_DEVICE float product(float sum, int row, ColumnTarget column) const {
     return scale_long_sum(sum, scales_[row], column.scale) + biases_[row];
-  }
-
-  ISOBIT_DEVICE void store_two(int first, int second, ColumnTarget column) const {
-    const float2 both = {product(static_cast<float>(first), 0, column),
-                         product(static_cast<float>(second), 1, column)};
-    const bool real = column.token >= 0 && owned_ > 0;
-    float* to = address(column);
-    if (real && rows_ % 2 == 0) *reinterpret_cast<float2*>(to) = both;
-    if (real && rows_ % 2 != 0) to[0] = both.x;
-    if (real && rows_ % 2 != 0 && owned_ > 1) to[1] = both.y;
   }
 
   int rows_;

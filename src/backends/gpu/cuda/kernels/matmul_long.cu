@@ -255,7 +255,7 @@ void enqueue(const Queue& queue, const call::MultiplyLong& call) {
     return launch_tiles(queue, narrow_long_kernel<1>, call, {call, kTileRows, kTileColumns});
   const LongTiling squares(call, kSquareSide, kSquareSide);
   const bool fills_card = 4 * squares.line_blocks * squares.most_runs >= queue.multiprocessors;
-  if (longest <= kStrips * kTileColumns || (longest <= kSquareSide && !fills_card)) {
+  if (longest <= kStrips * kTileColumns || (longest <= kSquareSide / 2 && !fills_card)) {
     return launch_tiles(queue, narrow_long_kernel<kStrips>, call,
                         {call, kTileRows, kStrips * kTileColumns});
   }

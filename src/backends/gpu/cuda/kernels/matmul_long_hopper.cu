@@ -18,41 +18,41 @@ constexpr int kMostStages = 16;
 // Up to this width, a kernel leaves most registers to those that run beside it.
 constexpr int kLightWidth = 64;
 constexpr int kPatternBytes = kSwizzleLines * kLongBlock;
-constexpr size_t kMostRingBytes = 222 << 10;
+constexpr size_t kMostRingBytes = 220 << 10;
 
 struct Pipeline {
   LongTiling tiling;
   int width;  // of the room for columns
+  int step_bytes;
   int stage_steps;
+  int stage_bytes;
   int stages;
   int cluster;  // its blocks take neighbouring lines, and share the copying of their columns
   int read_once;
 
   ISOBIT_INLINE int groups() const { return divide_up(tiling.lines, kGroupLines); }
-  ISOBIT_INLINE int step_bytes() const { return (tiling.lines + width) * kLongBlock; }
 };
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 
-struct RingBarriers {
-  PhaseBarrier filled[kMostStages];
-  PhaseBarrier emptied[kMostStages];
-};
-
-// Where one thread is in the ring.
+// Where one thread is in the ring. Each stage has a barrier for being filled and one for being
+// emptied.
 class RingCursor {
  public:
-  ISOBIT_DEVICE RingCursor(const Pipeline& pipeline, RingBarriers& barriers, unsigned start)
+  static constexpr int kBarrierBytes = sizeof(uint64_t);
+
+  ISOBIT_DEVICE RingCursor(const Pipeline& pipeline, unsigned barriers, unsigned start)
       : pipeline_(pipeline), barriers_(barriers), start_(start) {}
 
-  ISOBIT_DEVICE unsigned address() const {
-    return start_ + stage_ * pipeline_.stage_steps * pipeline_.step_bytes();
-  }
-  ISOBIT_DEVICE PhaseBarrier& filled() const { return barriers_.filled[stage_]; }
+  ISOBIT_DEVICE unsigned address() const { return start_ + stage_ * pipeline_.stage_bytes; }
+  ISOBIT_DEVICE PhaseBarrier filled(int stage) const { return {barriers_ + stage * kBarrierBytes}; }
+  ISOBIT_DEVICE PhaseBarrier emptied(int stage) const { return filled(kMostStages + stage); }
+  ISOBIT_DEVICE PhaseBarrier filled() const { return filled(stage_); }
   ISOBIT_DEVICE void await_filled() const { filled().await(parity_); }
-  ISOBIT_DEVICE void await_emptied() const { barriers_.emptied[stage_].await(parity_ ^ 1); }
+  ISOBIT_DEVICE void await_emptied() const { emptied(stage_).await(parity_ ^ 1); }
 
   ISOBIT_DEVICE void advance() {
+    previous_ = stage_;
     if (++stage_ < pipeline_.stages) return;
     stage_ = 0;
     parity_ ^= 1;
@@ -60,15 +60,15 @@ class RingCursor {
 
   // For a whole warp.
   ISOBIT_DEVICE void release_previous() const {
-    PhaseBarrier& emptied = barriers_.emptied[(stage_ == 0 ? pipeline_.stages : stage_) - 1];
-    if (lane_index() < pipeline_.cluster) emptied.arrive_in_block(lane_index());
+    if (lane_index() < pipeline_.cluster) emptied(previous_).arrive_in_block(lane_index());
   }
 
  private:
   const Pipeline& pipeline_;
-  RingBarriers& barriers_;
+  unsigned barriers_;
   unsigned start_;
   int stage_ = 0;
+  int previous_ = 0;
   int parity_ = 0;
 };
 
@@ -88,17 +88,21 @@ ISOBIT_DEVICE void for_each_tile(const call::MultiplyLong& args, const Pipeline&
   }
 }
 
-// Fills the ring with `bytes` of each step, by copy(step, where the step starts, its barrier).
+// Fills `offset` of each of the ring's steps from `line` of `rows`, by copy(to, from, barrier).
+// Each step then gets `bytes`.
 template <class Copy>
-ISOBIT_DEVICE void copy_steps(const Pipeline& pipeline, RingCursor& ring, int steps, int bytes,
-                              const Copy& copy) {
-  for (int first = 0; first < steps; first += pipeline.stage_steps, ring.advance()) {
-    const int count = min(pipeline.stage_steps, steps - first);
+ISOBIT_DEVICE void copy_steps(const Pipeline& pipeline, RingCursor& ring, const LongRows& rows,
+                              int line, int offset, int bytes, const Copy& copy) {
+  const uint8_t* from = rows.codes + static_cast<size_t>(line) * kLongBlock;
+  const size_t stride = static_cast<size_t>(rows.lines) * kLongBlock;
+  for (int left = rows.steps; left > 0; left -= pipeline.stage_steps, ring.advance()) {
+    const int count = min(pipeline.stage_steps, left);
+    unsigned to = ring.address() + offset;
     ring.await_emptied();
     ring.filled().announce(count * bytes);
-#pragma unroll 1
-    for (int i = 0; i < count; ++i)
-      copy(first + i, ring.address() + i * pipeline.step_bytes(), ring.filled());
+#pragma unroll 2
+    for (int i = 0; i < count; ++i, to += pipeline.step_bytes, from += stride)
+      copy(to, from, ring.filled());
   }
 }
 
@@ -107,10 +111,10 @@ ISOBIT_DEVICE void copy_weights(const call::MultiplyLong& args, const Pipeline& 
   const uint64_t policy = cache_policy(pipeline.read_once);
   for_each_tile(args, pipeline, [&](const LongTile& tile) {
     const int bytes = tile.lines * kLongBlock;
-    copy_steps(pipeline, ring, args.codes.steps, bytes, [&](int step, unsigned to, auto& landed) {
-      const uint8_t* from = step_of(tile.weights, step) + tile.first_line * kLongBlock;
-      if (bytes > 0) start_bulk_copy(to, from, bytes, landed, policy);
-    });
+    copy_steps(pipeline, ring, tile.weights, tile.first_line, 0, bytes,
+               [&](unsigned to, const uint8_t* from, PhaseBarrier landed) {
+                 if (bytes > 0) start_bulk_copy(to, from, bytes, landed, policy);
+               });
   });
 }
 
@@ -124,16 +128,20 @@ ISOBIT_DEVICE void copy_columns(const call::MultiplyLong& args, const Pipeline& 
     const int done = blockIdx.x % pipeline.cluster * share;
     const int bytes = min(share, run.count - done) * kLongBlock;
     const int offset = (pipeline.tiling.lines + run.first % kSwizzleLines + done) * kLongBlock;
+    const auto copy_by = [&](const auto& copy) {
+      copy_steps(pipeline, ring, args.codes, run.first + done, offset, run.count * kLongBlock,
+                 copy);
+    };
     wait_for_inputs();
-    copy_steps(pipeline, ring, args.codes.steps, run.count * kLongBlock,
-               [&](int step, unsigned to, auto& landed) {
-                 const uint8_t* from = step_of(args.codes, step) + (run.first + done) * kLongBlock;
-                 if (pipeline.cluster == 1) {
-                   start_bulk_copy(to + offset, from, bytes, landed, policy);
-                 } else if (bytes > 0) {
-                   start_cluster_copy(to + offset, from, bytes, landed, pipeline.cluster);
-                 }
-               });
+    if (pipeline.cluster == 1) {
+      copy_by([&](unsigned to, const uint8_t* from, PhaseBarrier landed) {
+        start_bulk_copy(to, from, bytes, landed, policy);
+      });
+    } else {
+      copy_by([&](unsigned to, const uint8_t* from, PhaseBarrier landed) {
+        if (bytes > 0) start_cluster_copy(to, from, bytes, landed, pipeline.cluster);
+      });
+    }
   });
 }
 
@@ -147,24 +155,23 @@ ISOBIT_DEVICE void multiply_steps(const Pipeline& pipeline, RingCursor& ring, in
                                                                 columns, sums);
     }
   }
-  unsigned address = 0;
-  int left = 0;  // of the stage's steps
-#pragma unroll 1
-  for (int step = 0; step < steps; ++step, --left, address += pipeline.step_bytes()) {
-    const bool starts_stage = left == 0;
-    if (starts_stage) {
-      if (step > 0) ring.advance();
-      address = ring.address();
-      left = pipeline.stage_steps;
-      ring.await_filled();
-    }
-    start_step_product<kWidth>(sums, address + group * kGroupLines * kLongBlock,
-                               address + pipeline.tiling.lines * kLongBlock, step > 0);
+  const int lines_at = group * kGroupLines * kLineVectors;
+  const int columns_at = pipeline.tiling.lines * kLineVectors;
+  int left = steps;
+  do {
+    unsigned vector = vector_number(ring.address());
+    ring.await_filled();
+    start_step_product<kWidth>(sums, vector + lines_at, vector + columns_at, left < steps);
     await_earlier_products();
-    if (starts_stage && step > 0) ring.release_previous();
-  }
+    if (left < steps) ring.release_previous();
+#pragma unroll 1
+    for (int more = min(pipeline.stage_steps, left) - 1; more > 0; --more) {
+      vector += static_cast<unsigned>(pipeline.step_bytes) / kVectorBytes;
+      start_step_product<kWidth>(sums, vector + lines_at, vector + columns_at, true);
+    }
+    ring.advance();
+  } while ((left -= pipeline.stage_steps) > 0);
   await_products(sums);
-  ring.advance();
   ring.release_previous();
 }
 
@@ -196,12 +203,21 @@ ISOBIT_DEVICE void multiply_tiles(const call::MultiplyLong& args, const Pipeline
         for (int i = 0; i < kOwnTargets; ++i)
           targets[i * kThreads + threadIdx.x % kThreads] = own[i];
         sync_warp_group(group);
-        constexpr int kBatch = 4;
+        const ColumnTarget* two = targets + lane_index() % 4 * 2;
+        const auto store_by = [&](const auto& store) __attribute__((always_inline)) {
+          constexpr int kBatch = 4;
 #pragma unroll
-        for (int strip = 0; strip < kWidest / kTileColumns; ++strip) {
-          if (strip % kBatch == 0 && strip * kTileColumns >= columns) break;
-          const ColumnTarget* two = targets + strip * kTileColumns + lane_index() % 4 * 2;
-          writer.store(sums[strip], two[0], two[1], kWide);
+          for (int strip = 0; strip < kWidest / kTileColumns; ++strip) {
+            if (strip % kBatch == 0 && strip * kTileColumns >= columns) break;
+            store(sums[strip], two[strip * kTileColumns], two[strip * kTileColumns + 1]);
+          }
+        };
+        if (kWide) {
+          store_by([&](auto... strip) { writer.store_wide(strip...); });
+        } else if (writer.has_whole_pairs()) {
+          store_by([&](auto... strip) { writer.store_narrow<true>(strip...); });
+        } else {
+          store_by([&](auto... strip) { writer.store_narrow<false>(strip...); });
         }
       });
 }
@@ -214,12 +230,14 @@ __global__ void __launch_bounds__(kMostThreads, kWidest > kLightWidth ? 1 : 2)
                        const __grid_constant__ Pipeline pipeline) {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
   extern __shared__ uint4 shared[];
-  __shared__ RingBarriers barriers;
+  __shared__ uint64_t barriers[2 * kMostStages];
   let_next_kernel_start();
   const int multipliers = pipeline.groups() * kGroupWarps;
+  const RingCursor ring(pipeline, uniform(shared_address(barriers)),
+                        uniform(round_up<unsigned>(shared_address(shared), kPatternBytes)));
   if (threadIdx.x < pipeline.stages) {
-    barriers.filled[threadIdx.x].start(kCopyWarps);
-    barriers.emptied[threadIdx.x].start(multipliers * pipeline.cluster);
+    ring.filled(threadIdx.x).start(kCopyWarps);
+    ring.emptied(threadIdx.x).start(multipliers * pipeline.cluster);
   }
   const auto sync_cluster = [] {
     arrive_in_cluster();
@@ -227,13 +245,10 @@ __global__ void __launch_bounds__(kMostThreads, kWidest > kLightWidth ? 1 : 2)
   };
   pipeline.cluster > 1 ? sync_cluster() : __syncthreads();
 
-  const RingCursor ring(pipeline, barriers,
-                        round_up<unsigned>(shared_address(shared), kPatternBytes));
-  // The shuffle shows the compiler that a warp's lanes agree.
-  const int warp = __shfl_sync(kAllLanes, warp_index(), 0);
+  const int warp = uniform(warp_index());
   if (warp < multipliers) {
     multiply_tiles<kWide, kWidest>(args, pipeline, ring, warp);
-  } else if (lane_index() == 0) {
+  } else if (is_elected()) {
     warp == multipliers ? copy_weights(args, pipeline, ring) : copy_columns(args, pipeline, ring);
   }
   // The other blocks may still be releasing this one's stages.
@@ -289,6 +304,7 @@ bool multiply_long_by_warp_groups(const Queue& queue, const call::MultiplyLong& 
   const LongTiling& tiling = pipeline.tiling;
   const bool grouped = args.routing.groups.pairs != nullptr;
   pipeline.width = product_width(tiling.columns + (grouped ? kSwizzleLines - 1 : 0));
+  pipeline.step_bytes = (tiling.lines + pipeline.width) * kLongBlock;
   const bool light = pipeline.width <= kLightWidth;
   pipeline.cluster = tiling.columns >= 999 && tiling.line_blocks > 1 ? 2 : 1;
   pipeline.read_once = tiling.splits == 1 && 1;
@@ -300,8 +316,8 @@ bool multiply_long_by_warp_groups(const Queue& queue, const call::MultiplyLong& 
                                                                  tiling.lines - pipeline.width);
   const int room = (light ? 196 << 10 : kMostRingBytes) - slack;
   const int steps = args.codes.steps;
-  pipeline.stage_steps = std::clamp((24 << 10) / pipeline.step_bytes(), 1, steps);
-  const int stage_bytes = pipeline.stage_steps * pipeline.step_bytes();
+  pipeline.stage_steps = std::clamp((24 << 10) / pipeline.step_bytes, 1, steps);
+  const int stage_bytes = pipeline.stage_bytes = pipeline.stage_steps * pipeline.step_bytes;
   const int needed = divide_up(tiles, blocks) * divide_up(steps, pipeline.stage_steps);
   pipeline.stages = std::min({room / stage_bytes, needed, kMostStages});
 

@@ -19,53 +19,54 @@ ISOBIT_INLINE constexpr int product_width(int columns) {
 
 ISOBIT_DEVICE unsigned shared_address(const void* item) { return __cvta_generic_to_shared(item); }
 
+// A value that a warp's lanes agree on. The compiler then keeps it in a uniform register.
+ISOBIT_DEVICE unsigned uniform(unsigned value) { return __shfl_sync(kAllLanes, value, 0); }
+
+// True in one lane of a warp.
+ISOBIT_DEVICE bool is_elected() {
+  int elected = 0;
+  asm volatile("{.reg .pred p; elect.sync _|p, 0xffffffff; selp.b32 %0, 1, 0, p;}" : "=r"(elected));
+  return elected != 0;
+}
+
 // A phase ends when its arrivals have come, and the bytes that they announced.
-class PhaseBarrier {
- public:
+struct PhaseBarrier {
   // Other threads may use it after a barrier of the block or cluster.
-  ISOBIT_DEVICE void start(int arrivals) {
+  ISOBIT_DEVICE void start(int arrivals) const {
     asm volatile(
         "mbarrier.init.shared::cta.b64 [%0], %1; fence.mbarrier_init.release.cluster;" ::"r"(
-            address()),
+            address),
         "r"(arrivals)
         : "memory");
   }
 
-  ISOBIT_DEVICE void arrive() {
-    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address()) : "memory");
-  }
-
-  ISOBIT_DEVICE void arrive_in_block(int rank) {
+  ISOBIT_DEVICE void arrive_in_block(int rank) const {
     asm volatile(
         "{.reg .b32 there; mapa.shared::cluster.u32 there, %0, %1;"
-        "mbarrier.arrive.shared::cluster.b64 _, [there];}" ::"r"(address()),
+        "mbarrier.arrive.shared::cluster.b64 _, [there];}" ::"r"(address),
         "r"(rank)
         : "memory");
   }
 
-  ISOBIT_DEVICE void announce(int bytes) {
-    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address()),
-                 "r"(bytes)
+  ISOBIT_DEVICE void announce(int bytes) const {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes)
                  : "memory");
   }
 
   // Returns at once for the phase before the first, whose parity is 1.
-  ISOBIT_DEVICE void await(int parity) {
+  ISOBIT_DEVICE void await(int parity) const {
     int ended = 0;
     while (ended == 0) {
       asm volatile(
           "{.reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.b32 %0, 1, 0, "
           "p;}"
           : "=r"(ended)
-          : "r"(address()), "r"(parity)
+          : "r"(address), "r"(parity)
           : "memory");
     }
   }
 
-  ISOBIT_DEVICE unsigned address() const { return shared_address(&state_); }
-
- private:
-  uint64_t state_;
+  unsigned address;  // of 8 bytes of shared memory
 };
 
 ISOBIT_DEVICE uint64_t cache_policy(bool read_once) {
@@ -78,22 +79,22 @@ ISOBIT_DEVICE uint64_t cache_policy(bool read_once) {
   return policy;
 }
 
-ISOBIT_DEVICE void start_bulk_copy(unsigned to, const void* from, int bytes, PhaseBarrier& landed,
+ISOBIT_DEVICE void start_bulk_copy(unsigned to, const void* from, int bytes, PhaseBarrier landed,
                                    uint64_t policy) {
   asm volatile(
       "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
       " [%0], [%1], %2, [%3], %4;" ::"r"(to),
-      "l"(from), "r"(bytes), "r"(landed.address()), "l"(policy)
+      "l"(from), "r"(bytes), "r"(landed.address), "l"(policy)
       : "memory");
 }
 
 // To the same place and barrier in each block of the cluster.
-ISOBIT_DEVICE void start_cluster_copy(unsigned to, const void* from, int bytes,
-                                      PhaseBarrier& landed, int blocks) {
+ISOBIT_DEVICE void start_cluster_copy(unsigned to, const void* from, int bytes, PhaseBarrier landed,
+                                      int blocks) {
   asm volatile(
       "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
       " [%0], [%1], %2, [%3], %4;" ::"r"(to),
-      "l"(from), "r"(bytes), "r"(landed.address()), "h"(static_cast<uint16_t>((1 << blocks) - 1))
+      "l"(from), "r"(bytes), "r"(landed.address), "h"(static_cast<uint16_t>((1 << blocks) - 1))
       : "memory");
 }
 
@@ -101,11 +102,16 @@ ISOBIT_DEVICE void sync_warp_group(int group) {
   asm volatile("bar.sync %0, %1;" ::"r"(group + 1), "n"(kGroupWarps * kWarp) : "memory");
 }
 
-// Of lines that are swizzled as byte_in_step has it, from an address that starts the pattern.
-ISOBIT_DEVICE uint64_t describe_lines(unsigned address) {
+// A product names its sides by their first vector in shared memory, which starts a pattern of
+// byte_in_step's.
+ISOBIT_DEVICE unsigned vector_number(unsigned address) {
+  return (address & 0x3ffff) / kVectorBytes;
+}
+
+ISOBIT_DEVICE uint64_t describe_lines(unsigned vector) {
   constexpr uint64_t kPatternVectors = kSwizzleLines * kLineVectors;
   constexpr uint64_t kSwizzled = uint64_t{1} << 62;
-  return (address & 0x3ffff) / kVectorBytes | 1 << 16 | kPatternVectors << 32 | kSwizzled;
+  return vector | kPatternVectors << 32 | kSwizzled;
 }
 
 // Every width names all the registers, and uses the first.
@@ -174,8 +180,8 @@ ISOBIT_DEVICE void start_step_product(GroupSums& sums, unsigned lines, unsigned 
   asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 #pragma unroll
   for (int at = 0; at < kLongBlock; at += kCodes) {
-    start_group_product<kWidth>(sums, describe_lines(lines) + at / kVectorBytes,
-                                describe_lines(columns) + at / kVectorBytes, adds || at > 0);
+    start_group_product<kWidth>(sums, describe_lines(lines + at / kVectorBytes),
+                                describe_lines(columns + at / kVectorBytes), adds || at > 0);
   }
   asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
 }
