@@ -102,21 +102,32 @@ class CpuProgram final : public Program {
     for (int index = 0; index < row_count(); ++index) embed(index);
   }
 
-  Multiplier::Job matmul_job(int weight) const {
-    return {weights_.matrix(weight),
-            input_encoding(graph_.weights[weight].type, function_),
-            data_or_null(node().bias),
-            in(0, 0),
-            row_count(),
-            out(0)};
+  Multiplier::Job matmul_job(int index) const {
+    const Node& matmul = graph_.nodes[index];
+    const int weight = matmul.multiplied_weight();
+    return {weights_.matrix(weight),       input_encoding(graph_.weights[weight].type, function_),
+            data_or_null(matmul.bias),     values_.row(matmul.inputs[0], 0).data(),
+            batch_->count(graph_, matmul), values_.row(index, 0).data()};
   }
 
-  void compute(const op::MatMul& op) {
-    multiplier_.multiply(matmul_job(op.weight), node().inputs[0]);
+  // For an op that a matmul usually follows, which then takes each row as it is made.
+  template <class Work>
+  void make_matmul_rows(const Work& work) {
+    const Node* next = index_ + 1 < std::ssize(graph_.nodes) ? &node() + 1 : nullptr;
+    if (next != nullptr && std::holds_alternative<op::MatMul>(next->op) &&
+        next->inputs[0] == index_ && batch_->count(graph_, *next) == row_count()) {
+      multiplier_.make_input(matmul_job(index_ + 1), index_, std::cref(work));
+    } else {
+      for_each_row(row_count(), work);
+    }
+  }
+
+  void compute(const op::MatMul& /*op*/) {
+    multiplier_.multiply(matmul_job(index_), node().inputs[0]);
   }
 
   void compute(const op::ExpertMatMul& op) {
-    multiplier_.multiply_experts(matmul_job(op.weight), op, in(1, 0),
+    multiplier_.multiply_experts(matmul_job(index_), op, in(1, 0),
                                  input_width(0) == graph_.weights[op.weight].columns);
   }
 
@@ -134,7 +145,7 @@ class CpuProgram final : public Program {
 
   void compute(const op::RmsNorm& op) {
     const auto length = static_cast<int>(node().gain.size());
-    for_each_row(row_count(), [&](int index) {
+    make_matmul_rows([&](int index) {
       for (int at = 0; at < node().width; at += length) {
         kernels_.rms_norm(in(0, index) + at, node().gain.data(), length, op.epsilon,
                           out(index) + at);
@@ -143,7 +154,7 @@ class CpuProgram final : public Program {
   }
 
   void compute(const op::LayerNorm& op) {
-    for_each_row(row_count(), [&](int index) {
+    make_matmul_rows([&](int index) {
       kernels_.layer_norm(in(0, index), node().gain.data(), node().bias.data(), node().width,
                           op.epsilon, out(index));
     });
@@ -182,7 +193,14 @@ class CpuProgram final : public Program {
     const KvCache& cache = graph_.caches[op.cache];
     pool_.for_each(cache.heads, [&](int head, int /*thread*/) {
       const int at = head * cache.head_size;
-      for (int index = 0; index < row_count(); ++index) {
+      const int count = row_count();
+      for (int index = 0; index < count; ++index) {
+        // A head's rows are too far apart for the CPU to see them coming.
+        const int ahead = std::min(index + 4, count - 1);
+        for (int i = at; i < at + cache.head_size; i += kLineWords) {
+          __builtin_prefetch(in(0, ahead) + i);
+          __builtin_prefetch(in(1, ahead) + i);
+        }
         kernels_.store_kv(memory_.history(op.cache, head, row(index).sequence), row(index).position,
                           in(0, index) + at, in(1, index) + at);
       }
@@ -238,7 +256,7 @@ class CpuProgram final : public Program {
   }
 
   void compute(const op::Activate& op) {
-    for_each_row(row_count(), [&](int index) {
+    make_matmul_rows([&](int index) {
       kernels_.activate(op, in(0, index), input_width(0) < node().width,
                         node().inputs.size() > 1 ? in(1, index) : nullptr, node().width,
                         out(index));

@@ -105,26 +105,16 @@ void Multiplier::share_panels(const Job& job, int least, const Multiply& multipl
   });
 }
 
-void Multiplier::multiply_groups(const Job& job, int source) {
+void Multiplier::multiply_groups(const Job& job) {
   const PackedMatrix& matrix = job.matrix;
-  const MatMulInput input = {form_for(job, job.tokens), matrix.columns, job.tokens, job.x,
-                             groups_.data()};
-  const bool amx = input.form == InputForm::amx;
-  const std::tuple needed(source, job.tokens, job.encoding, std::optional(input.form));
-  if (input.form != InputForm::floats && std::exchange(held_, needed) != needed) {
-    const float bound = code_bound(job.encoding);
-    for_each_run(pool_, job.tokens, amx ? kAmxTokens : kTileTokens,
-                 [&](int first, int last, int /*thread*/) {
-                   for (int token = first; token < last; ++token)
-                     kernels_.quantize(input, bound, token);
-                 });
-  }
+  const InputForm form = form_for(job, job.tokens);
   constexpr BandLimits kAmxRun = {kAmxPanels, size_t{1} << 30};
-  share_panels(job, least_panels(matrix, job.tokens, amx ? &kAmxRun : nullptr),
+  share_panels(job, least_panels(matrix, job.tokens, form == InputForm::amx ? &kAmxRun : nullptr),
                [&](int first, int last, Prefetch prefetch, uint8_t* scratch) {
-                 MatMulInput own = input;
-                 own.prefetch = prefetch;
-                 kernels_.matmul(matrix, first, last, own, job.out, scratch);
+                 kernels_.matmul(
+                     matrix, first, last,
+                     {form, matrix.columns, job.tokens, job.x, groups_.data(), prefetch}, job.out,
+                     scratch);
                });
 }
 
@@ -136,29 +126,54 @@ void Multiplier::quantize_long(const float* x, const LongMethod& method, const L
                kernels_.long_sums.quantize(input.type, x, input.columns, rotated, codes));
 }
 
-void Multiplier::multiply_long(const Job& job, int source) {
+void Multiplier::multiply_long(const Job& job) {
   const PackedMatrix& matrix = job.matrix;
   const LongMethod method = kernels_.long_sums.method_for(matrix.type, job.tokens);
-  const LongInput input = {matrix.type, matrix.columns, job.tokens, groups_.data()};
-  const std::tuple needed(source, job.tokens, job.encoding, std::optional<InputForm>());
-  if (std::exchange(held_, needed) != needed) {
-    for_each_run(pool_, job.tokens, kLeastLongRows, [&](int first, int last, int thread) {
-      for (int token = first; token < last; ++token) {
-        quantize_long(job.x + static_cast<size_t>(token) * matrix.columns, method, input, token,
-                      thread);
-      }
-    });
-  }
   share_panels(job, least_panels(matrix, job.tokens, &method.band),
                [&](int first, int last, Prefetch prefetch, uint8_t* scratch) {
-                 LongInput own = input;
-                 own.prefetch = prefetch;
-                 method.multiply(matrix, first, last, own, job.out, scratch);
+                 method.multiply(
+                     matrix, first, last,
+                     {matrix.type, matrix.columns, job.tokens, groups_.data(), prefetch}, job.out,
+                     scratch);
                });
 }
 
+void Multiplier::make_input(const Job& job, int source, const MakeRow& make_row) {
+  const TensorType type = job.matrix.type;
+  const int columns = job.matrix.columns;
+  const auto for_each_token = [&](int together, const auto& quantize) {
+    for_each_run(pool_, job.tokens, together, [&](int first, int last, int thread) {
+      for (int token = first; token < last; ++token) {
+        if (make_row) make_row(token);
+        quantize(token, thread);
+      }
+    });
+  };
+  const auto form = has_long_rows(type) ? std::nullopt : std::optional(form_for(job, job.tokens));
+  if (form == InputForm::floats) {
+    if (make_row) for_each_token(kTileTokens, [](int /*token*/, int /*thread*/) {});
+    return;
+  }
+  const std::tuple needed(source, job.tokens, job.encoding, form);
+  if (std::exchange(held_, needed) == needed && !make_row) return;
+  if (form) {
+    const MatMulInput input = {*form, columns, job.tokens, job.x, groups_.data()};
+    for_each_token(form == InputForm::amx ? kAmxTokens : kTileTokens,
+                   [&](int token, int /*thread*/) {
+                     kernels_.quantize(input, code_bound(job.encoding), token);
+                   });
+  } else {
+    const LongMethod method = kernels_.long_sums.method_for(type, job.tokens);
+    const LongInput input = {type, columns, job.tokens, groups_.data()};
+    for_each_token(kLeastLongRows, [&](int token, int thread) {
+      quantize_long(job.x + static_cast<size_t>(token) * columns, method, input, token, thread);
+    });
+  }
+}
+
 void Multiplier::multiply(const Job& job, int source) {
-  has_long_rows(job.matrix.type) ? multiply_long(job, source) : multiply_groups(job, source);
+  make_input(job, source, nullptr);
+  has_long_rows(job.matrix.type) ? multiply_long(job) : multiply_groups(job);
 }
 
 void Multiplier::plan_experts(const Job& job, const op::ExpertMatMul& op, const float* routes) {

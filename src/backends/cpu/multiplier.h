@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 
@@ -40,6 +41,10 @@ class Multiplier {
   // Neighbouring matmuls often share their input, which is quantized once if `source` stays the
   // same.
   void multiply(const Job& job, int source);
+  // Calls make_row(token) for each row of the job's input, and quantizes it for multiply() while it
+  // is still in the cache.
+  using MakeRow = std::function<void(int token)>;
+  void make_input(const Job& job, int source, const MakeRow& make_row);
   void forget_source() { held_.reset(); }
 
   // With `shared_input`, x has one input for each token, and else one for each chosen expert.
@@ -59,8 +64,8 @@ class Multiplier {
 
   InputForm form_for(const Job& job, int tokens) const;
   int least_panels(const PackedMatrix& matrix, int tokens, const BandLimits* band) const;
-  void multiply_groups(const Job& job, int source);
-  void multiply_long(const Job& job, int source);
+  void multiply_groups(const Job& job);
+  void multiply_long(const Job& job);
   // Has multiply(first_panel, last_panel, prefetch, scratch) do all of the job but its bias.
   template <class Multiply>
   void share_panels(const Job& job, int least, const Multiply& multiply);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/cpu/kernels.h"
+#include "backends/cpu/kernels/reduce_lanes.h"
 
 namespace isobit::cpu::ISOBIT_ISA {
 
@@ -23,11 +24,23 @@ struct AttendScratch {
 };
 static_assert(sizeof(AttendScratch) <= AttendTask::kScratchBytes);
 
-ISOBIT_INLINE void put_code(uint8_t* codes, bool narrow, int index, int16_t code) {
-  if (narrow) {
-    codes[index] = code;
-  } else {
-    __builtin_memcpy(codes + 2 * index, &code, sizeof code);
+// A key is a column of its matrix.
+template <class Code>
+ISOBIT_INLINE void put_key(const int16_t* codes, int size, int slot, uint8_t* keys) {
+  Code* to = reinterpret_cast<Code*>(keys) + KvTile::index(slot, 0, size);
+  for (int i = 0; i < size; i += 2, to += 2 * kStripColumns) {
+    const Code pair[] = {static_cast<Code>(codes[i]), static_cast<Code>(codes[i + 1])};
+    __builtin_memcpy(to, pair, sizeof pair);
+  }
+}
+
+// A value is an element of each column.
+template <class Code>
+ISOBIT_INLINE void put_value(const int16_t* codes, int size, int slot, uint8_t* values) {
+  for (int first = 0; first < size; first += kStripColumns) {
+    Code* to = reinterpret_cast<Code*>(values) + KvTile::index(first, slot, kTileKeys);
+    for (int i = 0; i < smaller(kStripColumns, size - first); ++i)
+      to[2 * i] = static_cast<Code>(codes[first + i]);
   }
 }
 
@@ -42,10 +55,10 @@ inline void store_kv(const KvHistory& history, int position, const float* key, c
   const int slot = position % kTileKeys;
   tile.key_scales[slot] = scales.key;
   tile.value_scales[slot] = scales.value;
-  for (int i = 0; i < size; ++i) {
-    put_code(tile.keys, history.narrow.keys, KvTile::index(slot, i, size), key_codes[i]);
-    put_code(tile.values, history.narrow.values, KvTile::index(i, slot, kTileKeys), value_codes[i]);
-  }
+  history.narrow.keys ? put_key<int8_t>(key_codes, size, slot, tile.keys)
+                      : put_key<int16_t>(key_codes, size, slot, tile.keys);
+  history.narrow.values ? put_value<int8_t>(value_codes, size, slot, tile.values)
+                        : put_value<int16_t>(value_codes, size, slot, tile.values);
 }
 
 // Rows of int16 times the first `pairs` of kStrips strips, from column `first` of a matrix whose
@@ -79,7 +92,6 @@ ISOBIT_INLINE void multiply_strips(const int16_t* rows, const uint8_t* codes, bo
       ISOBIT_UNROLL
       for (int tile = 0; tile < kTiles; ++tile) {
         sums[row][tile] = add_dot_pairs(sums[row][tile], columns[tile], word);
-        pin(sums[row][tile]);
       }
     }
   }
@@ -89,10 +101,11 @@ ISOBIT_INLINE void multiply_strips(const int16_t* rows, const uint8_t* codes, bo
   }
 }
 
+// No lane is NaN.
 ISOBIT_INLINE float largest_lane(Floats x) {
-  float largest = x.lanes[0];
-  for (int lane = 1; lane < kLanes; ++lane) largest = isobit::at_least(x.lanes[lane], largest);
-  return largest;
+  return float_from_bits(reduce_lanes(Words(x.lanes), [](Words a, Words b) ISOBIT_INLINE_LAMBDA {
+    return Words(at_least(FloatLanes(a), FloatLanes(b)).lanes);
+  }));
 }
 
 // Adds up a float for each key, in the order that the numerics fix whatever the width of a vector.

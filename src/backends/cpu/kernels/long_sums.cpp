@@ -25,6 +25,23 @@ ISOBIT_INLINE Words add_products(Words sum, Words weights, const uint8_t* word) 
   }
 }
 
+// Adds the products of one word of each row and token.
+template <LongForm kForm, int kTokens, int kPanels>
+ISOBIT_INLINE void add_word(const uint8_t* const* weights, size_t at, const uint8_t* words,
+                            Words* acc) {
+  constexpr int kTiles = kPanels * kPanelTiles;
+  Words codes[kTiles];
+  ISOBIT_UNROLL
+  for (int tile = 0; tile < kTiles; ++tile)
+    codes[tile] =
+        load<Words>(weights[tile / kPanelTiles] + at + tile % kPanelTiles * sizeof(Words));
+  ISOBIT_UNROLL
+  for (int i = 0; i < kTokens * kTiles; ++i) {
+    const uint8_t* word = words + i / kTiles * kTokenLines<kForm> * kLineBytes;
+    acc[i] = add_products<kForm>(acc[i], codes[i % kTiles], word);
+  }
+}
+
 // The sums of kPanels of a block's panels.
 template <LongForm kForm, int kTokens, int kPanels>
 [[gnu::noinline]] void sum_panels(const LongBlock& block, int first_panel, Lookahead& lookahead,
@@ -33,7 +50,10 @@ template <LongForm kForm, int kTokens, int kPanels>
   constexpr int kSums = kTokens * kTiles;
   // With few sums, each would wait for its own last product.
   constexpr int kChains = kSums == 1 ? 4 : kSums < 4 ? 2 : 1;
-  constexpr int kUnrolledWords = 4;
+  // Words between prefetches. Where adding is an instruction of its own, the compiler would regroup
+  // them if they were unrolled, and run out of registers.
+  constexpr int kStrideWords = 4;
+  constexpr int kUnrolledWords = kByteDot == ByteDot::unsigned_pairs ? kChains : kStrideWords;
   constexpr int kWordBytes = 4 * kPanelRows;
   constexpr int kTokenBytes = kTokenLines<kForm> * kLineBytes;
   constexpr bool kWide = kForm == LongForm::pairs;
@@ -50,7 +70,7 @@ template <LongForm kForm, int kTokens, int kPanels>
   // What int32 holds: a whole row of r8, or a block of q16.
   const int run_steps = kWide ? 2 * kLongBlock / kLineBytes : block.steps;
   const uint8_t* lines = block.lines;
-  for (int left = block.steps; left > 0; left -= run_steps) {
+  for (size_t at = 0; at < static_cast<size_t>(block.steps) * kPanelStepBytes;) {
     Words acc[kChains][kSums];
     ISOBIT_UNROLL
     for (int i = 0; i < kChains * kSums; ++i) acc[i / kSums][i % kSums] = Words{};
@@ -58,26 +78,16 @@ template <LongForm kForm, int kTokens, int kPanels>
     for (int step = 0; step < run_steps; ++step, lines += kTokens * kTokenBytes) {
       lookahead.step();
 #pragma GCC unroll 1
-      for (const uint8_t* x = lines; x != lines + kLineBytes; x += 4 * kUnrolledWords) {
-        ISOBIT_UNROLL
-        for (int word = 0; word < kUnrolledWords; ++word) {
-          Words codes[kTiles];
+      for (int stride = 0; stride < kLineWords; stride += kStrideWords) {
+        const uint8_t* x = lines + 4 * stride;
+#pragma GCC unroll 1
+        for (int left = kStrideWords; left > 0; left -= kUnrolledWords) {
           ISOBIT_UNROLL
-          for (int tile = 0; tile < kTiles; ++tile) {
-            codes[tile] = load<Words>(weights[tile / kPanelTiles] + word * kWordBytes +
-                                      tile % kPanelTiles * sizeof(Words));
-          }
-          ISOBIT_UNROLL
-          for (int i = 0; i < kSums; ++i) {
-            Words& sum = acc[word % kChains][i];
-            sum = add_products<kForm>(sum, codes[i % kTiles],
-                                      x + i / kTiles * kTokenBytes + 4 * word);
-            pin(sum);
-          }
+          for (int word = 0; word < kUnrolledWords; ++word, x += 4, at += kWordBytes)
+            add_word<kForm, kTokens, kPanels>(weights, at, x, acc[word % kChains]);
         }
         ISOBIT_UNROLL
-        for (int i = 0; i < kPanels; ++i)
-          prefetchers[i].advance_to(weights[i] += kUnrolledWords * kWordBytes);
+        for (int i = 0; i < kPanels; ++i) prefetchers[i].advance_to(weights[i] + at);
       }
     }
     ISOBIT_UNROLL
