@@ -14,8 +14,8 @@ isobit_layer(backends/cpu USES backends/interface)
 isobit_layer(backends/gpu/plan USES backends/interface)
 if(with_cuda)
   # The static runtime looks for the driver only when it is first used.
-  isobit_layer(backends/gpu/cuda USES backends/gpu/plan SOURCES backends/gpu/cuda/kernels/*.cu
-               LINKS CUDA::cudart_static)
+  isobit_layer(backends/gpu/cuda USES backends/gpu/plan backends/cpu
+               SOURCES backends/gpu/cuda/kernels/*.cu LINKS CUDA::cudart_static)
   target_compile_definitions(isobit_backends_gpu_cuda INTERFACE ISOBIT_WITH_CUDA)
   # Hopper's warp-group instructions need a target of their own, which the driver prefers. Those
   # that mix signs came with CUDA 12.4.

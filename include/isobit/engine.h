@@ -12,6 +12,7 @@
 
 #include "isobit/embedding.h"
 #include "isobit/error.h"
+#include "isobit/logprobs.h"
 #include "isobit/options.h"
 #include "isobit/token.h"
 
@@ -38,6 +39,10 @@ struct Drawn {
   Token token;
   // The raw logits that it was drawn from. They leave a GPU only if this is called.
   std::function<std::span<const float>()> logits;
+  // Its logprob, and those of the `top_count` likeliest tokens. A GPU computes them itself.
+  std::function<Logprobs(int top_count)> logprobs;
+  // For a request that `replays`: the token that its sampling and mask draw here.
+  std::function<Token()> redraw;
 };
 
 // Whose attention state a request may start from. From a stranger's it takes only whole pages or a
@@ -64,6 +69,7 @@ struct Request {
   // applies.
   std::optional<EmbeddingOptions> embedding;
   ReuseOptions reuse;
+  bool replays = false;  // whether `sampling` applies to forced tokens too, for Drawn::redraw
 };
 
 enum class FinishReason { stop, length, cancelled, error };

@@ -41,7 +41,7 @@ struct ScheduleOptions {
   int gpu_layers = -1;   // how many of the last layers go on the GPU; -1: as many as fit
   bool cpu_moe = false;  // keeps the experts of a GPU's layers on the CPU
   int threads = 0;       // 0: as many as affinity and the cgroup's quota allow
-  int chunk = 512;       // most tokens in one step
+  int chunk = 0;         // most tokens in one step; 0: 512, or up to 2,048 where a GPU gains
   int context = 0;    // most tokens in one sequence; 0: the model's limit, or what fits on the GPU
   int sequences = 1;  // most sessions open at once
   // Tokens of attention state that the sessions and the prefix cache share. When they run out,
@@ -51,6 +51,8 @@ struct ScheduleOptions {
   DraftOptions draft;
   // Lets strangers reuse each other's state token by token, and so find out each other's prompts.
   bool share_any_prefix = false;
+  // Whether most tokens will be forced. A GPU then takes larger steps, if it has the room.
+  bool scores_texts = false;
 };
 
 // Where packed weights are kept between loads.

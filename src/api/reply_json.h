@@ -7,7 +7,7 @@
 
 #include "generation/text_generation.h"
 #include "io/json_fwd.h"
-#include "runtime/logprobs.h"
+#include "isobit/logprobs.h"
 
 namespace isobit::api {
 

@@ -9,7 +9,7 @@
 
 #include "app/line_limits.h"
 #include "generation/text_generation.h"
-#include "runtime/logprobs.h"
+#include "isobit/logprobs.h"
 
 namespace isobit::app {
 

@@ -95,8 +95,7 @@ void RunningJob::score_prompt(Session& session) {
   request.reuse = job_->request.reuse;
   request.cancelled = [this] { return channel_->cancelled(); };
   request.on_token = [this](const Drawn& drawn) {
-    outcome_.prompt_logprobs.push_back(
-        logprobs_of(drawn.logits(), drawn.token, job_->logprobs.value_or(0)));
+    outcome_.prompt_logprobs.push_back(drawn.logprobs(job_->logprobs.value_or(0)));
     unclaimed_bytes_ += bytes_for_token(*job_, 0, *channel_->requester);
     return true;
   };
@@ -140,7 +139,7 @@ void RunningJob::take_token(const Drawn& drawn, const Released& released) {
   if (job_->line_limits.any() && !is_within_line_limits(drawn)) return;
   if (!channel_->dumps.empty()) channel_->dumps[index_].write(drawn.index, drawn.logits());
   if (job_->logprobs) {
-    outcome_.logprobs.push_back(logprobs_of(drawn.logits(), drawn.token, *job_->logprobs));
+    outcome_.logprobs.push_back(drawn.logprobs(*job_->logprobs));
     outcome_.offsets.push_back(released.offset);
   }
   released_bytes_ += released.text.size();

@@ -7,7 +7,6 @@
 #include "gate/api_client.h"
 #include "generation/text_generation.h"
 #include "receipts/receipt.h"
-#include "runtime/logprobs.h"
 
 namespace isobit::gate {
 
@@ -43,7 +42,7 @@ std::vector<Reply> LocalModel::ask_all(const std::vector<Query>& queries) {
     TextCallbacks callbacks;
     if (!query.timed) {
       callbacks.on_token = [&reply = replies[i]](const Drawn& drawn) {
-        reply.logprobs.push_back(logprobs_of(drawn.logits(), drawn.token, 0).chosen.logprob);
+        reply.logprobs.push_back(drawn.logprobs(0).chosen.logprob);
       };
     }
     generations.emplace_back(sessions.emplace_back(engine_.open_session()), *tokenizer_, request,

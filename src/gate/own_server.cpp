@@ -23,7 +23,7 @@ std::vector<std::string> command_line(const Subject& subject, int context) {
   add("backend", schedule.backend);
   add("isa", schedule.isa);
   add("threads", schedule.threads);
-  add("chunk", schedule.chunk);
+  if (schedule.chunk > 0) add("chunk", schedule.chunk);
   add("draft", schedule.draft.drafter);
   add("draft-max", schedule.draft.most);
   add("weight-cache", engine.cache.folder.empty() ? "off" : engine.cache.folder.string());

@@ -16,6 +16,7 @@
 namespace isobit {
 
 class WeightLoader;
+struct LentExperts;
 
 // A matrix as it lies in the model's file.
 struct Weight {
@@ -27,6 +28,7 @@ struct Weight {
   const MappedFile* mapping = nullptr;
   // If set, `data` is of this type, and a backend must requantize it: see weights/requantize.h.
   std::optional<TensorType> file_type;
+  bool is_lent = false;  // if so, it has no data: see LentExperts
 
   TensorType stored_type() const { return file_type.value_or(type); }
   const uint8_t* row(int index) const { return data + index * row_bytes(stored_type(), columns); }
@@ -84,7 +86,8 @@ struct Graph {
   std::vector<int> outputs;  // nodes whose rows the caller can read after a run
   bool causal = true;        // if not, a row sees its whole sequence, which must come in one batch
   bool staged = false;       // if so, a run computes only the batch's stage, which is one layer
-  std::shared_ptr<WeightLoader> loader;  // may be null
+  std::shared_ptr<WeightLoader> loader;             // may be null
+  std::shared_ptr<const LentExperts> lent_experts;  // likewise
 };
 
 [[noreturn]] void refuse_op(std::string_view backend, const Node& node,

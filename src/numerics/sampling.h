@@ -55,10 +55,31 @@ ISOBIT_INLINE float ranked_logit(uint64_t key) {
   return float_from_bits((ordered & 0x80000000) != 0 ? ordered & 0x7fffffff : ~ordered);
 }
 
-// A token's probability relative to the best one's, as an integer so that sums have no order.
+// A mass is 2^16 times the first plus the second. Each is an integer, to which kRounder was added.
+template <class Real>
+struct MassParts {
+  Real high;
+  Real low;
+};
+
+// Every step but the last rounding is exact.
+template <class Real>
+ISOBIT_INLINE MassParts<Real> mass_parts(Real logit, Real top_logit) {
+  const Real scaled = power_of_two((logit - top_logit) * Real(kLog2E)) * Real(0x1p16f);
+  const Real high = scaled + Real(kRounder);
+  return {high, (scaled - (high - Real(kRounder))) * Real(0x1p16f) + Real(kRounder)};
+}
+
+// A token's probability relative to the best one's, times 2^32. It is rounded to an integer, so
+// that sums have no order.
 ISOBIT_INLINE uint64_t probability_mass(float logit, float top_logit) {
-  const double scaled = static_cast<double>(power_of_two((logit - top_logit) * kLog2E)) * 0x1p32;
-  return static_cast<uint64_t>((scaled + 0x1p52) - 0x1p52);
+  const MassParts<float> parts = mass_parts(logit, top_logit);
+  return int64_t{rounded_integer(parts.high)} * 65536 + rounded_integer(parts.low);
+}
+
+// `mass` is that of the whole row.
+ISOBIT_INLINE float logprob_of(float logit, float top_logit, uint64_t mass) {
+  return (logit - top_logit) - natural_log(static_cast<float>(mass) * 0x1p-32f);
 }
 
 // Top-p keeps the best tokens until their mass reaches this. Min-p keeps those with this much each.

@@ -15,15 +15,19 @@ namespace {
 // Makes a reply's decisions again, from the logits of its claimed tokens.
 class Replayer {
  public:
-  Replayer(const Claim& claim, const Tokenizer& tokenizer, int vocabulary)
+  Replayer(const Claim& claim, const Tokenizer& tokenizer)
       : request_(&claim.request),
         tokenizer_(&tokenizer),
-        sampling_(sampling_of(claim.request, tokenizer)),
-        sampler_(vocabulary),
         mask_(make_mask(claim.request, tokenizer)),
-        stream_(make_stream(claim.request, tokenizer)),
-        context_(claim.request.prompt) {
+        stream_(make_stream(claim.request, tokenizer)) {
     if (!is_forced() && request_->options.max_tokens == 0) end_ = FinishReason::length;
+  }
+
+  // What lets the engine draw as the reply did.
+  Request settings() const {
+    return {.sampling = sampling_of(*request_, *tokenizer_),
+            .mask = mask_.get(),
+            .replays = !is_forced()};
   }
 
   // What is wrong with this token, if anything.
@@ -32,7 +36,8 @@ class Replayer {
       return concat("the reply should have ended before this token, with reason ",
                     finish_reason_name(*end_));
     }
-    if (const Token token = is_forced() ? claimed.token : draw(claimed); token != claimed.token) {
+    if (const Token token = is_forced() ? claimed.token : claimed.redraw();
+        token != claimed.token) {
       return concat("the receipt has token ", token_label(tokenizer_, claimed.token),
                     ", but its sampling settings draw ", token_label(tokenizer_, token));
     }
@@ -47,17 +52,9 @@ class Replayer {
 
  private:
   bool is_forced() const { return !request_->forced.empty(); }
-  std::span<const Token> generated() const {
-    return std::span(context_).subspan(request_->prompt.size());
-  }
-
-  Token draw(const Drawn& claimed) {
-    const Draw draw = prepare_draw(sampling_, context_, request_->prompt.size(), adjustments_);
-    return sampler_.draw(claimed.logits(), draw, mask_.get(), generated());
-  }
 
   void accept(Token token) {
-    context_.push_back(token);
+    ++accepted_;
     const bool is_end = std::ranges::count(tokenizer_->end_tokens(), token) > 0;
     if (!is_end) text_ += stream_.push(token);
     const ReplyOptions& options = request_->options;
@@ -65,19 +62,16 @@ class Replayer {
     const auto most = is_forced() ? std::ssize(request_->forced) : options.max_tokens;
     if (stream_.stopped() || (is_end && !options.ignore_eos && !is_forced())) {
       end_ = FinishReason::stop;
-    } else if (std::ssize(generated()) == most) {
+    } else if (accepted_ == most) {
       end_ = FinishReason::length;
     }
   }
 
   const TextRequest* request_;
   const Tokenizer* tokenizer_;
-  SamplingOptions sampling_;
-  Sampler sampler_;
   std::unique_ptr<TokenMask> mask_;
   ReplyStream stream_;
-  std::vector<Token> context_;
-  std::vector<Adjustment> adjustments_;
+  int accepted_ = 0;
   std::string text_;
   std::optional<FinishReason> end_;
 };
@@ -89,8 +83,9 @@ void differ_at(Verdict& verdict, size_t position, std::string_view what) {
 }
 
 std::vector<uint64_t> force(Engine& engine, std::vector<Token> prompt, std::vector<Token> tokens,
-                            std::function<bool(const Drawn&)> on_token) {
-  Request request{.prompt = std::move(prompt), .max_tokens = static_cast<int>(tokens.size())};
+                            std::function<bool(const Drawn&)> on_token, Request request = {}) {
+  request.prompt = std::move(prompt);
+  request.max_tokens = static_cast<int>(tokens.size());
   request.forced = std::move(tokens);
   request.on_token = std::move(on_token);
   return engine.open_session().generate(std::move(request)).row_hashes;
@@ -177,11 +172,12 @@ void Replay::check(Verdict& verdict) {
 
   const std::vector<Token>& tokens = claim.result.tokens;
   const auto known_end = std::ranges::find_if(tokens, is_unknown);
-  Replayer replayer(claim, *tokenizer_, vocabulary);
+  Replayer replayer(claim, *tokenizer_);
   std::optional<std::string> fault;
-  const std::vector<uint64_t> hashes =
-      force(*engine_, prompt, {tokens.begin(), known_end},
-            [&](const Drawn& claimed) { return !(fault = replayer.check(claimed)); });
+  const std::vector<uint64_t> hashes = force(
+      *engine_, prompt, {tokens.begin(), known_end},
+      [&](const Drawn& claimed) { return !(fault = replayer.check(claimed)); },
+      replayer.settings());
 
   // Other logits explain another token, so they are named first.
   const std::vector<uint64_t>& stated = claim.result.row_hashes;
@@ -207,7 +203,7 @@ Replay::Scored Replay::score(std::vector<Token> prompt, std::vector<Token> token
   Scored scored;
   scored.row_hashes =
       force(*engine_, std::move(prompt), std::move(tokens), [&](const Drawn& drawn) {
-        scored.logprobs.push_back(logprobs_of(drawn.logits(), drawn.token, top_count_));
+        scored.logprobs.push_back(drawn.logprobs(top_count_));
         return true;
       });
   return scored;

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "isobit/logprobs.h"
 #include "receipts/receipt_reader.h"
-#include "runtime/logprobs.h"
 
 namespace isobit {
 

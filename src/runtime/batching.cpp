@@ -133,7 +133,7 @@ void Scheduler::add_rows(Sequence& sequence) {
       taps_only_.emplace_back(&sequence, row);
     } else if (is_wanted) {
       batch_.draws.push_back(
-          sequence.samples()
+          sequence.samples() || request.replays
               ? prepare_draw(request.sampling, std::span(sequence.tokens).first(position + 1),
                              request.prompt.size(), adjustments_[wanted_by_.size()])
               : Draw{});

@@ -17,7 +17,7 @@ constexpr int kMaxSequences = 4096;
 void check(const ScheduleOptions& schedule) {
   require_within("threads", schedule.threads, 0, kMaxThreads);
   require_within("GPU layers", schedule.gpu_layers, -1, INT_MAX);
-  require_within("chunk", schedule.chunk, 1, kMaxChunk);
+  require_within("chunk", schedule.chunk, 0, kMaxChunk);
   require_within("context", schedule.context, 0, kMaxContext);
   require_within("sequences", schedule.sequences, 1, kMaxSequences);
   require_within("KV tokens", schedule.kv_tokens, 0, kMostKvTokens);

@@ -12,6 +12,8 @@
 namespace isobit {
 namespace {
 
+// Fitting a device may raise these two.
+constexpr int kUsualChunk = 512;
 // Rows of logits are large, so forced tokens are scored this many at a time.
 constexpr int kWantedRows = 64;
 // Guessing gains nothing under more load than this.
@@ -49,8 +51,9 @@ Limits limits_for(const Model& model, const ScheduleOptions& schedule, const Res
     }
     context = schedule.kv_tokens;
   }
+  const int chunk = schedule.chunk > 0 ? schedule.chunk : kUsualChunk;
   // An encoder takes each text whole.
-  const int rows = model.graph.causal ? schedule.chunk : std::max(schedule.chunk, context);
+  const int rows = model.graph.causal ? chunk : std::max(chunk, context);
   const int wanted_rows = model.outputs.logits == kNoOutput
                               ? rows
                               : std::min(rows, std::max(kWantedRows, schedule.sequences));

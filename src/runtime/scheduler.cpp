@@ -218,6 +218,7 @@ void Scheduler::run_step() {
   const Stopwatch clock;
   program_->run(batch_);
   check_();
+  logprobs_.clear();
   if (speculator_) {
     const int rows = batch_.count(RowSet::all);
     if (rows <= StepCosts::kMostRows && (rows == batch_.count(RowSet::logits) || !jobs_.empty())) {

@@ -103,7 +103,11 @@ class Scheduler {
   void take_output(Sequence& sequence, int wanted_row);
   std::optional<FinishReason> pool(Sequence& sequence, Pooler& pooler, int wanted_row);
   std::optional<FinishReason> draw(Sequence& sequence, int wanted_row);
-  Token draw_on_host(Sequence& sequence, std::span<const float> logits, const Draw& how);
+  int token_index(int wanted_row) const;
+  std::optional<Token> drawn_on_device(int wanted_row) const;
+  Token sample(int wanted_row);
+  Logprobs logprobs(ChosenToken chosen, int top_count);
+  void compute_logprobs(ChosenToken first, int top_count);
   void end_guessing(Sequence& sequence);
 
   std::unique_ptr<Program> program_;
@@ -130,6 +134,7 @@ class Scheduler {
   std::vector<std::pair<Sequence*, int>> taps_only_;  // rows, until they join the batch's `wanted`
   std::vector<Sequence*> wanted_by_;                  // for each wanted row
   std::vector<std::vector<Adjustment>> adjustments_;  // for each row of logits
+  std::vector<std::optional<Logprobs>> logprobs_;     // likewise, once any are asked for
 };
 
 }  // namespace isobit

@@ -222,7 +222,7 @@ TEST(Engine, RefusesBadRequestsBeforeAnyWork) {
   EXPECT_FAILS(session.submit({.prompt = {1}, .forced = {-1}}), "found -1");
   EXPECT_FAILS(session.submit({.prompt = {1}, .sampling = {.top_p = 2}}), "top-p");
   EXPECT_FALSE(engine->step());
-  EXPECT_FAILS(model.engine({.chunk = 0}), "chunk: expected a value from 1");
+  EXPECT_FAILS(model.engine({.chunk = -1}), "chunk: expected a value from 0");
 }
 
 TEST(Engine, ACorruptFileRunsOrGivesAnError) {

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <list>
 
-#include "runtime/logprobs.h"
+#include "backends/interface/logprobs.h"
 #include "runtime/test_model.h"
 #include "support/testing.h"
 

@@ -6,6 +6,7 @@
 #include "backends/cpu/multiplier.h"
 #include "backends/cpu/packed_weights.h"
 #include "backends/cpu/sequence_memory.h"
+#include "backends/interface/logprobs.h"
 #include "base/float_mode.h"
 #include "graph/host_values.h"
 #include "numerics/experts.h"
@@ -57,6 +58,19 @@ class CpuProgram final : public Program {
 
   std::span<const float> output(int index, int wanted_row) override {
     return values_.row(graph_.outputs[index], wanted_row);
+  }
+
+  std::vector<Logprobs> logprobs(std::span<const ChosenToken> rows, int top_count) override {
+    std::vector<Logprobs> found(rows.size());
+    pool_.for_each(static_cast<int>(rows.size()), [&](int index, int /*thread*/) {
+      found[index] = logprobs_of(output(0, rows[index].wanted_row), rows[index].token, top_count);
+    });
+    return found;
+  }
+
+  Bytes panels(int weight) const override {
+    const PackedMatrix& matrix = weights_.matrix(weight);
+    return {matrix.data, divide_up(matrix.rows, kPanelRows) * matrix.panel_bytes};
   }
 
  private:

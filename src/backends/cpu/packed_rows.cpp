@@ -1,40 +1,16 @@
 #include "backends/cpu/packed_rows.h"
 
 #include "backends/cpu/long_panels.h"
+#include "backends/cpu/panel_fields.h"
 #include "formats/formats.h"
 #include "formats/long_rows.h"
 
 namespace isobit::cpu {
 namespace {
 
-// These two read one group into the first of a block's fields.
-
+// Reads one group into the first of a block's fields.
 template <class Format>
-void read_codes(const uint8_t* header, const uint8_t* planes, int group, int row,
-                typename Format::Fields& fields) {
-  using Layout = PackedBlock<Format>;
-  for (int i = 0; i < Layout::kSubScalesPerGroup; ++i) {
-    const uint8_t byte = header[Layout::sub_scales(group, row) + i];
-    fields.sub_scales[i] = kHasHalfOffsets<Format> ? byte & 15 : byte;
-    fields.sub_offsets[i] =
-        Layout::kHasSubOffsets ? header[Layout::sub_offset(group, row)] : byte >> 4;
-  }
-  const auto plane = [&](int index) { return load_u32(planes + Layout::plane(index, row)); };
-  for (int quad = 0; quad < kQuads; ++quad) {
-    const auto codes = quad_from_planes<Format::kBits, uint32_t>(plane, quad);
-    for (int i = 0; i < 4; ++i) fields.stored[weight_in_quad(quad, i)] = codes >> 8 * i;
-  }
-}
-
-template <class Format>
-void read_record(const uint8_t* header, const uint8_t* planes, int group, int row,
-                 CodebookFields& fields) {
-  using Layout = PackedBlock<Format>;
-  uint32_t bytes = 0;
-  for (int i = 0; i < RecordLayout<Format>::kBytes; ++i)
-    bytes |= header[Layout::record_byte(group, i, row)] << 8 * i;
-  const RecordReader<Format, uint32_t> record(
-      [&](int index) { return load_u32(planes + Layout::plane(index, row)); }, bytes);
+void read_record(const RecordReader<Format, uint32_t>& record, CodebookFields& fields) {
   for (int half = 0; half < 2; ++half) fields.sub_scales[half] = record.sub_scales() >> 16 * half;
   for (int part = 0; part < 8; ++part) {
     const uint32_t nibbles =
@@ -51,13 +27,12 @@ void decode_group(const uint8_t* panel, size_t index, int row, float* out) {
   const uint8_t* planes = panel + Layout::planes_of(index);
   const int group = index % Format::kGroups;
   typename Format::Fields fields;
-  const uint8_t* scale = header + Layout::scale(row);
-  fields.scale = Format::kScaleIsExponent ? *scale : load_u16(scale);
-  if constexpr (Format::kHasOffset) fields.offset = load_u16(header + Layout::offset(row));
+  read_scales<Format>(header, row, fields);
+  const auto plane = [&](int at) { return load_u32(planes + Layout::plane(at, row)); };
   if constexpr (Format::kHasCodebook) {
-    read_record<Format>(header, planes, group, row, fields);
+    read_record<Format>({plane, read_record_bytes<Format>(header, group, row)}, fields);
   } else {
-    read_codes<Format>(header, planes, group, row, fields);
+    read_codes<Format>(header, plane, group, row, fields, 0);
   }
   for (int i = 0; i < kGroupSize; ++i) out[i] = decode_weight<Format>(fields, i);
 }

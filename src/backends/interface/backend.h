@@ -5,6 +5,7 @@
 #include <string>
 
 #include "graph/batch.h"
+#include "isobit/logprobs.h"
 #include "isobit/options.h"
 #include "numerics/attention.h"
 
@@ -39,6 +40,11 @@ struct HashedDraw {
   Token token;
 };
 
+struct ChosenToken {
+  int wanted_row;
+  Token token;
+};
+
 // A graph loaded on a backend, with its weights, buffers and sequences.
 class Program {
  public:
@@ -51,6 +57,13 @@ class Program {
   // The result of one of the last run's draws, from a backend that makes them where its logits are.
   // Without one, and for any draw that fails, the host reads the logits and draws.
   virtual std::optional<HashedDraw> drawn(int /*wanted_row*/) const { return std::nullopt; }
+  // What logprobs_of gives for each of some rows of the last run's logits. If this gives nothing,
+  // the host reads the logits and calls that.
+  virtual std::vector<Logprobs> logprobs(std::span<const ChosenToken> /*rows*/, int /*top_count*/) {
+    return {};
+  }
+  // A matmul's weight, if the program holds it in the host's memory as cpu/packed_layout.h says.
+  virtual Bytes panels(int /*weight*/) const { return {}; }
 };
 
 struct MemoryEstimate {

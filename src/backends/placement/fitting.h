@@ -1,6 +1,6 @@
 #pragma once
 
-// How a program's limits shrink to the memory that there is.
+// How a program's limits follow the memory that there is.
 
 #include "backends/interface/backend.h"
 
@@ -13,6 +13,7 @@ Limits fit_host(const Backend& backend, const Graph& graph, const EngineOptions&
 struct DeviceFit {
   int layers;  // the last so many
   Limits limits;
+  bool borrows_experts;  // whether there is room for that: see LentExperts
 };
 
 // For a backend with memory of its own. Throws if it cannot hold what the options insist on.

@@ -36,6 +36,9 @@ class Pipeline final : public Program, private SequenceStore {
   std::optional<HashedDraw> drawn(int wanted_row) const override {
     return last().drawn(wanted_row);
   }
+  std::vector<Logprobs> logprobs(std::span<const ChosenToken> rows, int top_count) override {
+    return last().logprobs(rows, top_count);
+  }
 
  private:
   Program& last() const { return *stages_.back().program; }

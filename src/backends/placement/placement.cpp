@@ -25,6 +25,10 @@ PlacedProgram place_on(const Backend& backend, const Graph& graph, const EngineO
   std::vector<Stretch> stretches;
   if (fit.layers < all_layers) stretches.push_back({cpu.get(), all_layers - fit.layers});
   stretches.push_back({&backend, fit.layers, schedule.cpu_moe ? cpu.get() : nullptr});
+  if (fit.borrows_experts) {
+    if (backend.exact()) check_borrowing(backend, *cpu, graph, options.function);
+    stretches.back().loan = {schedule.threads > 0 ? schedule.threads : usable_cores()};
+  }
   return load_stretches(graph, stretches, options.function, fit.limits);
 }
 

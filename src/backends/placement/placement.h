@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backends/placement/host_experts.h"
 #include "backends/providers/registry.h"
 #include "isobit/engine.h"
 
@@ -9,7 +10,8 @@ namespace isobit {
 struct Stretch {
   const Backend* backend;
   int layers;
-  const Backend* experts = nullptr;  // where their experts go, if not with them
+  const Backend* experts = nullptr;       // where their experts go, if not with them
+  std::optional<HostExperts::Loan> loan;  // of those, back to `backend`
 };
 
 struct PlacedProgram {

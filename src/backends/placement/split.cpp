@@ -105,6 +105,7 @@ std::vector<GraphPart> split_layers(const Graph& graph, std::span<const int> cut
 ExpertSplit split_off_experts(const Graph& graph, const MakeDelegate& make_delegate) {
   Part rest(graph);
   Part experts(graph);
+  std::vector<LentExperts::Run> runs;
   experts.graph.staged = true;
   experts.graph.rope_tables.clear();
   for (int index = 0; index < std::ssize(graph.nodes); ++index) {
@@ -133,11 +134,11 @@ ExpertSplit split_off_experts(const Graph& graph, const MakeDelegate& make_deleg
     }
     experts.graph.outputs.push_back(experts.index_of(index));
     const Node& mixed = graph.nodes[index];
-    rest.add_as(index,
-                {make_delegate(stage, widths), inputs, mixed.width, mixed.layer, mixed.rows});
+    runs.push_back({first, index, inputs, make_delegate(stage, widths)});
+    rest.add_as(index, {runs.back().on_host, inputs, mixed.width, mixed.layer, mixed.rows});
   }
   for (const int output : graph.outputs) rest.graph.outputs.push_back(rest.index_of(output));
-  return {std::move(experts.graph), std::move(rest.graph)};
+  return {std::move(experts.graph), std::move(rest.graph), std::move(runs)};
 }
 
 }  // namespace isobit

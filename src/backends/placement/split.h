@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/graph.h"
+#include "backends/interface/lent_experts.h"
 
 namespace isobit {
 
@@ -28,6 +28,7 @@ struct ExpertSplit {
   Graph experts;
   // With a Delegate in each run's place.
   Graph rest;
+  std::vector<LentExperts::Run> runs;
 };
 
 using MakeDelegate = std::function<op::Delegate(int stage, const std::vector<int>& input_widths)>;

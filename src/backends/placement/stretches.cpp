@@ -39,10 +39,10 @@ PlacedProgram load_stretches(const Graph& graph, std::span<const Stretch> stretc
   std::vector<const Backend*> backends;  // of each part
   std::vector<const Backend*> used;      // of each placement
   for (size_t index = 0; index < parts.size(); ++index) {
-    const auto [backend, layers, expert_host] = stretches[index];
+    const auto [backend, layers, expert_host, loan] = stretches[index];
     Graph& part = parts[index].graph;
     if (expert_host != nullptr) {
-      if (HostExperts host(part); !host.experts().nodes.empty()) {
+      if (HostExperts host(part, loan); !host.experts().nodes.empty()) {
         host.load(*expert_host, function, limits.rows);
         placed.placement.push_back(describe(host.experts(), *expert_host, starts[index], layers));
         placed.placement.back().experts_only = true;

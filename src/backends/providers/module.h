@@ -7,7 +7,7 @@
 #include "isobit/log.h"
 
 // Raise the suffix whenever a type that crosses to a module changes between releases.
-#define ISOBIT_MODULE_VERSION ISOBIT_VERSION "+2"
+#define ISOBIT_MODULE_VERSION ISOBIT_VERSION "+3"
 
 namespace isobit {
 

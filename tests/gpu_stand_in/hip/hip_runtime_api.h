@@ -16,6 +16,7 @@
 enum hipError_t { hipSuccess, hipErrorInvalidConfiguration };
 enum { hipHostMallocDefault, hipStreamNonBlocking, hipStreamCaptureModeThreadLocal };
 enum { hipMemcpyDefault, hipMemcpyHostToDevice };
+enum { hipEventDisableTiming };
 
 namespace stand_in {
 
@@ -43,6 +44,7 @@ inline std::map<void*, std::span<char>> mappings;
 }  // namespace stand_in
 
 using hipStream_t = stand_in::Stream*;
+using hipEvent_t = int*;
 using hipGraph_t = stand_in::Work*;
 using hipGraphExec_t = stand_in::Work*;
 
@@ -92,11 +94,18 @@ inline hipError_t hipHostMalloc(void** memory, size_t bytes, int) {
 }
 inline hipError_t hipHostFree(void* memory) { return hipFree(memory); }
 
-inline hipError_t hipStreamCreateWithFlags(hipStream_t* stream, int) {
+inline hipError_t hipStreamCreateWithPriority(hipStream_t* stream, int, int) {
   return *stream = new stand_in::Stream, hipSuccess;
 }
 inline hipError_t hipStreamDestroy(hipStream_t stream) { return delete stream, hipSuccess; }
 inline hipError_t hipStreamSynchronize(hipStream_t) { return hipSuccess; }
+
+inline hipError_t hipEventCreateWithFlags(hipEvent_t* event, int) {
+  return *event = new int, hipSuccess;
+}
+inline hipError_t hipEventDestroy(hipEvent_t event) { return delete event, hipSuccess; }
+inline hipError_t hipEventRecord(hipEvent_t, hipStream_t) { return hipSuccess; }
+inline hipError_t hipStreamWaitEvent(hipStream_t, hipEvent_t, int) { return hipSuccess; }
 
 inline hipError_t hipMemcpyAsync(void* to, const void* from, size_t bytes, int,
                                  hipStream_t stream) {

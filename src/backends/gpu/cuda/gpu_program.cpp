@@ -1,18 +1,24 @@
 #include "backends/gpu/cuda/gpu_program.h"
 
-#include "backends/gpu/cuda/resources.h"
+#include <utility>
+
+#include "backends/gpu/cuda/borrower.h"
+#include "backends/gpu/cuda/logprobs.h"
+#include "backends/gpu/cuda/pinned_room.h"
 #include "backends/gpu/cuda/upload.h"
+#include "backends/gpu/plan/borrowing.h"
 #include "backends/gpu/plan/delegates.h"
 #include "backends/gpu/plan/planner.h"
 
 namespace isobit::gpu {
 namespace {
 
-Stream make_stream(const Card& card) {
+// Outputs come to the host in pieces of about this size, which the wait for each hardly slows.
+constexpr int kPieceFloats = 1 << 17;
+
+Stream make_stream_on(const Card& card) {
   check(cudaSetDevice(card.index), "selecting the device");
-  cudaStream_t stream = nullptr;
-  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "creating a stream");
-  return Stream(stream);
+  return make_stream();
 }
 
 size_t slice_floats([[maybe_unused]] const Card& card) {
@@ -26,9 +32,10 @@ size_t slice_floats([[maybe_unused]] const Card& card) {
 class GpuProgram final : public Program {
  public:
   GpuProgram(Graph graph, const FunctionOptions& function, const Limits& limits, const Card& card)
-      : graph_(std::move(graph)),
+      : lent_(graph.lent_experts),
+        graph_(lent_ ? Graph(lent_->whole) : std::exchange(graph, {})),
         device_(card.index),
-        stream_(make_stream(card)),
+        stream_(make_stream_on(card)),
         queue_{stream_.get(), card.multiprocessors, card.kernels},
         buffers_(graph_, function, limits, slice_floats(card), memory_),
         writer_(graph_, function.activations, limits, buffers_.written_words),
@@ -38,8 +45,11 @@ class GpuProgram final : public Program {
             [this](Pool pool, int from, int to) { copy_slot(buffers_.pages[pool], from, to); },
             [this](int from, int to) {
               on_device([&] { copy_slot(buffers_.state_slots, from, to); });
-            }),
-        host_outputs_(graph_.outputs.size()) {
+            }) {
+    if (lent_) {
+      buffers_.take_delegate_memory(graph, limits, memory_);
+      borrower_ = std::make_unique<Borrower>(*lent_, buffers_, queue_);
+    }
     upload(graph_, buffers_, queue_);
   }
 
@@ -51,7 +61,8 @@ class GpuProgram final : public Program {
       bucket_ = writer_.write(batch, sequences_);
       wanted_rows_ = batch.count(RowSet::wanted);
       logits_rows_ = batch.count(RowSet::logits);
-      for (std::vector<float>& output : host_outputs_) output.clear();
+      pieces_.clear();
+      pinned_.clear();
       copy(buffers_.step_words, writer_.words().data(), writer_.words().size_bytes());
       for (size_t index = 0; !batch.inputs.empty() && index < graph_.nodes.size(); ++index) {
         const auto* input = std::get_if<op::Input>(&graph_.nodes[index].op);
@@ -60,7 +71,7 @@ class GpuProgram final : public Program {
         copy(buffers_.rows[index], rows.data(), rows.size_bytes());
       }
       delegates_.begin_step(batch);
-      check(cudaGraphLaunch(graph_of_bucket(), queue_.stream), "starting a step");
+      start_step();
     });
     delegates_.end_step();
   }
@@ -68,13 +79,34 @@ class GpuProgram final : public Program {
   std::span<const float> output(int index, int wanted_row) override {
     const int node = graph_.outputs[index];
     const size_t width = graph_.nodes[node].width;
-    std::vector<float>& rows = host_outputs_[index];
-    if (rows.empty()) {
-      const bool is_logits = graph_.nodes[node].rows == RowSet::logits;
-      rows.resize((is_logits ? logits_rows_ : wanted_rows_) * width);
-      on_device([&] { copy(rows.data(), buffers_.rows[node], rows.size() * sizeof(float)); });
+    const int together = divide_up(kPieceFloats, graph_.nodes[node].width);
+    const int first = wanted_row / together * together;
+    std::span<float>& piece = pieces_[{node, first}];
+    if (piece.empty()) {
+      const int rows = graph_.nodes[node].rows == RowSet::logits ? logits_rows_ : wanted_rows_;
+      on_device([&] {
+        piece = pinned_.take<float>(std::min(together, rows - first) * width);
+        copy(piece.data(), buffers_.rows[node] + first * width, piece.size_bytes());
+      });
     }
-    return std::span(rows).subspan(wanted_row * width, width);
+    return piece.subspan((wanted_row - first) * width, width);
+  }
+
+  std::vector<Logprobs> logprobs(std::span<const ChosenToken> rows, int top_count) override {
+    if (top_count > kMostRanked) return {};
+    const int node = graph_.outputs[0];
+    std::span<TokenLogprob> out;
+    on_device([&] {
+      const std::span<ChosenToken> chosen = pinned_.take<ChosenToken>(rows.size());
+      std::ranges::copy(rows, chosen.begin());
+      out = pinned_.take<TokenLogprob>(rows.size() * (1 + top_count));
+      compute_logprobs(queue_, {buffers_.rows[node], graph_.nodes[node].width, chosen.data(),
+                                static_cast<int>(rows.size()), top_count, out.data()});
+    });
+    std::vector<Logprobs> found;
+    for (auto row = out.begin(); row != out.end(); row += 1 + top_count)
+      found.push_back({*row, {row + 1, row + 1 + top_count}});
+    return found;
   }
 
   std::optional<HashedDraw> drawn(int wanted_row) const override {
@@ -106,10 +138,22 @@ class GpuProgram final : public Program {
       copy(slots.start + to * slots.bytes, slots.start + from * slots.bytes, slots.bytes);
   }
 
-  void queue_call(const auto& call) { enqueue(queue_, call); }
-  void queue_call(const call::Host& call) {
-    check(cudaLaunchHostFunc(queue_.stream, Delegates::compute, delegates_.argument_for(call.node)),
+  static void queue_call(const Queue& queue, const auto& call) { enqueue(queue, call); }
+  void queue_call(const Queue& queue, const call::Host& call) {
+    check(cudaLaunchHostFunc(queue.stream, Delegates::compute,
+                             delegates_.argument_for(graph_, call.node)),
           "queueing work for the host");
+  }
+  void queue_call(const Queue& /*queue*/, const call::Borrow& call) {
+    borrower_->borrow(call.weight);
+  }
+  void queue_call(const Queue& /*queue*/, const call::GiveBack& call) {
+    borrower_->give_back(call.weight);
+  }
+
+  void queue_step(const Queue& queue) {
+    for (const Call& call : Planner::plan(graph_, buffers_, bucket_))
+      std::visit([&](const auto& each) { this->queue_call(queue, each); }, call);
   }
 
   CapturedGraph capture() {
@@ -117,8 +161,7 @@ class GpuProgram final : public Program {
           "capturing a step");
     cudaGraph_t captured = nullptr;
     try {
-      for (const Call& call : Planner::plan(graph_, buffers_, bucket_))
-        std::visit([&](const auto& each) { this->queue_call(each); }, call);
+      queue_step(queue_);
     } catch (...) {
       if (cudaStreamEndCapture(queue_.stream, &captured) == cudaSuccess)
         static_cast<void>(cudaGraphDestroy(captured));
@@ -128,17 +171,25 @@ class GpuProgram final : public Program {
     return CapturedGraph(captured);
   }
 
-  cudaGraphExec_t graph_of_bucket() {
+  void start_step() {
     constexpr size_t kMostGraphs = 64;
-    for (const auto& [bucket, executable] : graphs_) {
-      if (bucket == bucket_) return executable.get();
+    auto found = std::ranges::find(graphs_, bucket_, &BucketGraph::first);
+    if (found == graphs_.end()) {
+      // The host feeds such a step as it goes, so it cannot be captured. Its kernels must not read
+      // their weights early.
+      if (lent_ && choose_experts(graph_, *lent_, bucket_, borrower_->link_bytes_per_s()))
+        return queue_step(queue_.in_turn());
+      if (graphs_.size() == kMostGraphs) graphs_.clear();
+      cudaGraphExec_t executable = nullptr;
+      check(cudaGraphInstantiate(&executable, capture().get(), 0), "preparing a step");
+      found = graphs_.emplace(graphs_.end(), bucket_, executable);
     }
-    if (graphs_.size() == kMostGraphs) graphs_.clear();
-    cudaGraphExec_t executable = nullptr;
-    check(cudaGraphInstantiate(&executable, capture().get(), 0), "preparing a step");
-    return graphs_.emplace_back(bucket_, executable).second.get();
+    check(cudaGraphLaunch(found->second.get(), queue_.stream), "starting a step");
   }
 
+  using BucketGraph = std::pair<Bucket, ExecutableGraph>;
+
+  std::shared_ptr<const LentExperts> lent_;  // may be null, and then so is `borrower_`
   Graph graph_;
   int device_;
   Stream stream_;
@@ -148,13 +199,15 @@ class GpuProgram final : public Program {
   StepWriter writer_;
   Delegates delegates_;
   PagedSequences sequences_;
-  std::vector<std::pair<Bucket, ExecutableGraph>> graphs_;
+  std::unique_ptr<Borrower> borrower_;
+  std::vector<BucketGraph> graphs_;
 
-  // Of the last run. An output is copied to the host when it is first read.
+  // Of the last run. A piece of an output is copied to the host when it is first read.
   Bucket bucket_{};
   int wanted_rows_ = 0;
   int logits_rows_ = 0;
-  std::vector<std::vector<float>> host_outputs_;
+  PinnedRoom pinned_;
+  std::map<std::pair<int, int>, std::span<float>> pieces_;  // by node and first row
 };
 
 }  // namespace
@@ -162,7 +215,7 @@ class GpuProgram final : public Program {
 uint64_t program_bytes(const Graph& graph, const FunctionOptions& function, const Limits& limits,
                        const Card& card) {
   CountedMemory memory;
-  const Buffers counted(graph, function, limits, slice_floats(card), memory);
+  const Buffers counted(with_experts(graph), function, limits, slice_floats(card), memory);
   return memory.total;
 }
 

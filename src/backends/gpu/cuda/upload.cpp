@@ -99,7 +99,7 @@ void upload(const Graph& graph, const Buffers& buffers, const Queue& queue) {
   Uploader uploader(queue);
   for (size_t index = 0; index < graph.weights.size(); ++index) {
     const Weight& weight = graph.weights[index];
-    if (weight.data == nullptr) continue;
+    if (weight.is_lent) continue;
     uploader.upload(is_encoded_here(weight) ? weight : on_host.weights[index],
                     buffers.matrices[index]);
   }

@@ -28,11 +28,16 @@ Buffers::Buffers(const Graph& graph, const FunctionOptions& function, const Limi
                  size_t slice_floats, Memory& memory) {
   for (const Weight& weight : graph.weights) {
     const MatrixShape shape = shape_of(weight.type, weight.rows, weight.columns);
-    matrices.push_back(shape.at(memory.take<uint8_t>(shape.data_bytes + shape.scale_bytes)));
     forms.emplace_back(weight, function);
+    if (weight.is_lent) {
+      matrices.push_back(shape.matrix);
+      continue;
+    }
+    matrices.push_back(shape.at(memory.take<uint8_t>(shape.data_bytes + shape.scale_bytes)));
     // Their packing leaves the padding alone.
     if (!type_info(weight.type).quantized) constant(matrices.back().data, shape.data_bytes);
   }
+  take_borrowing_memory(graph, memory);
   take_matmul_memory(graph, limits, memory);
   take_long_rows(graph, limits, memory);
   slice_sums = memory.take<float>(quantized.empty() ? 0 : slice_floats);

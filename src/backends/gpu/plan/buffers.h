@@ -55,6 +55,9 @@ struct Buffers {
   Buffers(const Graph& graph, const FunctionOptions& function, const Limits& limits,
           size_t slice_floats, Memory& memory);
 
+  // For a graph that was given with Delegates in its experts' place too.
+  void take_delegate_memory(const Graph& graph, const Limits& limits, Memory& memory);
+
   // What must hold these bytes before the first step; zeros, if `source` is null. The matrices must
   // be packed too.
   struct Constant {
@@ -94,6 +97,15 @@ struct Buffers {
   int* step_words;
   void* draw_parts;
 
+  // Lent weights come in pieces, and several are on their way at once.
+  struct Lane {
+    uint8_t* on_host;
+    uint8_t* panels;
+    uint8_t* rows;  // as a file would hold them, for the formats that are packed from those
+  };
+  std::vector<Lane> lanes;
+  size_t lane_bytes = 0;
+
   // On the host.
   int* written_words;
   std::vector<float*> delegate_inputs;
@@ -108,7 +120,7 @@ struct Buffers {
   void take_attention_memory(const Graph& graph, const Limits& limits, Memory& memory);
   void take_sequence_memory(const Graph& graph, const Limits& limits, KvNarrow narrow,
                             Memory& memory);
-  void take_delegate_memory(const Graph& graph, const Limits& limits, Memory& memory);
+  void take_borrowing_memory(const Graph& graph, Memory& memory);  // borrowing.cpp
 };
 
 }  // namespace isobit::gpu

@@ -94,6 +94,12 @@ struct Draw : DrawArgs {};
 struct Host {  // once all before it has ended: see Delegates
   int node;
 };
+struct Borrow {  // a lent weight, for the calls up to its GiveBack
+  int weight;
+};
+struct GiveBack {
+  int weight;
+};
 
 }  // namespace call
 
@@ -103,6 +109,6 @@ using Call = std::variant<call::Embed, call::Rotations, call::Route, call::Group
                           call::Select, call::Add, call::Scale, call::Columns, call::Activate,
                           call::MixExperts, call::RmsNorm, call::LayerNorm, call::PrepareHeads,
                           call::AttendByTiles, call::AttendByBlocks, call::Convolve, call::DeltaNet,
-                          call::Draw, call::Host>;
+                          call::Draw, call::Host, call::Borrow, call::GiveBack>;
 
 }  // namespace isobit::gpu

@@ -2,18 +2,23 @@
 
 namespace isobit::gpu {
 
-Delegates::Delegates(const Graph& graph, const Buffers& buffers) : buffers_(buffers) {
-  for (const Node& node : graph.nodes) calls_.push_back({this, &node});
+Delegates::Delegates(const Graph& graph, const Buffers& buffers)
+    : buffers_(buffers), calls_(graph.nodes.size()) {}
+
+// A copy, since choose_experts may change the node while a captured graph still calls it.
+void* Delegates::argument_for(const Graph& graph, int node) {
+  const Node& called = graph.nodes[node];
+  calls_[node] = {this, std::get<op::Delegate>(called.op), called.rows, called.inputs.size()};
+  return &calls_[node];
 }
 
 void Delegates::compute(void* argument) {
-  const auto [self, node] = *static_cast<const Argument*>(argument);
+  const auto& [self, op, rows, inputs] = *static_cast<const Argument*>(argument);
   if (self->failure_) return;
   const Buffers& buffers = self->buffers_;
   try {
-    std::get<op::Delegate>(node->op).compute(self->batch_->count(node->rows),
-                                             {buffers.delegate_inputs.data(), node->inputs.size()},
-                                             buffers.delegate_output);
+    op.compute(self->batch_->count(rows), {buffers.delegate_inputs.data(), inputs},
+               buffers.delegate_output);
   } catch (...) {
     self->failure_ = std::current_exception();
   }

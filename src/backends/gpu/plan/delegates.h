@@ -13,7 +13,7 @@ class Delegates {
 
   // A callback for a driver, which never throws, and its argument for one node.
   static void compute(void* argument);
-  void* argument_for(int node) { return &calls_[node]; }
+  void* argument_for(const Graph& graph, int node);
 
   // The batch must last until the step has ended.
   void begin_step(const Batch& batch);
@@ -23,7 +23,9 @@ class Delegates {
  private:
   struct Argument {
     Delegates* owner;
-    const Node* node;
+    op::Delegate op;
+    RowSet rows;
+    size_t inputs;
   };
 
   const Buffers& buffers_;

@@ -108,9 +108,8 @@ ISOBIT_INLINE void pack_field(const typename Format::Fields& block, int row, int
 }
 
 template <class Format>
-ISOBIT_INLINE void pack_indices(const CodebookFields& block, int row, int group, uint8_t* step) {
+ISOBIT_INLINE void store_record(const PackedRecord& record, int row, int group, uint8_t* step) {
   using Layout = WeightStep<Format>;
-  const PackedRecord record = pack_record<Format>(block, group);
   for (int i = 0; i < RecordLayout<Format>::kWords; ++i) {
     __builtin_memcpy(step + Layout::record_word(row, group % kStepGroups, i), &record.words[i], 4);
   }
@@ -163,17 +162,20 @@ struct PairPacker {
     const int group = packer % (2 * kStepGroups);
     const auto& block = space.fields[row][group / Format::kGroups];
     if constexpr (Format::kHasCodebook) {
-      pack_indices<Format>(block, row, group, step(space, group / kStepGroups));
+      store_record<Format>(pack_record<Format>(block, group), row, group,
+                           step(space, group / kStepGroups));
     } else {
       pack_field<Format>(block, row, group, step(space, group / kStepGroups));
       const int which = packer / kWarp;
       if (which < 2) pack_codes<Format>(space.fields, which, packer % kWarp, step(space, which));
     }
-    if (WeightStep<Format>::kHasBlockScales && group == 0) {
-      uint16_t* halves = block_scale_of(matrix, first_step(), row);
-      halves[0] = block.scale;
-      halves[2] = block.offset;
-    }
+    if (WeightStep<Format>::kHasBlockScales && group == 0) store_block_scales(block, row);
+  }
+
+  ISOBIT_INLINE void store_block_scales(const typename Format::Fields& block, int row) const {
+    uint16_t* halves = block_scale_of(matrix, first_step(), row);
+    halves[0] = block.scale;
+    halves[2] = block.offset;
   }
 
   ISOBIT_INLINE void store(const Space& space, int packer) const {

@@ -24,6 +24,10 @@ Planner::Planner(const Graph& graph, const Buffers& buffers, const Bucket& bucke
     for (const int source : each.inputs) ++readers_[source];
   }
   for (const int index : graph.outputs) ++readers_[index];
+  for (int index = 0; index < node_count(); ++index) {
+    const int weight = node(index).multiplied_weight();
+    if (weight >= 0 && graph.weights[weight].is_lent) borrowers_.push_back(index);
+  }
 }
 
 void Planner::add_step() {
@@ -35,17 +39,29 @@ void Planner::add_step() {
   }
   for (int index = 0; index < node_count(); ++index) {
     if (planned_[index] || rows(index).count == 0 || is_left_to_its_reader(index)) continue;
+    const size_t first_call = calls_.size();
     std::visit(
         [&](const auto& op) {
           if constexpr (requires { this->add(op, index); }) this->add(op, index);
         },
         node(index).op);
     planned_[index] = true;
+    borrow_weights(first_call);
   }
   if (const DrawInfo* draws = bucket_.draw_infos(buffers_.step_words)) {
     const int logits = graph_.outputs[0];
     calls_.emplace_back(call::Draw{{rows(logits), draws, floats(logits), node(logits).width,
                                     buffers_.draw_parts, buffers_.outcomes}});
+  }
+}
+
+// For the nodes that the calls from `first_call` on compute.
+void Planner::borrow_weights(size_t first_call) {
+  for (auto next = borrowers_.begin(); next != borrowers_.end() && planned_[*next];) {
+    const int weight = node(*next).multiplied_weight();
+    calls_.insert(calls_.begin() + first_call++, call::Borrow{weight});
+    calls_.emplace_back(call::GiveBack{weight});
+    next = borrowers_.erase(next);
   }
 }
 
@@ -135,7 +151,8 @@ void Planner::add(const op::DeltaNet& op, int index) {
 }
 
 // Kernels do the copying, since only the device knows how many of a bucket's rows are real.
-void Planner::add(const op::Delegate& /*op*/, int index) {
+void Planner::add(const op::Delegate& op, int index) {
+  if (!op.compute) return;  // see choose_experts
   for (int which = 0; which < std::ssize(node(index).inputs); ++which) {
     copy(index, input(index, which), input_width(index, which),
          {{buffers_.delegate_inputs[which]}});

@@ -52,6 +52,7 @@ class Planner {
 
   // planner.cpp
   void add_step();
+  void borrow_weights(size_t first_call);
   MapArgs map_args(int index);
   NormArgs norm_args(int index);
   call::Copy& copy(int index, const float* from, int width, const MapOutput& to);
@@ -121,6 +122,7 @@ class Planner {
   std::vector<Call> calls_;
   std::vector<int> readers_;
   std::vector<bool> planned_;
+  std::vector<int> borrowers_;  // the nodes with lent weights that are still to be planned
   // By form: whose rows the plain buffer holds, and which inputs the experts' buffer does.
   std::map<InputForm, int> quantized_node_;
   std::map<InputForm, Spread> spread_inputs_;
