@@ -92,6 +92,7 @@ ISOBIT_INLINE void multiply_strips(const int16_t* rows, const uint8_t* codes, bo
       ISOBIT_UNROLL
       for (int tile = 0; tile < kTiles; ++tile) {
         sums[row][tile] = add_dot_pairs(sums[row][tile], columns[tile], word);
+        pin(sums[row][tile]);
       }
     }
   }
