@@ -167,9 +167,12 @@ void for_each_matmul_case(const CaseVisitor& visit) {
 void for_each_tall_matmul_case(const CaseVisitor& visit) {
   for (const TypeInfo& type : all_runnable_types()) {
     for (const auto width : {ActivationWidth::int8, ActivationWidth::int16}) {
-      if (!type.quantized) continue;
+      if (!type.quantized && width == ActivationWidth::int16) continue;
       visit(matmul_case(type, 5700, 768, width, {width == ActivationWidth::int8 ? 129 : 65}));
     }
+    if (type.quantized) continue;
+    visit(matmul_case(type, 1001, 531, ActivationWidth::int8, {40, 200}));
+    visit(matmul_case(type, 13001, 262, ActivationWidth::int8, {260}));
   }
 }
 

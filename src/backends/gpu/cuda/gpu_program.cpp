@@ -152,7 +152,8 @@ class GpuProgram final : public Program {
   }
 
   void queue_step(const Queue& queue) {
-    for (const Call& call : Planner::plan(graph_, buffers_, bucket_))
+    const bool tensor_cores = queue.kernels != KernelSet::portable;
+    for (const Call& call : Planner::plan(graph_, buffers_, bucket_, tensor_cores))
       std::visit([&](const auto& each) { this->queue_call(queue, each); }, call);
   }
 

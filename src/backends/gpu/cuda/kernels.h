@@ -61,10 +61,11 @@ void enqueue(const Queue& queue, const call::Convolve& call);
 void enqueue(const Queue& queue, const call::DeltaNet& call);
 void enqueue(const Queue& queue, const call::Draw& call);
 
-// These three are for tensor cores, and a HIP build lacks them.
+// These are for tensor cores, and a HIP build lacks them.
 size_t slice_sums_floats(int multiprocessors);
 void multiply_quantized(const Queue& queue, const MatMulArgs& args);
 void multiply_experts(const Queue& queue, const MatMulArgs& args);
+void multiply_few_pairs(const Queue& queue, const call::MultiplyExperts& call);
 // For the portable set, with or without experts.
 void multiply_by_dots(const Queue& queue, const MatMulArgs& args);
 
@@ -74,6 +75,11 @@ inline void enqueue(const Queue& queue, const call::MultiplyQuantized& call) {
     if (call.routing.routes == nullptr) return multiply_quantized(queue, call);
     multiply_experts(queue, call);
   }
+}
+
+inline void enqueue([[maybe_unused]] const Queue& queue,
+                    [[maybe_unused]] const call::MultiplyExperts& call) {
+  if constexpr (!kIsHip) multiply_few_pairs(queue, call);
 }
 
 }  // namespace isobit::gpu

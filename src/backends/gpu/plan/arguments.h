@@ -67,6 +67,27 @@ struct RowOutput {
   QuantizedRows quantized;
 };
 
+struct RouteArgs {
+  // The most experts that a matmul can choose from for itself.
+  static constexpr int kMostInMatMul = 256;
+  const float* logits;
+  int experts;
+  int chosen;
+  const float* gains;
+  float* out;
+};
+
+// The activation of the experts' gates and ups. Its results have a row for each pair.
+struct ExpertGating {
+  // Gates and ups are two parts, or else share one.
+  enum class Layout { none, apart, halves, interleaved };
+  Layout layout;
+  op::Activate op;  // silu, gelu_tanh or clamped_silu
+  float* gates;     // this and the next may be null
+  float* ups;
+  RowOutput out;
+};
+
 // With `chosen`, rows are quantized for experts: each pair gets `length` of its row, or all of it.
 struct MapOutput {
   RowOutput rows;

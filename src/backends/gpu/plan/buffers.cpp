@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "backends/gpu/plan/calls.h"
 #include "backends/gpu/plan/packing.h"
 #include "backends/gpu/plan/step_writer.h"
 #include "graph/buffer_plan.h"
@@ -16,6 +17,22 @@ Item* offset(Item* start, size_t by) {
   return start == nullptr ? start : start + by;
 }
 
+// Room for the slices of a matmul of floats, whose blocks might otherwise leave the card idle.
+size_t float_slice_floats(const Graph& graph, const Limits& limits) {
+  constexpr size_t kMost = size_t{16} << 20;
+  size_t most = 0;
+  for (const Node& node : graph.nodes) {
+    const auto* op = std::get_if<op::MatMul>(&node.op);
+    if (op == nullptr || type_info(graph.weights[op->weight].type).quantized) continue;
+    const Weight& weight = graph.weights[op->weight];
+    const size_t slices = divide_up(weight.columns, slice_length(weight.columns));
+    const size_t sums =
+        slices * limits.count(node.rows) * round_up(weight.rows, call::MultiplyFloats::kBlockRows);
+    if (sums <= kMost) most = std::max(most, sums);
+  }
+  return most;
+}
+
 }  // namespace
 
 template <class Item>
@@ -25,7 +42,7 @@ Item* Buffers::constant(Item* address, size_t count, const Item* source) {
 }
 
 Buffers::Buffers(const Graph& graph, const FunctionOptions& function, const Limits& limits,
-                 size_t slice_floats, Memory& memory) {
+                 size_t quantized_slice_floats, Memory& memory) {
   for (const Weight& weight : graph.weights) {
     const MatrixShape shape = shape_of(weight.type, weight.rows, weight.columns);
     forms.emplace_back(weight, function);
@@ -40,7 +57,9 @@ Buffers::Buffers(const Graph& graph, const FunctionOptions& function, const Limi
   take_borrowing_memory(graph, memory);
   take_matmul_memory(graph, limits, memory);
   take_long_rows(graph, limits, memory);
-  slice_sums = memory.take<float>(quantized.empty() ? 0 : slice_floats);
+  slice_floats =
+      std::max(quantized.empty() ? 0 : quantized_slice_floats, float_slice_floats(graph, limits));
+  slice_sums = memory.take<float>(slice_floats);
 
   const auto take_copy = [&](const std::vector<float>& values) {
     return constant(memory.take<float>(values.size()), values.size(), values.data());

@@ -51,9 +51,9 @@ struct InputForm {
 
 // All the memory that a graph needs.
 struct Buffers {
-  // `slice_floats` is the room that the device's quantized matmuls want for partial sums.
+  // `quantized_slice_floats` is the room that the device's quantized matmuls want for partial sums.
   Buffers(const Graph& graph, const FunctionOptions& function, const Limits& limits,
-          size_t slice_floats, Memory& memory);
+          size_t quantized_slice_floats, Memory& memory);
 
   // For a graph that was given with Delegates in its experts' place too.
   void take_delegate_memory(const Graph& graph, const Limits& limits, Memory& memory);
@@ -83,6 +83,7 @@ struct Buffers {
   std::map<InputForm, QuantizedRows> quantized;
   std::map<InputForm, QuantizedRows> spread;  // for experts
   std::map<InputForm, LongRows> long_rows;
+  size_t slice_floats;
   float* slice_sums;
   ExpertGroups groups;
 

@@ -22,40 +22,25 @@ struct Rotations {
   RopeMagnitude magnitude;
   Rotation* out;  // [row][pair]
 };
-struct Route {
+struct Route : RouteArgs {
   Rows rows;
-  const float* logits;
-  int experts;
-  int chosen;
-  const float* gains;
-  float* out;
 };
 struct GroupByExpert {
   Rows rows;
   ExpertRouting routing;
 };
 struct MultiplyQuantized : MatMulArgs {};
-struct MultiplyFloats : MatMulArgs {  // of one part
-  const float* x;
-};
-struct MultiplyLong : MatMulArgs {  // in r8 or q16
-  LongRows codes;
-};
-struct QuantizeLong {
-  Rows rows;
-  int pieces;  // of a row, each with its own scale
-  int length;  // of a piece
-  const float* a;
-  LongOutput out;
-};
-struct ActivateLong : QuantizeLong {
-  op::Activate op;
-  float* floats;  // this and the next may be null
-  const float* b;
-};
-struct NormalizeLong : NormArgs {
-  float epsilon;
-  LongOutput codes;
+// For few pairs an expert, on tensor cores. Its input is not in the places of any groups, and its
+// parts need no `out`. With groups, it neither routes nor mixes, and its input is not wide.
+struct MultiplyExperts : MatMulArgs {
+  static constexpr int kMostColumns = 4 * kTileColumns;  // in a block of the groups
+  // To mix, a block needs a warp for every few slices of each chosen expert.
+  static constexpr int kMostWarps = 8;
+  static constexpr int kWarpSlices = 4;
+  RouteArgs route;        // if it has logits, the call routes first
+  bool routes_are_ready;  // whether the call just before is of this kind, and has the same routes
+  ExpertGating gating;
+  float* mixed;  // if not null, it mixes its products
 };
 struct Copy : MapArgs {
   bool follows_host = false;
@@ -77,6 +62,15 @@ struct MixExperts : MapArgs {
 };
 struct RmsNorm : NormArgs {
   float epsilon;
+};
+// Any groups have blocks of kFewTokens or kManyTokens, and no padding.
+struct MultiplyFloats : MatMulArgs {
+  static constexpr int kFewTokens = 8;
+  static constexpr int kManyTokens = 64;
+  static constexpr int kBlockRows = 128;
+  const float* x;
+  size_t slice_floats;  // in slice_sums
+  RmsNorm norm;         // if it has a gain, the call computes it first, and it gives x
 };
 struct LayerNorm : NormArgs {
   float epsilon;
@@ -103,12 +97,13 @@ struct GiveBack {
 
 }  // namespace call
 
-using Call = std::variant<call::Embed, call::Rotations, call::Route, call::GroupByExpert,
-                          call::MultiplyQuantized, call::MultiplyFloats, call::MultiplyLong,
-                          call::QuantizeLong, call::ActivateLong, call::NormalizeLong, call::Copy,
-                          call::Select, call::Add, call::Scale, call::Columns, call::Activate,
-                          call::MixExperts, call::RmsNorm, call::LayerNorm, call::PrepareHeads,
-                          call::AttendByTiles, call::AttendByBlocks, call::Convolve, call::DeltaNet,
-                          call::Draw, call::Host, call::Borrow, call::GiveBack>;
+using Call =
+    std::variant<call::Embed, call::Rotations, call::Route, call::GroupByExpert,
+                 call::MultiplyQuantized, call::MultiplyExperts, call::MultiplyFloats,
+                 call::MultiplyLong, call::QuantizeLong, call::ActivateLong, call::NormalizeLong,
+                 call::Copy, call::Select, call::Add, call::Scale, call::Columns, call::Activate,
+                 call::MixExperts, call::RmsNorm, call::LayerNorm, call::PrepareHeads,
+                 call::AttendByTiles, call::AttendByBlocks, call::Convolve, call::DeltaNet,
+                 call::Draw, call::Host, call::Borrow, call::GiveBack>;
 
 }  // namespace isobit::gpu

@@ -4,11 +4,19 @@
 
 namespace isobit::gpu {
 
+bool Planner::has_few_pairs(int index) const {
+  constexpr int kColumnsPerExpert = 16;
+  const auto* op = std::get_if<op::ExpertMatMul>(&node(index).op);
+  return tensor_cores_ && op != nullptr && multiplies_quantized(index) &&
+         rows(index).count * op->chosen * columns_per_token(form_of(index).is_wide()) <=
+             kColumnsPerExpert * op->experts;
+}
+
 // With few pairs for each expert, reading its weights once a pair is faster than filling columns.
 bool Planner::groups_by_expert(int index) const {
   constexpr int kPairsPerExpert = 3;
   const auto* op = std::get_if<op::ExpertMatMul>(&node(index).op);
-  return op != nullptr && multiplies_quantized(index) &&
+  return op != nullptr && multiplies_quantized(index) && !has_few_pairs(index) &&
          rows(index).count * op->chosen > kPairsPerExpert * op->experts;
 }
 
@@ -57,9 +65,94 @@ QuantizedRows Planner::prepare_spread(int matmul) {
   return buffers_.spread.at(form_of(matmul));
 }
 
+// Takes in an activation of this call's products, if that leads to other such pairs.
+void Planner::fuse_gating(int index, call::MultiplyExperts& call) {
+  using Layout = ExpertGating::Layout;
+  const int gates = call.part_count == 1 ? index + 1 : index;
+  const int ups = gates + 1;
+  const int gated = ups + 1;
+  const int next = gated + 1;
+  const auto* activation = reader<op::Activate>(gated, gates);
+  if (activation == nullptr || node(gated).inputs != std::vector{gates, ups} ||
+      !has_same_rows(index, gated) || !reads_plain_rows(index) ||
+      reader<op::ExpertMatMul>(next, gated) == nullptr || !has_few_pairs(next) ||
+      reads_plain_rows(next) || node(next).inputs[1] != node(index).inputs[1] ||
+      node(gates).width != node(ups).width)
+    return;
+  using enum Activation;
+  if (activation->kind != silu && activation->kind != gelu_tanh && activation->kind != clamped_silu)
+    return;
+
+  const auto if_read = [&](int which, int fused_readers) {
+    return readers_[which] > fused_readers ? floats(which) : nullptr;
+  };
+  ExpertGating gating = {Layout::apart, *activation, if_read(gates, 1), if_read(ups, 1)};
+  if (call.part_count == 1) {
+    const auto* first = reader<op::Columns>(gates, index);
+    const auto* second = reader<op::Columns>(ups, index);
+    if (first == nullptr || second == nullptr) return;
+    const int run = first->count;
+    if ((run != 1 && run != form_of(next).length) || first->first != 0 ||
+        first->period != 2 * run || second->first != run || second->count != run ||
+        second->period != 2 * run)
+      return;
+    gating.layout = run == 1 ? Layout::interleaved : Layout::halves;
+    call.parts[0].out = if_read(index, 2);
+  } else if (call.part_count == 2 && planned_[ups]) {
+    call.parts[0].out = call.parts[1].out = nullptr;
+  } else {
+    return;
+  }
+  gating.out = {if_read(gated, 1), claim_spread(next).rows.quantized};
+  call.gating = gating;
+  planned_[gates] = planned_[ups] = planned_[gated] = true;
+}
+
+void Planner::fuse_mixing(int index, call::MultiplyExperts& call) {
+  const int mixed = index + 1;
+  if (reader<op::MixExperts>(mixed, index) == nullptr ||
+      node(mixed).inputs[1] != node(index).inputs[1] || call.part_count > 1 ||
+      call.routing.chosen * columns_per_token(call.input.wide) > kTileColumns)
+    return;
+  if (readers_[index] == 1) call.parts[0].out = nullptr;
+  call.mixed = floats(mixed);
+  planned_[mixed] = true;
+}
+
+// While few pairs share an expert, each takes its own turn, and finds the weights in the L2 cache.
+// That spares the grouping, and lets the call route or mix.
+void Planner::multiply_few_pairs(int index, const MatMulArgs& args) {
+  call::MultiplyExperts call = {args};
+  const int pairs = args.rows.count * args.routing.chosen;
+  const int experts = args.routing.experts;
+  const bool groups = args.rows.count > 1 && 2 * pairs > experts;
+  const auto* route = std::get_if<call::Route>(&calls_.back());
+  if (!groups && route != nullptr && route->out == args.routing.routes &&
+      route->rows.header == args.rows.header && experts <= RouteArgs::kMostInMatMul &&
+      reads_plain_rows(index)) {
+    call.route = *route;
+    calls_.pop_back();
+  }
+  call.input = prepare_input(index);
+  if (groups) {
+    const int bytes = columns_per_token(call.input.wide);
+    const int columns = round_up(divide_up(2 * pairs * bytes, experts), kTileColumns);
+    call.routing =
+        group(index, std::min(columns, call::MultiplyExperts::kMostColumns) / bytes, false);
+  }
+  const auto* before =
+      calls_.empty() ? nullptr : std::get_if<call::MultiplyExperts>(&calls_.back());
+  call.routes_are_ready = before != nullptr && call.route.logits == nullptr &&
+                          before->routing.routes == call.routing.routes;
+  fuse_gating(index, call);
+  if (!groups && call.route.logits == nullptr) fuse_mixing(index, call);
+  calls_.emplace_back(call);
+}
+
 void Planner::add(const op::Route& op, int index) {
-  calls_.emplace_back(call::Route{rows(index), input(index, 0), input_width(index, 0), op.chosen,
-                                  buffers_.gains[index], floats(index)});
+  calls_.emplace_back(call::Route{
+      {input(index, 0), input_width(index, 0), op.chosen, buffers_.gains[index], floats(index)},
+      rows(index)});
 }
 
 void Planner::add(const op::MixExperts& op, int index) {

@@ -85,6 +85,26 @@ void Planner::add_siblings(int index, MatMulArgs& args) {
   }
 }
 
+void Planner::multiply_floats(int index, MatMulArgs args) {
+  using call::MultiplyFloats;
+  const int pairs = args.rows.count * args.routing.chosen;
+  if (pairs > args.routing.experts) {
+    const bool many = pairs > 2 * MultiplyFloats::kFewTokens * args.routing.experts;
+    args.routing =
+        group(index, many ? MultiplyFloats::kManyTokens : MultiplyFloats::kFewTokens, false);
+  }
+  MultiplyFloats call = {args, input(index, 0), buffers_.slice_floats};
+  // A router's kernel can compute the norm before it.
+  const auto* norm = calls_.empty() ? nullptr : std::get_if<call::RmsNorm>(&calls_.back());
+  if (norm != nullptr && norm->out.floats == call.x &&
+      reader<op::Route>(index + 1, index) != nullptr &&
+      has_same_rows(index, node(index).inputs[0])) {
+    call.norm = *norm;
+    calls_.pop_back();
+  }
+  calls_.emplace_back(call);
+}
+
 void Planner::multiply(int index) {
   if (multiplies_long(index)) return multiply_long(index);
   MatMulArgs args = {.parts = {part(index)},
@@ -92,15 +112,13 @@ void Planner::multiply(int index) {
                      .rows = rows(index),
                      .slice_sums = buffers_.slice_sums,
                      .routing = routing(index)};
-  if (!multiplies_quantized(index)) {
-    calls_.emplace_back(call::MultiplyFloats{args, input(index, 0)});
-    return;
-  }
+  add_siblings(index, args);
+  if (!multiplies_quantized(index)) return multiply_floats(index, args);
+  if (has_few_pairs(index)) return multiply_few_pairs(index, args);
   args.input = prepare_input(index);
   args.follows_sibling = args.routing.routes == nullptr && multiplies_quantized(index - 1) &&
                          node(index - 1).inputs == node(index).inputs &&
                          form_of(index - 1) == form_of(index) && has_same_rows(index - 1, index);
-  add_siblings(index, args);
   calls_.emplace_back(call::MultiplyQuantized{args});
 }
 

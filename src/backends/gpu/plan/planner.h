@@ -14,7 +14,8 @@ class Planner {
  public:
   // Throws, naming the first op that no call computes.
   static void require_known_ops(const Graph& graph, std::string_view backend);
-  static std::vector<Call> plan(const Graph& graph, const Buffers& buffers, const Bucket& bucket);
+  static std::vector<Call> plan(const Graph& graph, const Buffers& buffers, const Bucket& bucket,
+                                bool tensor_cores = true);
 
  private:
   struct Grouping {
@@ -80,16 +81,21 @@ class Planner {
   MatMulArgs::Part part(int index) const;
   QuantizedRows prepare_input(int index);
   void add_siblings(int index, MatMulArgs& args);
+  void multiply_floats(int index, MatMulArgs args);
   void multiply(int index);
   void add(const op::MatMul& /*op*/, int index) { multiply(index); }
   void add(const op::ExpertMatMul& /*op*/, int index) { multiply(index); }
 
   // plan_experts.cpp
+  bool has_few_pairs(int index) const;
   bool groups_by_expert(int index) const;
   ExpertRouting routing(int index) const;
   ExpertRouting group(int matmul, int block_places, bool padded);
   MapOutput claim_spread(int matmul);
   QuantizedRows prepare_spread(int matmul);
+  void fuse_gating(int index, call::MultiplyExperts& call);
+  void fuse_mixing(int index, call::MultiplyExperts& call);
+  void multiply_few_pairs(int index, const MatMulArgs& args);
   void add(const op::Route& op, int index);
   void add(const op::MixExperts& op, int index);
 
@@ -119,6 +125,7 @@ class Planner {
   const Graph& graph_;
   const Buffers& buffers_;
   const Bucket& bucket_;
+  bool tensor_cores_ = true;
   std::vector<Call> calls_;
   std::vector<int> readers_;
   std::vector<bool> planned_;

@@ -1,167 +1,127 @@
-// The matmul for F32, F16 and BF16 weights. Their sums are chains of fma, which tensor cores cannot
-// repeat. A lane takes one row, and a warp one slice.
+// Float weights times few tokens, where reading the weights is what takes the time. A lane takes
+// one row, and a warp one slice.
 
-#ifndef ISOBIT_WITH_HIP
-#include <cuda_fp16.h>
-#endif
-
-#include "backends/gpu/cuda/kernels/row_output.cuh"
-#include "formats/formats.h"
+#include "backends/gpu/cuda/kernels/float_weights.cuh"
 
 namespace isobit::gpu {
 namespace {
 
-template <class Format>
-ISOBIT_DEVICE float weight_in(uint4 step, int index) {
-  if constexpr (Format::kBytes == 4) return float_from_bits(part(step, index));
-  const auto half = static_cast<uint16_t>(part(step, index / 2) >> index % 2 * 16);
-  return Format::kType == TensorType::f16 ? __half2float(__ushort_as_half(half))
-                                          : bf16_to_f32(half);
-}
+// Steps that are read at once. One batch is on its way while the other is multiplied.
+constexpr int kFloatBatch = 8;
 
 template <class Format, int kTokens>
-__global__ void __launch_bounds__(kMaxSlices* kWarp)
-    floats_kernel(const __grid_constant__ MatMulArgs args, const float* x) {
-  const DeviceMatrix& matrix = args.parts[0].matrix;
-  const ExpertRouting& routing = args.routing;
-  const bool routed = kTokens == 1 && routing.routes != nullptr;
-  constexpr int kPerStep = 16 / Format::kBytes;
+__global__ void __launch_bounds__(kMaxSlices* kWarp, 2)
+    floats_kernel(const __grid_constant__ call::MultiplyFloats args, int token_blocks) {
+  constexpr int kPerStep = kFloatsPerStep<Format>;
+  constexpr int kFours = kFloatBatch * kPerStep / 4;
+  constexpr int kLanesPerToken = kTokens == 1 ? kFours : kWarp / kTokens;
+  // Read from global memory, inputs would queue behind the weights being fetched.
+  __shared__ float4 windows[kMaxSlices][2][kFours][kTokens];
   __shared__ float slice_sums[kMaxSlices][kTokens][kWarp];
   let_next_kernel_start();
-  const int first_token = blockIdx.x / matrix.tiles * kTokens;
-  const int tile = blockIdx.x % matrix.tiles;
-  const int tokens =
-      min(kTokens, args.rows.header->count * (routed ? routing.chosen : 1) - first_token);
-  if (tokens <= 0) return;
+  const ExpertBlock block = token_block(args, blockIdx.x % token_blocks, kTokens);
+  if (block.count == 0) return;
+  int tile = blockIdx.x / token_blocks;
+  const MatMulArgs::Part& target = find_part(args, 1, tile);
+  const DeviceMatrix& matrix = target.matrix;
+  const int lane = lane_index();
   const int columns = matrix.columns;
   const int slice_steps = slice_length(columns) / kPerStep;
   const int first = warp_index() * slice_steps;
   const int last = min(first + slice_steps, matrix.steps);
-  x += static_cast<size_t>(routed ? first_token / routing.pairs_per_input : first_token) * columns;
-  wait_for_inputs();
-  const int expert = routed ? expert_of(routing, first_token) : 0;
-  const uint4* weights = reinterpret_cast<const uint4*>(matrix.data) +
-                         static_cast<size_t>(expert * matrix.tiles + tile) * matrix.steps * kWarp +
-                         lane_index();
+  const uint4* weights = float_row(matrix, block.expert, tile * kWarp + lane);
+  const float* x = input_row(args, block, lane % kTokens);
+  auto& window = windows[warp_index()];
 
-  constexpr int kBatch = kTokens == 1 ? 8 : 2;
+  // Past the row's end both sides are zero, which changes no sum.
+  uint4 batches[2][kFloatBatch];
+  const auto read_weights = [&](int turn, int start) {
+#pragma unroll
+    for (int i = 0; i < kFloatBatch; ++i)
+      batches[turn][i] = start + i < last ? __ldcs(weights + (start + i) * kWarp) : uint4{};
+  };
+  const auto copy_inputs = [&](int turn, int start) {
+#pragma unroll
+    for (int i = 0; i < kFours; i += kLanesPerToken) {
+      const int four = i + lane / kTokens;
+      const int at = start * kPerStep + 4 * four;
+      if (four >= kFours || start >= last) break;
+      float4& to = window[turn][four][lane % kTokens];
+      if (columns % 4 == 0 && at < columns) {
+        copy_vector_async(&to, x + at);
+      } else {
+        to = at < columns ? load_four(x, at, columns) : float4{};
+      }
+    }
+    commit_copies();
+  };
+  read_weights(0, first);
+  read_weights(1, first + kFloatBatch);
+  wait_for_inputs();
+  copy_inputs(0, first);
+  copy_inputs(1, first + kFloatBatch);
+
   float acc[kTokens] = {};
-  for (int start = first; start < last; start += kBatch) {
-    uint4 steps[kBatch];
+#pragma unroll 1
+  for (int start = first; start < last;) {
 #pragma unroll
-    for (int i = 0; i < kBatch; ++i) steps[i] = weights[min(start + i, last - 1) * kWarp];
+    for (int turn = 0; turn < 2; ++turn, start += kFloatBatch) {
+      if (start >= last) break;
+      await_own_copies<1>();
 #pragma unroll
-    for (int i = 0; i < kBatch * kPerStep; i += 4) {
-      const int at = start * kPerStep + i;
-      if (at >= columns) break;
+      for (int i = 0; i < 4 * kFours; i += 4) {
 #pragma unroll
-      for (int token = 0; token < kTokens; ++token) {
-        const float4 four = load_four(x + min(token, tokens - 1) * columns, at, columns);
+        for (int token = 0; token < kTokens; ++token) {
+          const float4 four = window[turn][i / 4][token];
 #pragma unroll
-        for (int j = 0; j < 4; ++j) {
-          acc[token] = fused(weight_in<Format>(steps[i / kPerStep], i % kPerStep + j),
-                             part(four, j), acc[token]);
+          for (int j = 0; j < 4; ++j) {
+            acc[token] = fused(weight_in<Format>(batches[turn][i / kPerStep], i % kPerStep + j),
+                               part(four, j), acc[token]);
+          }
         }
       }
+      __syncwarp();
+      copy_inputs(turn, start + 2 * kFloatBatch);
+      read_weights(turn, start + 2 * kFloatBatch);
     }
   }
 
 #pragma unroll
-  for (int token = 0; token < kTokens; ++token)
-    slice_sums[warp_index()][token][lane_index()] = acc[token];
+  for (int token = 0; token < kTokens; ++token) slice_sums[warp_index()][token][lane] = acc[token];
   __syncthreads();
-  const int row = tile * kWarp + lane_index();
-  for (int token = warp_index(); token < tokens && row < matrix.rows; token += kMaxSlices) {
+  const int slices = blockDim.x / kWarp;
+  const int row = tile * kWarp + lane;
+  for (int i = warp_index(); i < block.count && row < matrix.rows; i += slices) {
     float total = 0;
-    for (const auto& slice : slice_sums) total += slice[token][lane_index()];
-    store_product(args.parts[0], first_token + token, row, total, expert);
+    for (int slice = 0; slice < slices; ++slice) total += slice_sums[slice][i][lane];
+    store_product(target, token_at(args.routing, block.first + i), row, total, block.expert);
   }
-}
-
-// A small F32 matrix, such as a router, is all latency. So a block takes just four rows, fetches
-// them before its input is ready, and one warp then has a lane for each row and slice.
-constexpr int kSmallRows = kWarp / kMaxSlices;
-constexpr int kSmallThreads = 128;
-
-struct SmallStep {
-  float4 weights[kMaxSlices][kSmallRows];
-  float4 x[kMaxSlices];
-};
-
-// As many as shared memory holds.
-constexpr int most_small_columns(KernelSet set) { return set == KernelSet::portable ? 2048 : 4096; }
-
-__global__ void __launch_bounds__(kSmallThreads)
-    small_kernel(const __grid_constant__ MatMulArgs args, const float* x) {
-  extern __shared__ uint4 shared[];
-  auto* steps = reinterpret_cast<SmallStep*>(shared);
-  let_next_kernel_start();
-  const int token = blockIdx.y;
-  if (token >= args.rows.header->count) return;
-  const DeviceMatrix& matrix = args.parts[0].matrix;
-  const int slice_steps = slice_length(matrix.columns) / 4;
-  const int first_row = blockIdx.x * kSmallRows;
-  const auto* weights = reinterpret_cast<const uint4*>(matrix.data) +
-                        first_row / kWarp * matrix.steps * kWarp + first_row % kWarp;
-  for (int step = threadIdx.x / kSmallRows; step < matrix.steps;
-       step += kSmallThreads / kSmallRows) {
-    const int row = threadIdx.x % kSmallRows;
-    copy_vector_async(&steps[step % slice_steps].weights[step / slice_steps][row],
-                      weights + step * kWarp + row);
-  }
-  wait_for_inputs();
-  for (int step = threadIdx.x; step < matrix.steps; step += kSmallThreads)
-    copy_vector_async(&steps[step % slice_steps].x[step / slice_steps],
-                      x + token * matrix.columns + 4 * step);
-  commit_copies();
-  await_copies<0>();
-  if (warp_index() != 0) return;
-
-  const int slice = lane_index() / kSmallRows;
-  const int row = lane_index() % kSmallRows;
-  const int length = min(slice_steps, matrix.steps - slice * slice_steps);
-  float acc = 0;
-#pragma unroll 8
-  for (int step = 0; step < length; ++step) {
-    const float4 w = steps[step].weights[slice][row];
-    const float4 four = steps[step].x[slice];
-#pragma unroll
-    for (int i = 0; i < 4; ++i) acc = fused(part(w, i), part(four, i), acc);
-  }
-  float total = 0;
-#pragma unroll
-  for (int i = 0; i < kMaxSlices; ++i) total += __shfl_sync(kAllLanes, acc, i * kSmallRows + row);
-  if (slice == 0 && first_row + row < matrix.rows)
-    store_product(args.parts[0], token, first_row + row, total);
 }
 
 }  // namespace
 
 void enqueue(const Queue& queue, const call::MultiplyFloats& call) {
-  const MatMulArgs& args = call;
-  constexpr int kManyTokens = 8;
-  const DeviceMatrix& matrix = args.parts[0].matrix;
-  const bool routed = args.routing.routes != nullptr;
-  const dim3 small_grid(divide_up(matrix.rows, kSmallRows), args.rows.count);
-  if (matrix.type == TensorType::f32 && !routed && matrix.columns % 4 == 0 &&
-      matrix.columns <= most_small_columns(queue.kernels) &&
-      small_grid.x * small_grid.y <= 4u * queue.multiprocessors) {
-    const SharedBytes shared = visit_kernel_set(queue, [&](auto set) {
-      constexpr KernelSet kSet = decltype(set)::value;
-      constexpr size_t kMost = most_small_columns(kSet) / kMaxSlices / 4 * sizeof(SmallStep);
-      return SharedBytes::within<kSet, kMost>(slice_length(matrix.columns) / 4 * sizeof(SmallStep));
-    });
-    return launch(queue, small_kernel, small_grid, kSmallThreads, shared, args, call.x);
-  }
-  visit_format(matrix.type, [&](auto format) {
+  constexpr int kFewTokens = call::MultiplyFloats::kFewTokens;
+  if (fits_router_kernel(queue, call)) return multiply_router(queue, call);
+  if (call.norm.gain != nullptr) enqueue(queue, call.norm);
+  const ExpertGroups& groups = call.routing.groups;
+  const bool routed = call.routing.routes != nullptr;
+  const int tiles = count_row_blocks(call, 1);
+  // Both kernels are all latency for a matrix as small as a router, and this one has less.
+  const bool small = call.parts[0].matrix.type == TensorType::f32 &&
+                     call.parts[0].matrix.rows > kWarp &&
+                     tiles * call.rows.count <= 3 * kFewTokens * queue.multiprocessors;
+  const bool in_tiles =
+      routed ? groups.block_places > kFewTokens : call.rows.count > 2 * kFewTokens && !small;
+  if (in_tiles) return multiply_floats_in_tiles(queue, call);
+  const bool one_by_one = routed ? groups.pairs == nullptr : call.rows.count == 1;
+  const int token_blocks = most_token_blocks(call, kFewTokens);
+  const int length = call.parts[0].matrix.columns;
+  visit_float_format(call, [&](auto format) {
     using Format = decltype(format);
-    if constexpr (!Format::kQuantized) {
-      const auto kernel = routed || args.rows.count == 1 ? floats_kernel<Format, 1>
-                                                         : floats_kernel<Format, kManyTokens>;
-      const int groups =
-          routed ? args.rows.count * args.routing.chosen : divide_up(args.rows.count, kManyTokens);
-      launch(queue, kernel, matrix.tiles * groups, kMaxSlices * kWarp, {}, args, call.x);
-    }
+    launch(queue, one_by_one ? floats_kernel<Format, 1> : floats_kernel<Format, kFewTokens>,
+           tiles * token_blocks, divide_up(length, slice_length(length)) * kWarp, {}, call,
+           token_blocks);
   });
 }
 

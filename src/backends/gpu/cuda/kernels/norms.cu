@@ -1,6 +1,7 @@
 // The norms of whole rows.
 
 #include "backends/gpu/cuda/kernels/row_output.cuh"
+#include "backends/gpu/cuda/kernels/sum_across_block.cuh"
 
 namespace isobit::gpu {
 namespace {
@@ -8,16 +9,6 @@ namespace {
 constexpr int kNormThreads = 256;
 
 static_assert(kNormThreads == kSquareLanes);
-
-// The tree of sum_in_lanes, where each thread holds one lane.
-ISOBIT_DEVICE float sum_across_block(float own, float (&shared)[kSquareLanes]) {
-  shared[threadIdx.x] = own;
-  __syncthreads();
-  float lanes[kSquareLanes / kWarp];
-#pragma unroll
-  for (int i = 0; i < kSquareLanes / kWarp; ++i) lanes[i] = shared[i * kWarp + lane_index()];
-  return sum_square_lanes(lanes);
-}
 
 // Every block of a row sums all of its squares, a thread to a lane, and then finishes its share.
 template <bool kAdds>

@@ -1,54 +1,25 @@
 // Choosing each row's experts, and grouping rows by their choices.
 
-#include "backends/gpu/cuda/kernels/common.cuh"
-#include "numerics/experts.h"
+#include "backends/gpu/cuda/kernels/routing.cuh"
 
 namespace isobit::gpu {
 namespace {
 
 constexpr int kGroupThreads = kMaxExperts;
 
-// route_row. A block takes a row, and a thread counts the experts that beat its own.
-__global__ void __launch_bounds__(kMaxExperts)
-    route_kernel(Rows rows, const float* logits, int experts, int chosen, const float* gains,
-                 float* out) {
-  __shared__ float4 all[kMaxExperts / 4];
-  __shared__ int warp_counts[kMaxExperts / kWarp];
-  __shared__ float masses[kMaxChosenExperts];
-  __shared__ float top;
-  let_next_kernel_start();
-  const size_t row = blockIdx.x;
-  if (row >= rows.header->count) return;
-  const int expert = threadIdx.x;
-  const bool real = expert < experts;
-  const float gain = real && gains != nullptr ? gains[expert] : 1.0f;
-  wait_for_inputs();
-  const float logit = real ? logits[row * experts + expert] : -infinity();
-  reinterpret_cast<float*>(all)[expert] = logit;
-  const bool finite = __syncthreads_and(!real || is_finite(logit));
+constexpr int kRouteWarps = 4;
 
-  int rank = 0;
-#pragma unroll 8
-  for (int first = 0; first < blockDim.x; first += 4) {
-    const float4 others = all[first / 4];
-#pragma unroll
-    for (int i = 0; i < 4; ++i)
-      rank += first + i < expert ? part(others, i) >= logit : part(others, i) > logit;
-  }
-  if (!finite) rank = expert;
-  const unsigned winners = __ballot_sync(kAllLanes, rank < chosen);
-  if (lane_index() == 0) warp_counts[warp_index()] = __popc(winners);
-  if (rank == 0) top = logit;
-  __syncthreads();
-  int slot = __popc(winners & ((1u << lane_index()) - 1));
-  for (int warp = 0; warp < warp_index(); ++warp) slot += warp_counts[warp];
-  if (rank < chosen) masses[slot] = expert_mass(logit, top);
-  __syncthreads();
-  if (rank >= chosen) return;
-  float sum = 0;
-  for (int i = 0; i < chosen; ++i) sum += masses[i];
-  out[2 * row * chosen + slot] = static_cast<float>(expert);
-  out[(2 * row + 1) * chosen + slot] = finite ? masses[slot] / sum * gain : quiet_nan();
+// A warp takes a row.
+__global__ void __launch_bounds__(kRouteWarps* kWarp)
+    route_kernel(const __grid_constant__ call::Route call) {
+  let_next_kernel_start();
+  const int row = blockIdx.x * kRouteWarps + warp_index();
+  if (row >= call.rows.header->count) return;
+  wait_for_inputs();
+  store_route(call, row,
+              call.experts <= RouteArgs::kMostInMatMul
+                  ? rank_few_experts(call, row)
+                  : rank_experts<kMaxExperts / kWarp>(call, row));
 }
 
 // Of the block's threads before this one. Also gives the sum of all.
@@ -130,9 +101,8 @@ __global__ void __launch_bounds__(kGroupThreads)
 }  // namespace
 
 void enqueue(const Queue& queue, const call::Route& call) {
-  const auto& [rows, logits, experts, chosen, gains, out] = call;
-  launch(queue, route_kernel, rows.count, round_up(experts, kWarp), {}, rows, logits, experts,
-         chosen, gains, out);
+  launch(queue, route_kernel, divide_up(call.rows.count, kRouteWarps), kRouteWarps * kWarp, {},
+         call);
 }
 
 void enqueue(const Queue& queue, const call::GroupByExpert& call) {
