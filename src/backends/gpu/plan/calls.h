@@ -42,6 +42,25 @@ struct MultiplyExperts : MatMulArgs {
   ExpertGating gating;
   float* mixed;  // if not null, it mixes its products
 };
+struct MultiplyLong : MatMulArgs {  // in r8 or q16
+  LongRows codes;
+};
+struct QuantizeLong {
+  Rows rows;
+  int pieces;  // of a row, each with its own scale
+  int length;  // of a piece
+  const float* a;
+  LongOutput out;
+};
+struct ActivateLong : QuantizeLong {
+  op::Activate op;
+  float* floats;  // this and the next may be null
+  const float* b;
+};
+struct NormalizeLong : NormArgs {
+  float epsilon;
+  LongOutput codes;
+};
 struct Copy : MapArgs {
   bool follows_host = false;
 };
