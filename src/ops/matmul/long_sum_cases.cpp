@@ -115,14 +115,13 @@ OpCase encoding_case(const TypeInfo& from, TensorType type, int rows, int column
 void for_each_long_neighbour_case(const CaseVisitor& visit) {
   for (const TensorType type : kLongRowTypes) {
     // A GPU holds rows of up to 15,360 at once.
-    for (const int width : {33, 576, 4096, 15360, 15364}) {
+    for (const int width : {33, 36, 576, 4096, 15360, 15364}) {
       for (const bool tapped : {false, true}) visit(norm_case(type, width, tapped));
     }
     using enum Activation;
     for (const Activation kind : {silu, sigmoid, gelu_tanh, gelu_erf, soft_cap, clamped_silu})
-      visit(activation_case(type, kind, kind == sigmoid ? 131 : 352,
-                            kind == silu || kind == clamped_silu));
-    for (const int width : {4354, 16000}) visit(activation_case(type, silu, width, true));
+      visit(activation_case(type, kind, 352, kind == silu || kind == clamped_silu));
+    for (const int width : {131, 4356, 16000}) visit(activation_case(type, silu, width, true));
     for (const TensorType down : {TensorType::r8, TensorType::q16, TensorType::q8_0})
       visit(busy_experts_case(type, down));
     for (const TypeInfo& from : all_types()) {

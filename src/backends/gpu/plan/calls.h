@@ -44,6 +44,7 @@ struct MultiplyExperts : MatMulArgs {
 };
 struct MultiplyLong : MatMulArgs {  // in r8 or q16
   LongRows codes;
+  LongRows next_weights[kMaxParts];  // of the next such call, if they are known before it
 };
 struct QuantizeLong {
   Rows rows;

@@ -22,15 +22,15 @@ inline constexpr int kSwizzleLines = 8;
 inline constexpr int kLineVectors = kLongBlock / kVectorBytes;
 
 // Neighbouring lines have their vectors in different orders, and so in different banks.
-ISOBIT_INLINE constexpr int byte_in_step(int line, int byte) {
+ISOBIT_INLINE constexpr unsigned byte_in_step(unsigned line, unsigned byte) {
   return line * kLongBlock + (byte ^ line % kSwizzleLines * kVectorBytes);
 }
 
-ISOBIT_INLINE uint8_t* step_of(const LongRows& rows, int step) {
-  return rows.codes + static_cast<size_t>(step) * rows.lines * kLongBlock;
+ISOBIT_INLINE uint8_t* step_of(const LongRows& rows, unsigned step) {
+  return rows.codes + uint64_t{step} * (static_cast<unsigned>(rows.lines) * kLongBlock);
 }
 
-ISOBIT_INLINE uint8_t* code_of(const LongRows& rows, int line, int element) {
+ISOBIT_INLINE uint8_t* code_of(const LongRows& rows, unsigned line, unsigned element) {
   return step_of(rows, element / kLongBlock) + byte_in_step(line, element % kLongBlock);
 }
 

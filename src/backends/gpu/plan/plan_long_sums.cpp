@@ -5,6 +5,15 @@
 #include "backends/gpu/plan/planner.h"
 
 namespace isobit::gpu {
+namespace {
+
+template <class Kind, class Calls>
+auto last_call(Calls& calls) {
+  return std::find_if(calls.rbegin(), calls.rend(),
+                      [](const Call& call) { return std::holds_alternative<Kind>(call); });
+}
+
+}  // namespace
 
 bool Planner::multiplies_long(int index) const {
   return index < node_count() && node(index).multiplied_weight() >= 0 && form_of(index).is_long();
@@ -29,12 +38,9 @@ ExpertRouting Planner::long_routing(int matmul) {
 
 // Each grouping puts the pairs in other places.
 Planner::LongInput Planner::long_input_of(int matmul) const {
-  const auto is_grouping = [](const Call& call) {
-    return std::holds_alternative<call::GroupByExpert>(call);
-  };
   const int source = node(matmul).inputs[0];
   if (!groups_long(matmul)) return {source, 0};
-  return {source, calls_.rend() - std::find_if(calls_.rbegin(), calls_.rend(), is_grouping)};
+  return {source, calls_.rend() - last_call<call::GroupByExpert>(calls_)};
 }
 
 call::QuantizeLong Planner::claim_long(int matmul) {
@@ -71,7 +77,8 @@ std::pair<int, float*> Planner::long_reader(int index) const {
 bool Planner::normalize_long(int index, int sum) {
   const auto [matmul, normalized] = long_reader(index);
   const int width = node(index).width;
-  if (matmul < 0 || form_of(matmul).length != width || width > kHeldElements) return false;
+  if (matmul < 0 || form_of(matmul).length != width || width > kHeldElements || width % 4 != 0)
+    return false;
   const NormArgs args = {.rows = rows(index),
                          .a = input(sum < 0 ? index : sum, 0),
                          .b = sum < 0 ? nullptr : input(sum, 1),
@@ -88,7 +95,8 @@ bool Planner::normalize_long(int index, int sum) {
 
 bool Planner::activate_long(const op::Activate& op, int index) {
   const auto [matmul, activated] = long_reader(index);
-  if (matmul < 0 || input_width(index, 0) != node(index).width) return false;
+  if (matmul < 0 || input_width(index, 0) != node(index).width || form_of(matmul).length % 4 != 0)
+    return false;
   call::ActivateLong call = {claim_long(matmul), op, activated};
   call.a = input(index, 0);
   call.b = node(index).inputs.size() > 1 ? input(index, 1) : nullptr;
@@ -104,6 +112,11 @@ void Planner::multiply_long(int index) {
   if (held == long_inputs_.end() || held->second != long_input_of(index))
     calls_.emplace_back(claim_long(index));
   add_siblings(index, args);
+  const auto earlier = last_call<call::MultiplyLong>(calls_);
+  if (earlier != calls_.rend() && args.routing.routes == nullptr) {
+    for (int i = 0; i < args.part_count; ++i)
+      std::get<call::MultiplyLong>(*earlier).next_weights[i] = long_rows_of(args.parts[i].matrix);
+  }
   calls_.emplace_back(call::MultiplyLong{args, buffers_.long_rows.at(form)});
 }
 

@@ -10,17 +10,26 @@
 namespace isobit::gpu {
 namespace {
 
-constexpr int kMostRowThreads = 1024;
+constexpr int kMostRowThreads = 768;
+constexpr int kMostNormThreads = 512;
 constexpr int kMostRowWarps = kMostRowThreads / kWarp;
 // While rows are few, a cluster of this many blocks takes each.
 constexpr int kRowShares = 8;
 static_assert(kLongBlock == 4 * kWarp);
 
-ISOBIT_DEVICE float4 with_rotation_signs(float4 x) {
+// As factors.
+ISOBIT_DEVICE float4 lane_signs() {
   const int at = 4 * lane_index();
-  return {with_rotation_sign(x.x, at), with_rotation_sign(x.y, at + 1),
-          with_rotation_sign(x.z, at + 2), with_rotation_sign(x.w, at + 3)};
+  return {with_rotation_sign(1, at), with_rotation_sign(1, at + 1), with_rotation_sign(1, at + 2),
+          with_rotation_sign(1, at + 3)};
 }
+
+ISOBIT_DEVICE float4 times(float4 a, float4 b) {
+  return {a.x * b.x, a.y * b.y, a.z * b.z, a.w * b.w};
+}
+
+// A multiple of four, written so that the compiler drops the code for other lengths.
+ISOBIT_DEVICE int whole_fours(int length) { return length & ~3; }
 
 ISOBIT_DEVICE float4 warp_hadamard(float4 x) {
   x = {x.x + x.y, x.x - x.y, x.z + x.w, x.z - x.w};
@@ -68,7 +77,7 @@ ISOBIT_DEVICE uint2 warp_largest(uint2 own) {
 class RowQuantizer {
  public:
   ISOBIT_DEVICE RowQuantizer(int length, int shares)
-      : length_(length), shares_(shares), share_(blockIdx.x % shares) {
+      : length_(length), shares_(shares), share_(blockIdx.x & (shares - 1)), signs_(lane_signs()) {
     if (shares_ > 1) arrive_in_cluster();
   }
 
@@ -92,7 +101,7 @@ class RowQuantizer {
         x = {x.x, at + 1 < length_ ? x.y : 0, at + 2 < length_ ? x.z : 0,
              at + 3 < length_ ? x.w : 0};
       }
-      return wide ? x : warp_hadamard(with_rotation_signs(x));
+      return wide ? x : warp_hadamard(times(x, signs_));
     };
 
     uint2 largest{};
@@ -108,15 +117,17 @@ class RowQuantizer {
       if (wide) largest.y = max(largest.y, magnitude_bits(warp_block_squares(x)));
     }
     const int copies = out.places == nullptr ? 1 : out.copies;
-    const auto place_of = [&](int copy) {
-      return out.places == nullptr ? row : out.places[row * copies + copy];
-    };
-    const int first_place = place_of(0);
+    const int* places = out.places + (out.places == nullptr ? 0 : row * copies);
+    const int first_place = out.places == nullptr ? row : places[0];
     largest = row_largest(largest);
     const Quantizer quantizer =
         wide ? q16_quantizer(largest.x, largest.y) : quantizer_for(largest.x, kInt8Bound);
 
-    const auto line = [](int index) { return kWeights ? weight_line(index) : index; };
+    const float scale = quantizer.scale * (kWeights && !wide ? kRotatedWeightUnit : 1);
+    for (int copy = first_element() / 4; copy < copies; copy += stride / 4)
+      out.rows.scales[copy == 0 ? first_place : places[copy]] = scale;
+
+    const auto line = [](unsigned index) { return kWeights ? weight_line(index) : index; };
 #pragma unroll 1
     for (int at = first_element(), slot = threadIdx.x; at < end; at += stride, slot += blockDim.x) {
       const float4 x = slot < kHeldElements / 4 ? held[slot] : prepare(fetch_inside(at), at);
@@ -125,12 +136,11 @@ class RowQuantizer {
       const auto store = [&](int place) {
         word_of(out.rows, line(wide ? 2 * place + 1 : place), at) = low_bytes_of(codes);
         if (wide) word_of(out.rows, line(2 * place), at) = high_bytes_of(codes);
-        if (at == 0)
-          out.rows.scales[place] = quantizer.scale * (kWeights && !wide ? kRotatedWeightUnit : 1);
       };
       store(first_place);
-#pragma unroll 1
-      for (int copy = 1; copy < copies; ++copy) store(place_of(copy));
+      if (copies == 1) continue;
+#pragma unroll 4
+      for (int copy = 1; copy < copies; ++copy) store(places[copy]);
     }
   }
 
@@ -157,6 +167,7 @@ class RowQuantizer {
   int length_;
   int shares_;
   int share_;
+  float4 signs_;
 };
 
 template <bool kWeights>
@@ -168,13 +179,13 @@ ISOBIT_DEVICE void quantize_floats(const RowQuantizer& quantizer, const LongOutp
       [](float4 four, int /*at*/) { return four; });
 }
 
-__global__ void __launch_bounds__(kMostRowThreads)
+__global__ void __launch_bounds__(kMostRowThreads, kPortable ? 1 : 2)
     encode_kernel(LongRows weights, const float* floats, int length, int first_row) {
   const RowQuantizer quantizer(length, 1);
   quantize_floats<true>(quantizer, {weights}, first_row + quantizer.row(), floats, length);
 }
 
-__global__ void __launch_bounds__(kMostRowThreads)
+__global__ void __launch_bounds__(kMostRowThreads, kPortable ? 1 : 2)
     quantize_kernel(const __grid_constant__ call::QuantizeLong args, int shares) {
   let_next_kernel_start();
   if (blockIdx.x / shares >= args.rows.header->count * args.pieces) return;
@@ -189,11 +200,11 @@ struct TwoFours {
 };
 
 template <Activation kKind>
-__global__ void __launch_bounds__(kMostRowThreads)
+__global__ void __launch_bounds__(kMostRowThreads, kPortable ? 1 : 2)
     activate_long_kernel(const __grid_constant__ call::ActivateLong args, int shares) {
   let_next_kernel_start();
   if (blockIdx.x / shares >= args.rows.header->count * args.pieces) return;
-  const int length = args.length;
+  const int length = whole_fours(args.length);
   const RowQuantizer quantizer(length, shares);
   const size_t start = static_cast<size_t>(quantizer.row()) * length;
   const auto fetch = [&](int at) {
@@ -211,13 +222,13 @@ __global__ void __launch_bounds__(kMostRowThreads)
   quantizer.quantize<false>(args.out, quantizer.row(), fetch, finish);
 }
 
-__global__ void __launch_bounds__(kMostRowThreads)
+__global__ void __launch_bounds__(kMostNormThreads, kPortable ? 1 : 3)
     norm_long_kernel(const __grid_constant__ call::NormalizeLong args) {
   extern __shared__ uint4 shared[];
   __shared__ float lane_sums[kSquareLanes];
   let_next_kernel_start();
   if (blockIdx.x >= args.rows.header->count) return;
-  const int width = args.width;
+  const int width = whole_fours(args.width);
   const RowQuantizer quantizer(width, 1);
   const size_t start = static_cast<size_t>(quantizer.row()) * width;
   const int first = quantizer.first_element();
@@ -309,7 +320,7 @@ __global__ void embed_long_kernel(const __grid_constant__ call::Embed args) {
   };
   const float4 x = table.wide ? map_four(bytes(2 * row), bytes(2 * row + 1),
                                          [](float high, float low) { return 256 * high + low; })
-                              : with_rotation_signs(warp_hadamard(bytes(row)));
+                              : times(warp_hadamard(bytes(row)), lane_signs());
   const float scale = table.scales[row];
   const int width = args.table.columns;
   wait_for_inputs();
@@ -320,9 +331,15 @@ __global__ void embed_long_kernel(const __grid_constant__ call::Embed args) {
 
 // A lone row is done soonest by many threads, and many rows by several blocks on a multiprocessor.
 struct RowLaunch {
-  RowLaunch(const Queue& queue, int rows, int steps, int most_shares, int least_warps = 1) {
-    const bool few = rows <= queue.multiprocessors;
-    const int warps = few ? 16 : steps > kMostRowWarps ? 16 : 8;
+  RowLaunch(const Queue& queue, int rows, int steps, int most_shares, int least_warps = 1,
+            int most_warps = kMostRowWarps) {
+    constexpr int kResidentWarps = 48;
+    const int resident_rows =
+        std::min(divide_up(rows, queue.multiprocessors), divide_up(336, steps));
+    // More would not fit beside a matmul that fetches its weights meanwhile.
+    if (resident_rows == 1 && rows <= kMostRowWarps) most_warps = 16;
+    const int warps =
+        std::clamp(kResidentWarps / resident_rows, std::max(least_warps, 4), most_warps);
     while (shares < most_shares && 2 * shares * rows <= queue.multiprocessors &&
            steps > 16 * shares)
       shares *= 2;
@@ -378,7 +395,8 @@ void enqueue(const Queue& queue, const call::ActivateLong& call) {
 }
 
 void enqueue(const Queue& queue, const call::NormalizeLong& call) {
-  const RowLaunch shape(queue, call.rows.count, call.codes.rows.steps, 1, kSquareLanes / kWarp);
+  const RowLaunch shape(queue, call.rows.count, call.codes.rows.steps, 1, kSquareLanes / kWarp,
+                        kMostNormThreads / kWarp);
   launch(queue, norm_long_kernel, call.rows.count, shape.threads, shape.held, call);
 }
 

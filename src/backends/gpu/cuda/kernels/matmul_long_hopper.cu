@@ -14,6 +14,8 @@ namespace {
 constexpr int kMostGroups = 2;
 constexpr int kCopyWarps = 2;
 constexpr int kMostThreads = (kMostGroups * kGroupWarps + kCopyWarps) * kWarp;
+// Clusters of four would leave some multiprocessors out.
+constexpr int kMostCluster = 2;
 constexpr int kMostStages = 16;
 // Up to this width, a kernel leaves most registers to those that run beside it.
 constexpr int kLightWidth = 64;
@@ -22,13 +24,17 @@ constexpr size_t kMostRingBytes = 220 << 10;
 
 struct Pipeline {
   LongTiling tiling;
+  int cluster;  // its blocks take neighbouring lines, and share the copying of their columns
+  int blocks;
   int width;  // of the room for columns
   int step_bytes;
   int stage_steps;
   int stage_bytes;
   int stages;
-  int cluster;  // its blocks take neighbouring lines, and share the copying of their columns
   int read_once;
+  int pace;  // in cycles for a KiB
+  int least_prefetch;
+  int most_prefetch;
 
   ISOBIT_INLINE int groups() const { return divide_up(tiling.lines, kGroupLines); }
 };
@@ -106,21 +112,70 @@ ISOBIT_DEVICE void copy_steps(const Pipeline& pipeline, RingCursor& ring, const 
   }
 }
 
+// Until the inputs are there, weights are asked for no faster than memory gives them. Otherwise
+// every load of the kernels that are still running would wait behind them.
+class Pacer {
+ public:
+  ISOBIT_DEVICE Pacer(const volatile bool& has_inputs, int pace)
+      : has_inputs_(has_inputs), pace_(pace), due_(clock()) {}
+
+  // Returns whether the inputs are still to come.
+  ISOBIT_DEVICE bool await_turn(int bytes) {
+    if (!early_) return false;
+    while ((early_ = !has_inputs_) && static_cast<int>(due_ - clock()) > 0) {
+    }
+    due_ += bytes * pace_ >> 10;
+    return early_;
+  }
+
+ private:
+  const volatile bool& has_inputs_;
+  int pace_;
+  unsigned due_;
+  bool early_ = true;
+};
+
+// Keeps memory busy while this kernel ends and the next starts, by fetching the block's share of
+// some of that one's steps into L2. They are spread out, so that memory stays busy as they are
+// read.
+ISOBIT_DEVICE void prefetch_next(const call::MultiplyLong& args, const Pipeline& pipeline,
+                                 Pacer& pacer) {
+  constexpr unsigned kGoldenSection = 0x9e3779b9;
+  const int steps = args.next_weights[0].steps;
+  int bytes = 0;
+  for (int turn = 1; turn <= steps; ++turn) {
+    for (const LongRows& weights : args.next_weights) {
+      const int share = divide_up<int>(weights.lines, gridDim.x);
+      const int first = blockIdx.x * share;
+      const int own = min(share, weights.lines - first) * kLongBlock;
+      if (own <= 0) continue;
+      bytes += own;
+      if (bytes > pipeline.most_prefetch) return;
+      if (!pacer.await_turn(own) && bytes > pipeline.least_prefetch) return;
+      start_bulk_prefetch(
+          step_of(weights, __umulhi(turn * kGoldenSection, steps)) + first * kLongBlock, own);
+    }
+  }
+}
+
 ISOBIT_DEVICE void copy_weights(const call::MultiplyLong& args, const Pipeline& pipeline,
-                                RingCursor ring) {
+                                RingCursor ring, const volatile bool& has_inputs) {
   const uint64_t policy = cache_policy(pipeline.read_once);
+  Pacer pacer(has_inputs, pipeline.pace);
   for_each_tile(args, pipeline, [&](const LongTile& tile) {
     const int bytes = tile.lines * kLongBlock;
     copy_steps(pipeline, ring, tile.weights, tile.first_line, 0, bytes,
                [&](unsigned to, const uint8_t* from, PhaseBarrier landed) {
+                 pacer.await_turn(bytes);
                  if (bytes > 0) start_bulk_copy(to, from, bytes, landed, policy);
                });
   });
+  if (pipeline.most_prefetch > 0) prefetch_next(args, pipeline, pacer);
 }
 
 // A column keeps its place in the swizzle's pattern.
 ISOBIT_DEVICE void copy_columns(const call::MultiplyLong& args, const Pipeline& pipeline,
-                                RingCursor ring) {
+                                RingCursor ring, volatile bool& has_inputs) {
   const uint64_t policy = cache_policy(false);
   for_each_tile(args, pipeline, [&](const LongTile& tile) {
     const ColumnRun& run = tile.run;
@@ -133,6 +188,7 @@ ISOBIT_DEVICE void copy_columns(const call::MultiplyLong& args, const Pipeline& 
                  copy);
     };
     wait_for_inputs();
+    has_inputs = true;
     if (pipeline.cluster == 1) {
       copy_by([&](unsigned to, const uint8_t* from, PhaseBarrier landed) {
         start_bulk_copy(to, from, bytes, landed, policy);
@@ -231,10 +287,12 @@ __global__ void __launch_bounds__(kMostThreads, kWidest > kLightWidth ? 1 : 2)
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
   extern __shared__ uint4 shared[];
   __shared__ uint64_t barriers[2 * kMostStages];
+  __shared__ bool has_inputs;
   let_next_kernel_start();
   const int multipliers = pipeline.groups() * kGroupWarps;
   const RingCursor ring(pipeline, uniform(shared_address(barriers)),
                         uniform(round_up<unsigned>(shared_address(shared), kPatternBytes)));
+  if (threadIdx.x == 0) has_inputs = args.routing.routes != nullptr;
   if (threadIdx.x < pipeline.stages) {
     ring.filled(threadIdx.x).start(kCopyWarps);
     ring.emptied(threadIdx.x).start(multipliers * pipeline.cluster);
@@ -249,7 +307,8 @@ __global__ void __launch_bounds__(kMostThreads, kWidest > kLightWidth ? 1 : 2)
   if (warp < multipliers) {
     multiply_tiles<kWide, kWidest>(args, pipeline, ring, warp);
   } else if (is_elected()) {
-    warp == multipliers ? copy_weights(args, pipeline, ring) : copy_columns(args, pipeline, ring);
+    warp == multipliers ? copy_weights(args, pipeline, ring, has_inputs)
+                        : copy_columns(args, pipeline, ring, has_inputs);
   }
   // The other blocks may still be releasing this one's stages.
   if (pipeline.cluster > 1) sync_cluster();
@@ -257,32 +316,45 @@ __global__ void __launch_bounds__(kMostThreads, kWidest > kLightWidth ? 1 : 2)
 }
 
 // Roughly, in cycles. Memory's own speed is left out, since it is the same for every tiling.
-int64_t cost_of(const LongTiling& tiling, int runs, int steps, int multiprocessors, bool wide) {
-  const int kBytesPerCycle = 50;
+double cost_of(const LongTiling& tiling, int cluster, int blocks, const LongRows& input,
+               int multiprocessors) {
+  // In bytes a cycle, for each multiprocessor.
+  const double kCacheRate = 28;
+  const double kPortRate = 56;
+  constexpr double kStoreRate = 40;
   constexpr int kTileCycles = 400;
   const int width = product_width(tiling.columns);
-  const int products = divide_up(tiling.lines, kGroupLines) * std::max(2 * width, 64 + width);
-  const int copies = (tiling.lines + tiling.columns) * kLongBlock / kBytesPerCycle;
-  const int stores = tiling.lines * tiling.columns * (wide ? 1 : 4) / kBytesPerCycle;
-  return int64_t{divide_up(tiling.line_blocks * runs, multiprocessors)} *
-         (steps * std::max(products, copies) + stores + kTileCycles);
+  const int tiles = round_up(tiling.line_blocks, cluster) * tiling.most_runs;
+  const int turns = divide_up(tiles, blocks);
+  const double products = divide_up(tiling.lines, kGroupLines) * std::max(2 * width, 80 + width);
+  const double own =
+      turns * std::max(products, (tiling.lines + tiling.columns) * kLongBlock / kPortRate);
+  const double of_cache = (tiling.lines + 1.0 * tiling.columns / cluster) * kLongBlock * tiles /
+                          (kCacheRate * multiprocessors);
+  const double stores = tiling.lines * tiling.columns * (input.wide ? 1 : 4) / kStoreRate;
+  // The two overlap, but not perfectly.
+  return input.steps * (std::max(own, of_cache) + std::min(own, of_cache) / 4) +
+         turns * (stores + kTileCycles);
 }
 
-LongTiling choose_tiling(const call::MultiplyLong& args, int multiprocessors) {
-  const int longest = LongTiling::longest_run(args);
+Pipeline choose_tiling(const Queue& queue, const call::MultiplyLong& args) {
+  constexpr int kLeastSharedColumns = 48;
+  const int widest = std::min(LongTiling::longest_run(args), kWidestLongTile);
   const bool has_experts = args.routing.routes != nullptr;
-  LongTiling best(args, kMostGroups * kGroupLines, std::min(longest, kWidestLongTile));
-  int64_t least = INT64_MAX;
-  for (int lines = kMostGroups * kGroupLines; lines > 0; lines -= kTileRows) {
-    for (int width = std::min(longest, kWidestLongTile); width > 0; width = (width - 1) / 16 * 16) {
-      const LongTiling tiling(args, lines, width);
-      const int64_t cost =
-          cost_of(tiling, tiling.most_runs, args.codes.steps, multiprocessors, args.codes.wide);
-      if (cost < least) {
-        best = tiling;
+  Pipeline best = {{args, kTileRows, widest}};
+  double least = infinity();
+  for (int cluster = 1; cluster <= (has_experts ? 1 : kMostCluster); ++cluster) {
+    const int narrowest = std::max(has_experts ? widest : 1, cluster > 1 ? kLeastSharedColumns : 1);
+    const int blocks = queue.multiprocessors / cluster * cluster;
+    for (int lines = kMostGroups * kGroupLines; blocks > 0 && lines > 0; lines -= kTileRows) {
+      for (int width = widest; width >= narrowest; width = (width - 1) / 16 * 16) {
+        const LongTiling tiling(args, lines, width);
+        double cost = cost_of(tiling, cluster, blocks, args.codes, queue.multiprocessors);
+        if (cost >= least) continue;
         least = cost;
+        best = {tiling, cluster,
+                std::min(blocks, round_up(tiling.line_blocks, cluster) * tiling.most_runs)};
       }
-      if (has_experts) break;
     }
   }
   return best;
@@ -300,23 +372,25 @@ bool has_warp_groups() {
 
 bool multiply_long_by_warp_groups(const Queue& queue, const call::MultiplyLong& args) {
   if (!has_warp_groups()) return false;
-  Pipeline pipeline = {choose_tiling(args, queue.multiprocessors)};
+  Pipeline pipeline = choose_tiling(queue, args);
   const LongTiling& tiling = pipeline.tiling;
   const bool grouped = args.routing.groups.pairs != nullptr;
   pipeline.width = product_width(tiling.columns + (grouped ? kSwizzleLines - 1 : 0));
   pipeline.step_bytes = (tiling.lines + pipeline.width) * kLongBlock;
   const bool light = pipeline.width <= kLightWidth;
-  pipeline.cluster = tiling.columns >= 999 && tiling.line_blocks > 1 ? 2 : 1;
+  pipeline.pace = 90 * pipeline.blocks / queue.multiprocessors;
+  pipeline.least_prefetch = light ? 48 << 10 : 0;
+  pipeline.most_prefetch = light ? 160 << 10 : 0;
   pipeline.read_once = tiling.splits == 1 && 1;
   const int tiles = round_up(tiling.line_blocks, pipeline.cluster) * tiling.most_runs;
-  const int blocks = std::min(tiles, queue.multiprocessors / pipeline.cluster * pipeline.cluster);
+  const int blocks = pipeline.blocks;
 
   // A product reads whole groups of lines, so it may reach past the last step's.
   const int slack = kPatternBytes + kLongBlock * std::max(0, pipeline.groups() * kGroupLines -
                                                                  tiling.lines - pipeline.width);
   const int room = (light ? 196 << 10 : kMostRingBytes) - slack;
   const int steps = args.codes.steps;
-  pipeline.stage_steps = std::clamp((24 << 10) / pipeline.step_bytes, 1, steps);
+  pipeline.stage_steps = std::clamp((32 << 10) / pipeline.step_bytes, 1, steps);
   const int stage_bytes = pipeline.stage_bytes = pipeline.stage_steps * pipeline.step_bytes;
   const int needed = divide_up(tiles, blocks) * divide_up(steps, pipeline.stage_steps);
   pipeline.stages = std::min({room / stage_bytes, needed, kMostStages});

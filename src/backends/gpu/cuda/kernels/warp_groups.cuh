@@ -88,6 +88,10 @@ ISOBIT_DEVICE void start_bulk_copy(unsigned to, const void* from, int bytes, Pha
       : "memory");
 }
 
+ISOBIT_DEVICE void start_bulk_prefetch(const void* from, int bytes) {
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes) : "memory");
+}
+
 // To the same place and barrier in each block of the cluster.
 ISOBIT_DEVICE void start_cluster_copy(unsigned to, const void* from, int bytes, PhaseBarrier landed,
                                       int blocks) {
