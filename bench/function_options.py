@@ -14,7 +14,7 @@ import numpy as np
 from peers import isobit_bench, output_of
 
 VALUES = {
-    "--requant": ["q8_0", "q4_0", "q4_0_64", "q4_0_128", "q4_0_c"],
+    "--requant": ["q16", "r8", "q8_0", "q4_0", "q4_0_64", "q4_0_128", "q4_0_c"],
     "--embd": ["f16", "q8_0", "q8_0_c", "q4_0_128", "q4_0_c"],
     "--kv": ["int8", "int8,int16", "int16,int8"],
 }
@@ -53,10 +53,11 @@ def main() -> None:
         "| Option | Mean KLD | Packed weights, MB | Prefill 256 | Decode 32 |\n" + "|---" * 5 + "|"
     )
     base = None
-    for setting in [[], *settings]:
+    for setting in [["--requant", "none"], *settings]:
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
-            options = [*setting, "--backend", "cpu", "--weight-cache", folder / "cache"]
+            alone = [] if setting[0] == "--requant" else ["--requant", "none"]
+            options = [*setting, *alone, "--backend", "cpu", "--weight-cache", folder / "cache"]
             ours = log_probabilities(args, ids, folder, *options)
             base = ours if base is None else base
             kld = (np.exp(base) * (base - ours)).sum(axis=1).mean()
@@ -65,7 +66,7 @@ def main() -> None:
                 statistics.median(isobit_bench(args.isobit, args.model, "-r", 3, *sizes, *options))
                 for sizes in (["-p", CHUNK, "-n", 0], ["-p", 0, "-n", 32])
             )
-        label = f"`{' '.join(setting)}`" if setting else "none"
+        label = f"`{' '.join(setting)}`"
         print(
             f"| {label} | {kld:.2g} | {size / 1e6:.1f} | {prefill:.0f} | {decode:.0f} |", flush=True
         )

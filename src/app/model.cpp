@@ -64,11 +64,6 @@ Json Model::fingerprint() const {
 
 std::string Model::system_fingerprint() const { return fingerprint_id(fingerprint()); }
 
-std::string Model::confirmed_logits_id() const {
-  info().weight_watch->confirm();
-  return fingerprint_id(logits_fingerprint(fingerprinter_.weights(), info()));
-}
-
 bool Model::is_stale() const { return !info().weight_watch->fault().empty(); }
 
 Lease load_alone(const ModelFile& file, ModelOptions options) {

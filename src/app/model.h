@@ -34,8 +34,6 @@ class Model : public ConfiguredModel {
   Json fingerprint() const;
   // "fp_" and 16 hexadecimal digits of the fingerprint's hash.
   std::string system_fingerprint() const;
-  // The same for the logits alone, once the weight cache's check has passed.
-  std::string confirmed_logits_id() const;
   const Fingerprinter& fingerprinter() const { return fingerprinter_; }
 
   // Whether its file has changed or its cached weights are damaged, so that it answers no more.

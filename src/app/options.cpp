@@ -70,7 +70,9 @@ Options function_options(FunctionOptions& function) {
          function.activations = parse_width<ActivationWidth>(text, "int8 or int16");
        },
        "int8"},
-      {"requant", "TYPE", "Requantize the layers at load: q8_0, q4_0, q4_0_64, q4_0_128 or q4_0_c",
+      {"requant", "TYPE",
+       "Requantize the layers at load: r8, q16 (the default for floats), q8_0, q4_0, q4_0_64, "
+       "q4_0_128, q4_0_c or none",
        [&function](Text text) {
          requant_type(text);
          function.requant = text;

@@ -16,14 +16,14 @@ namespace isobit {
 namespace {
 
 TensorType type_named(std::string_view option, std::string_view value,
-                      std::initializer_list<TensorType> types) {
+                      std::initializer_list<TensorType> types,
+                      std::vector<std::string> known = {}) {
   const auto lower_case = [](std::string_view text) {
     std::string lower(text);
     for (char& letter : lower)
       letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
     return lower;
   };
-  std::vector<std::string> known;
   for (const TensorType type : types) {
     if (known.emplace_back(lower_case(type_info(type).name)) == lower_case(value)) return type;
   }
@@ -57,10 +57,11 @@ bool encode_groups(std::span<const float> weights, float scale, uint8_t* bytes,
 
 }  // namespace
 
-TensorType requant_type(std::string_view value) {
+std::optional<TensorType> requant_type(std::string_view value) {
   using enum TensorType;
-  return type_named(option_name("requant"), value,
-                    {r8, q16, q8_0, q4_0, q4_0_64, q4_0_128, q4_0_c});
+  if (value.empty() || value == kNoRequant) return std::nullopt;
+  return type_named(option_name("requant"), value, {r8, q16, q8_0, q4_0, q4_0_64, q4_0_128, q4_0_c},
+                    {kNoRequant});
 }
 
 TensorType embedding_type(std::string_view value) {

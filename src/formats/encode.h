@@ -3,6 +3,7 @@
 // The encoders that are fast enough to run at load. They obey the scalar rules, so they give the
 // same bytes everywhere, provided that the thread is in the standard floating-point mode.
 
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -10,8 +11,12 @@
 
 namespace isobit {
 
+// The value of --requant that leaves weights as the file has them.
+inline constexpr const char* kNoRequant = "none";
+
 // The format that a value of --requant, or of --embd, names. Throws, listing the known values.
-TensorType requant_type(std::string_view value);
+// kNoRequant and the empty value name none.
+std::optional<TensorType> requant_type(std::string_view value);
 TensorType embedding_type(std::string_view value);
 
 // Writes row_bytes(type, weights.size()) bytes, for any format that those two give. Quantized rows

@@ -31,9 +31,7 @@ std::vector<std::string> command_line(const Subject& subject, int context) {
   if (!schedule.device.empty()) add("device", schedule.device);
   if (schedule.gpu_layers >= 0) add("gpu-layers", schedule.gpu_layers);
   if (schedule.cpu_moe) words.emplace_back("--cpu-moe");
-  for (const auto& [name, value] : function_settings(engine.function)) {
-    if (value != "none") add(name, value);
-  }
+  for (const auto& [name, value] : given_settings(engine.function)) add(name, value);
   return words;
 }
 

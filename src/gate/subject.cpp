@@ -3,9 +3,12 @@
 #include <algorithm>
 
 #include "families/model.h"
+#include "formats/encode.h"
+#include "gate/goldens_folder.h"
 #include "os/machine.h"
 #include "receipts/receipt.h"
 #include "receipts/weights_hash.h"
+#include "weights/weight_types.h"
 
 namespace isobit::gate {
 namespace {
@@ -15,8 +18,27 @@ int context_of(const app::ModelFile& model) {
   return load_model(*model.file()).trained_context;
 }
 
-Facts pins_of(const Subject& subject) {
-  Facts pins = function_settings(subject.options.engine.function);
+bool has_goldens_of_own_floats(const std::filesystem::path& folder, const std::string& weights) {
+  try {
+    const Json manifest = GoldensFolder(folder).manifest().value_or(Json());
+    return manifest.contains("weights") && manifest["weights"] == weights &&
+           manifest.contains("requant") && manifest["requant"] == kNoRequant;
+  } catch (const Error&) {
+    // Whatever uses the folder says what is wrong with it.
+    return false;
+  }
+}
+
+// Gives the subject its default requant, too.
+Facts settle_pins(Subject& subject, const std::filesystem::path& folder) {
+  FunctionOptions& function = subject.options.engine.function;
+  const bool left_open = function.requant.empty();
+  const Model model = load_model(*subject.model.file());
+  function = with_default_requant(model.graph, function, model.vocabulary);
+  if (left_open && !function.requant.empty() &&
+      has_goldens_of_own_floats(folder, subject.weights_hash))
+    function.requant = kNoRequant;
+  Facts pins = function_settings(function);
   pins.insert(pins.begin(), {{"weights", subject.weights_hash},
                              {"numerics", std::to_string(kNumericsVersion)},
                              {"prompts", subject.texts.prompts_hash},
@@ -35,7 +57,7 @@ Subject::Subject(ModelOptions model_options, app::ModelFile opened,
       trained_context(context_of(model)),
       texts(tokenizer, trained_context, options),
       weights_hash(WeightsHash(model.file(), weights_hash_folder()).get()),
-      goldens(goldens_folder, pins_of(*this)) {}
+      goldens(goldens_folder, settle_pins(*this, goldens_folder)) {}
 
 int Subject::context() const {
   const int given = options.engine.schedule.context;

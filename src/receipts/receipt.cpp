@@ -98,14 +98,20 @@ std::vector<std::pair<std::string, std::string>> function_settings(
           {"kv", concat(width(function.keys), ',', width(function.values))}};
 }
 
-std::string changed_settings(const FunctionOptions& function) {
-  const auto settings = function_settings(function);
+std::vector<std::pair<std::string, std::string>> given_settings(const FunctionOptions& function) {
+  auto settings = function_settings(function);
   const auto defaults = function_settings({});
+  std::erase_if(settings, [&](const auto& setting) {
+    if (setting.first == "requant") return function.requant.empty();
+    return std::ranges::find(defaults, setting) != defaults.end();
+  });
+  return settings;
+}
+
+std::string changed_settings(const FunctionOptions& function) {
   std::string changed;
-  for (size_t i = 0; i < settings.size(); ++i) {
-    if (settings[i] == defaults[i]) continue;
-    changed += concat(" --", settings[i].first, ' ', settings[i].second);
-  }
+  for (const auto& [name, value] : given_settings(function))
+    changed += concat(" --", name, ' ', value);
   return changed;
 }
 

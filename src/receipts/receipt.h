@@ -14,6 +14,8 @@ namespace isobit {
 
 // Each function option's name and value, as on the command line.
 std::vector<std::pair<std::string, std::string>> function_settings(const FunctionOptions& function);
+// Those of them that are not left to their defaults.
+std::vector<std::pair<std::string, std::string>> given_settings(const FunctionOptions& function);
 // Those that are not the default, such as " --act int16".
 std::string changed_settings(const FunctionOptions& function);
 

@@ -165,9 +165,9 @@ void read_fingerprint(RequiredFields fields, int version, Claim& claim) {
   const auto widths = fields.get<std::string>("kv");
   function.keys = width_named<KvWidth>(widths.substr(0, widths.find(',')));
   function.values = width_named<KvWidth>(widths.substr(widths.find(',') + 1));
-  if (const auto name = fields.get<std::string>("requant"); name != "none") {
-    requant_type(function.requant = name);
-  }
+  requant_type(function.requant = fields.get<std::string>("requant"));
+  // That would take the default, which the fingerprint does not name.
+  if (function.requant.empty()) fail("fingerprint: requant is empty");
   if (const auto name = fields.get<std::string>("embd"); name != "none") {
     embedding_type(function.embedding = name);
   }

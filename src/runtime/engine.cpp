@@ -53,13 +53,13 @@ Engine::Engine(std::shared_ptr<const gguf::File> file, const EngineOptions& opti
   info_ = {.family = model.family,
            .vocabulary = model.vocabulary,
            .trained_context = model.trained_context,
-           .function = options.function,
            .generates = model.outputs.logits != kNoOutput,
            .pooling = model.pooling,
            .embedding_size = model.width_of(model.outputs.hidden),
            .classifier_outputs = model.width_of(model.outputs.scores)};
   LoadedModel loaded = load_program(std::move(model), options);
   PlacedProgram& placed = loaded.placed;
+  info_.function = loaded.function;
   info_.backend = placed.backend;
   info_.device = placed.device;
   info_.exact = placed.exact;

@@ -6,8 +6,8 @@
 #include "base/fail.h"
 #include "base/front_end.h"
 #include "os/machine.h"
-#include "weights/requantize.h"
 #include "weights/weight_loader.h"
+#include "weights/weight_types.h"
 
 namespace isobit {
 namespace {
@@ -65,13 +65,13 @@ Limits limits_for(const Model& model, const ScheduleOptions& schedule, const Res
 
 }  // namespace
 
-LoadedModel load_program(Model model, const EngineOptions& options) {
+LoadedModel load_program(Model model, EngineOptions options) {
   const ScheduleOptions& schedule = options.schedule;
   // A drafter's file needs no more than this, since no guess changes a result.
   for (const Weight& weight : model.graph.weights) {
     if (weight.mapping != nullptr) weight.mapping->survive_truncation();
   }
-  choose_weight_types(model.graph, options.function, model.vocabulary);
+  options.function = choose_weight_types(model.graph, options.function, model.vocabulary);
   const auto loader = std::make_shared<WeightLoader>(options.cache, schedule.threads);
   model.graph.loader = loader;
   const ModelTraits traits(model);
@@ -80,7 +80,8 @@ LoadedModel load_program(Model model, const EngineOptions& options) {
   reserved.share_any_prefix = schedule.share_any_prefix;
   const Limits limits = limits_for(model, schedule, reserved);
   PlacedProgram placed = place(model.graph, options, limits);
-  return {std::move(placed), traits, reserved, loader->profile(), loader->watch()};
+  return {std::move(placed), traits,          reserved,
+          loader->profile(), loader->watch(), options.function};
 }
 
 }  // namespace isobit

@@ -15,9 +15,10 @@ struct LoadedModel {
   Reserved reserved;
   std::vector<LoadStep> profile;
   std::shared_ptr<WeightWatch> watch;
+  FunctionOptions function;  // with the model's default
 };
 
 // Sizes the model's buffers and sequences for the options, and places it.
-LoadedModel load_program(Model model, const EngineOptions& options);
+LoadedModel load_program(Model model, EngineOptions options);
 
 }  // namespace isobit

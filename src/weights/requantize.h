@@ -6,9 +6,6 @@
 
 namespace isobit {
 
-// Gives weights the types that --requant and --embd ask for. No data is read yet.
-void choose_weight_types(Graph& graph, const FunctionOptions& function, int vocabulary);
-
 // Some of a weight's rows in the type it was given. They are the file's own if that is its type,
 // and else they lie in `scratch`.
 Weight rows_in_type(const Weight& weight, int first_row, int count, std::vector<uint8_t>& scratch);

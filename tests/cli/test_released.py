@@ -66,7 +66,7 @@ def test_a_batch_job_resumes_to_the_same_texts(isobit, stored, kind, kept):
     rows = output.read_bytes().splitlines(keepends=True)
     output.write_bytes(b"".join(rows[:kept]))
     done = isobit("batch", stored / f"tiny{kind}.gguf", stored / "batch-in.jsonl", output, "-t", 1)
-    assert done.stderr.count("isobit: loaded") == 1
+    assert ("goes on with --requant none" in done.stderr) == bool(kind and kept)
     resumed = output.read_bytes().splitlines(keepends=True)
     assert resumed[:kept] == rows[:kept]
     assert texts(resumed) == texts(rows)

@@ -25,8 +25,10 @@ std::vector<float> round_trip(TensorType type, std::span<const float> weights) {
 TEST(Encode, OptionValuesNameFormats) {
   EXPECT_EQ(requant_type("q4_0_64"), q4_0_64);
   EXPECT_EQ(requant_type("Q8_0"), q8_0);
+  EXPECT_EQ(requant_type("none"), std::nullopt);
   EXPECT_EQ(embedding_type("q8_0_c"), q8_0_c);
-  EXPECT_FAILS(requant_type("f16"), "'f16' (known: q8_0, q4_0, q4_0_64, q4_0_128, q4_0_c)");
+  EXPECT_FAILS(requant_type("f16"),
+               "'f16' (known: none, r8, q16, q8_0, q4_0, q4_0_64, q4_0_128, q4_0_c)");
   EXPECT_FAILS(embedding_type(""), "(known: f16, q8_0, q8_0_c, q4_0_128, q4_0_c)");
 }
 

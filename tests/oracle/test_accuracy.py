@@ -52,13 +52,13 @@ def real_case(isobit, real_folder, real_gguf, public_data):
     return case
 
 
-def our_kld(isobit, case, folder, act):
+def our_kld(isobit, case, folder, *options):
     path, chunks = case
     total = 0
     for tokens, base in chunks:
-        ours = isobit_logits(isobit, path, tokens, FIRST, folder, "--act", act)
+        ours = isobit_logits(isobit, path, tokens, FIRST, folder, *options)
         total += mean_kld(base, log_probabilities(ours))
-    print(f"\n{path.stem}, --act {act}: mean KLD {total / CHUNKS:.3g}")
+    print(f"\n{path.stem}, {' '.join(options)}: mean KLD {total / CHUNKS:.3g}")
     return total / CHUNKS
 
 
@@ -87,14 +87,22 @@ def llama_cpp_kld(program, text, case, folder):
 
 @pytest.mark.parametrize("kind", ["Q8_0", "Q4_K_M"])
 def test_int16_computes_the_real_files_own_function(isobit, real_case, tmp_path, kind):
-    assert our_kld(isobit, real_case(kind), tmp_path, "int16") < 1e-6
+    assert our_kld(isobit, real_case(kind), tmp_path, "--act", "int16") < 1e-6
 
 
 @pytest.mark.parametrize("kind", ["Q8_0", "Q4_K_M"])
 def test_int8_is_as_close_as_llama_cpp(isobit, real_case, llama_cpp, public_data, tmp_path, kind):
     program, text = llama_cpp("build/bin/llama-perplexity"), public_data("text/wiki.test.raw")
     theirs = llama_cpp_kld(program, text, real_case(kind), tmp_path)
-    assert 1e-6 < our_kld(isobit, real_case(kind), tmp_path, "int8") <= 1.1 * theirs
+    assert 1e-6 < our_kld(isobit, real_case(kind), tmp_path, "--act", "int8") <= 1.1 * theirs
+
+
+def test_q16_is_close_to_the_floats_and_r8_to_q8_0(isobit, real_case, tmp_path):
+    q16, r8, q8_0 = (
+        our_kld(isobit, real_case("BF16"), tmp_path, "--requant", kind)
+        for kind in ("q16", "r8", "q8_0")
+    )
+    assert q16 < 1e-5 < r8 <= 2 * q8_0
 
 
 def test_the_real_model_knows_the_capital_of_france(isobit, real_gguf):

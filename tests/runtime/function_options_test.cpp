@@ -14,7 +14,7 @@ std::vector<FunctionOptions> every_option() {
                                           {.keys = KvWidth::int8},
                                           {.values = KvWidth::int8},
                                           {.keys = KvWidth::int8, .values = KvWidth::int8}};
-  for (const char* type : {"q8_0", "q4_0", "q4_0_64", "q4_0_128", "q4_0_c"})
+  for (const char* type : {"none", "r8", "q8_0", "q4_0", "q4_0_64", "q4_0_128", "q4_0_c"})
     options.push_back({.requant = type});
   for (const char* type : {"f16", "q8_0", "q8_0_c", "q4_0_128", "q4_0_c"})
     options.push_back({.embedding = type});
@@ -49,6 +49,28 @@ TEST(GpuFunctionOptions, GiveTheReferencesBits) {
   expect_reference_bits({{.backend = "cuda"},
                          {.backend = "cuda", .gpu_layers = 1, .chunk = 5},
                          {.backend = "cuda", .cpu_moe = true, .chunk = 7}});
+}
+
+TEST(FunctionOptions, AFloatFileIsQ16UnlessItsOwnFunctionIsAskedFor) {
+  const TestModel model({"llama", TensorType::f16});
+  const std::vector<Token> prompt = random_tokens(1, 8);
+  const auto logits = [&](const FunctionOptions& function) {
+    return model.logits(prompt, 2, {.backend = "cpu"}, function);
+  };
+  const auto own = logits({.requant = "none"});
+  EXPECT_TRUE(logits({}) == logits({.requant = "q16"}));
+  EXPECT_FALSE(logits({}) == own);
+  EXPECT_TRUE(logits({ActivationWidth::int16}) == own);
+  EXPECT_FALSE(logits({.activations = ActivationWidth::int16, .requant = "q16"}) == own);
+}
+
+TEST(FunctionOptions, AQuantizedFileKeepsItsBitsThoughItsRouterIsFloats) {
+  const TestModel model({"qwen3moe", TensorType::q8_0});
+  const std::vector<Token> prompt = random_tokens(1, 8);
+  const auto own = model.logits(prompt, 2, {.backend = "cpu"}, {.requant = "none"});
+  EXPECT_TRUE(model.logits(prompt, 2, {.backend = "cpu"}) == own);
+  EXPECT_TRUE(model.logits(prompt, 2, {.backend = "cpu"}, {.requant = "q16"}) == own);
+  EXPECT_FALSE(model.logits(prompt, 2, {.backend = "cpu"}, {.requant = "r8"}) == own);
 }
 
 TEST(FunctionOptions, AnUnknownValueListsTheKnownOnes) {

@@ -14,8 +14,11 @@
 #include "cli/shared_options.h"
 #include "cli/terminal/terminal.h"
 #include "families/model.h"
+#include "formats/encode.h"
 #include "io/sha256.h"
 #include "os/machine.h"
+#include "receipts/receipt.h"
+#include "weights/weight_watch.h"
 
 namespace isobit::cli {
 namespace {
@@ -43,15 +46,20 @@ struct BatchArguments {
   std::string drivers_earlier_setup;
 };
 
+app::RequestDefaults defaults_under(SamplingRules rules, const app::Model& model) {
+  return app::request_defaults(model.file(), model.options(), rules);
+}
+
 // Of all that a row depends on, besides its request.
-std::string setup_hash(const app::Model& model, const app::RequestDefaults& defaults,
-                       SamplingRules rules) {
+std::string setup_hash(const app::Model& model, const EngineInfo& engine, SamplingRules rules) {
+  const app::RequestDefaults defaults = defaults_under(rules, model);
+  engine.weight_watch->confirm();
   Sha256 hash;
   const auto add = [&hash](std::string_view name, std::string_view value) {
     hash.add(concat(name.size(), ':', name, value.size(), ':')).add(value);
   };
   add("name", model.name());
-  add("fingerprint", model.confirmed_logits_id());
+  add("fingerprint", fingerprint_id(logits_fingerprint(model.fingerprinter().weights(), engine)));
   for (const auto& [key, value] : model.metadata().values()) {
     if (key.starts_with("tokenizer.")) add(key, Sha256().add(value.bytes).finish());
   }
@@ -71,6 +79,15 @@ std::string setup_hash(const app::Model& model, const app::RequestDefaults& defa
     add("uncut", concat(std::hexfloat, uncut.top_k, ' ', uncut.top_p, ' ', uncut.min_p));
   }
   return hash.finish().substr(0, batch::kSetupDigits);
+}
+
+// Those that give this setup, if any do.
+std::optional<SamplingRules> rules_of(const std::string& setup, const app::Model& model,
+                                      const EngineInfo& engine) {
+  for (const SamplingRules rules : {SamplingRules::current, SamplingRules::batch_v1}) {
+    if (!setup.empty() && setup == setup_hash(model, engine, rules)) return rules;
+  }
+  return std::nullopt;
 }
 
 // Says once that requests name another model, when the job is under way.
@@ -106,19 +123,24 @@ class Answerer {
     schedule.context = load_model(*file.file()).context(schedule.context);
     // Every row is one user's.
     schedule.share_any_prefix = true;
-    pool_ = std::make_unique<app::Pool>(app::PoolOptions{options});
-    app::Model& model = pool_->serve(file);
-    name_ = model.name();
-    setup_ = setup_hash(model, model.defaults(), SamplingRules::current);
-    if (!earlier_setup.empty() && earlier_setup != setup_) {
-      const auto earlier = app::request_defaults(model.file(), options, SamplingRules::batch_v1);
-      if (earlier_setup == setup_hash(model, earlier, SamplingRules::batch_v1)) {
-        model.set_defaults(earlier);
-        setup_ = earlier_setup;
+    app::Model* model = &load(file, options);
+    std::string& requant = options.engine.function.requant;
+    if (requant.empty() && !rules_of(earlier_setup, *model, model->info())) {
+      EngineInfo with_own_floats = model->info();
+      with_own_floats.function.requant = kNoRequant;
+      if (rules_of(earlier_setup, *model, with_own_floats)) {
+        log_line("the job began with the file's own floats, so it goes on with --requant none");
+        requant = kNoRequant;
+        model = &load(file, options);
       }
     }
+    const SamplingRules rules =
+        rules_of(earlier_setup, *model, model->info()).value_or(SamplingRules::current);
+    if (rules != SamplingRules::current) model->set_defaults(defaults_under(rules, *model));
+    name_ = model->name();
+    setup_ = setup_hash(*model, model->info(), rules);
     if (!options.chosen.contains("date") &&
-        model.template_source().find("strftime_now") != std::string::npos) {
+        model->template_source().find("strftime_now") != std::string::npos) {
       log_line("the chat template is told that today is ", kDefaultDate, "; --date sets the day");
     }
   }
@@ -147,6 +169,12 @@ class Answerer {
   }
 
  private:
+  app::Model& load(const app::ModelFile& file, const app::ModelOptions& options) {
+    pool_.reset();
+    pool_ = std::make_unique<app::Pool>(app::PoolOptions{options});
+    return pool_->serve(file);
+  }
+
   std::unique_ptr<app::Pool> pool_;
   std::string name_;
   std::string setup_;

@@ -9,7 +9,7 @@
 #include "cli/terminal/terminal.h"
 #include "cli/token_file.h"
 #include "families/model.h"
-#include "weights/requantize.h"
+#include "weights/weight_types.h"
 
 namespace isobit::cli {
 namespace {

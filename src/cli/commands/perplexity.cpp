@@ -10,6 +10,7 @@
 #include "eval/json_output.h"
 #include "eval/perplexity_output.h"
 #include "eval/scoring.h"
+#include "formats/encode.h"
 #include "io/terminal_reporter.h"
 #include "io/text_file.h"
 #include "os/machine.h"
@@ -91,6 +92,11 @@ std::string as_base(const std::string& model) {
   return original;
 }
 
+FunctionOptions as_base(FunctionOptions function) {
+  if (function.requant.empty()) function.requant = kNoRequant;
+  return function;
+}
+
 void require_same_tokens(const app::ModelFile& base, const app::ModelFile& model) {
   const Tokenizer& theirs = base.tokenizer();
   const Tokenizer& ours = model.tokenizer();
@@ -110,7 +116,7 @@ void require_same_tokens(const app::ModelFile& base, const app::ModelFile& model
 }
 
 EngineOptions base_options(const PerplexityArguments& arguments, EngineOptions options) {
-  options.function = arguments.base_function;
+  options.function = as_base(arguments.base_function);
   if (!arguments.base_backend) return options;
   const ScheduleOptions& given = options.schedule;
   options.schedule = {.backend = *arguments.base_backend,
@@ -161,9 +167,10 @@ void perplexity_command(const PerplexityArguments& arguments) {
   }
   EngineOptions options = arguments.model.engine;
   options.schedule.context = chunks.length;
+  if (writes_base) options.function = as_base(options.function);
   LoadedEngine loaded(model, options);
 
-  ScoredText scored{model.name() + changed_settings(options.function)};
+  ScoredText scored{model.name() + changed_settings(arguments.model.engine.function)};
   scored.text = arguments.text_file.value_or("that of the base");
   scored.tokenizer = &model.tokenizer();
   scored.chunks = &chunks;

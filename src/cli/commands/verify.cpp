@@ -76,12 +76,12 @@ std::string choose_model(const VerifyArguments& arguments, const Claims& claims)
 EngineOptions engine_options(const VerifyArguments& arguments, const Claims& claims) {
   EngineOptions options = arguments.options.engine;
   const Claim& first = claims.receipts.front();
-  const auto given = function_settings(options.function);
-  const auto defaults = function_settings({});
   const auto stated = function_settings(first.function);
-  for (size_t i = 0; i < given.size(); ++i) {
-    if (given[i] == defaults[i] || given[i] == stated[i]) continue;
-    fail("the receipt sets --", stated[i].first, ' ', stated[i].second, ", not ", given[i].second);
+  for (const auto& [name, value] : given_settings(options.function)) {
+    for (const auto& setting : stated) {
+      if (setting.first == name && setting.second != value)
+        fail("the receipt sets --", name, ' ', setting.second, ", not ", value);
+    }
   }
   options.function = first.function;
   size_t longest = 0;
