@@ -2,57 +2,83 @@
 """Times isobit's cuda backend, beside llama.cpp if it is given, and prints a Markdown table.
 
 Figures are medians after a warm-up, in tokens a second. llama.cpp runs with flash attention.
+A test is `prefill:TOKENS` or `decode:STREAMS`, and may end in `@DEPTH`.
 """
 
 import argparse
 import json
+import re
+import shlex
 import statistics
+from dataclasses import dataclass
 from pathlib import Path
 
 from peers import isobit_bench, label, llama_bench, output_of
 
-PREFILL, DECODE, DEPTH = 512, 128, 8192
-STREAMS = (8, 64)
-# Each stream first reads this many tokens, untimed.
+DECODE = 128
+# Each of several streams first reads this many tokens, untimed.
 STREAM_PROMPT = 32
-
-Rates = dict[str, list[float]]
-
-
-def time_isobit(program: Path, model: Path, repetitions: int, brief: bool) -> Rates:
-    def bench(prefill: int, depth: int, *more: object) -> list[float]:
-        decode = 0 if prefill else DECODE
-        sizes = ["-p", prefill, "-n", decode, "-d", depth, "-c", depth + prefill + decode + 1]
-        return isobit_bench(program, model, "--backend", "cuda", "-r", repetitions, *sizes, *more)
-
-    rates = {}
-    for depth in [0] if brief else [0, DEPTH]:
-        rates[label(PREFILL, depth)] = bench(PREFILL, depth)
-        rates[label(0, depth)] = bench(0, depth)
-    if brief:
-        return rates
-    for streams in STREAMS:
-        rates[f"decode, {streams} streams"] = bench(0, STREAM_PROMPT, "--parallel", streams)
-    rates["decode, `--act int16`"] = bench(0, 0, "--act", "int16")
-    return rates
+# Both engines read a longer prompt in steps of this many tokens.
+LARGEST_STEP = 2048
+BRIEF = "prefill:512,decode:1"
+USUAL = f"{BRIEF},prefill:512@8192,decode:1@8192,decode:8,decode:64"
 
 
-def time_llama_cpp(folder: Path, model: Path, repetitions: int, brief: bool) -> Rates:
-    on_gpu: list[object] = ["-ngl", 999, "-fa", "on"]
-    rates = {}
-    sizes = ["-p", PREFILL, "-n", DECODE, "-d", 0 if brief else f"0,{DEPTH}", "-r", repetitions]
-    for test in llama_bench(folder / "llama-bench", model, *on_gpu, *sizes):
-        rates[label(test["n_prompt"], test["n_depth"])] = test["samples_ts"]
-    for streams in () if brief else STREAMS:
-        # The first repetition is the warm-up.
-        counts = ",".join([str(streams)] * min(4, repetitions + 1))
-        sizes = ["-npp", STREAM_PROMPT, "-ntg", DECODE, "-npl", counts, "-c", 256 * streams]
-        command = [folder / "llama-batched-bench", "-m", model, *on_gpu, *sizes]
-        lines = output_of([*command, "--output-format", "jsonl"]).splitlines()
-        runs = [json.loads(line)["speed_tg"] for line in lines if line.startswith("{")]
-        rates[f"decode, {streams} streams"] = runs[1:]
-    rates["decode, `--act int16`"] = rates["decode"]
-    return rates
+@dataclass(frozen=True)
+class Test:
+    prefill: int  # 0 for a decode
+    streams: int
+    depth: int
+
+    def name(self) -> str:
+        streams = f", {self.streams} streams" if self.streams > 1 else ""
+        return label(self.prefill, self.depth) + streams
+
+    def decode(self) -> int:
+        return 0 if self.prefill else DECODE
+
+    def start(self) -> int:
+        return self.depth or (STREAM_PROMPT if self.streams > 1 else 0)
+
+    def step(self) -> int:
+        return min(max(self.prefill, 512), LARGEST_STEP)
+
+
+def parse_tests(text: str) -> list[Test]:
+    tests = []
+    for word in text.split(","):
+        match = re.fullmatch(r"(prefill|decode):([1-9]\d*)(?:@(\d+))?", word)
+        if not match:
+            raise argparse.ArgumentTypeError(f"{word!r} is not a test")
+        count, depth = int(match[2]), int(match[3] or 0)
+        tests.append(Test(count, 1, depth) if match[1] == "prefill" else Test(0, count, depth))
+    return tests
+
+
+def time_isobit(args: argparse.Namespace, model: Path, test: Test, variant: str) -> list[float]:
+    context = test.start() + test.prefill + test.decode() + 1
+    sizes = ["-p", test.prefill, "-n", test.decode(), "-d", test.start(), "-c", context]
+    schedule = ["--backend", "cuda", "--chunk", test.step(), "--parallel", test.streams]
+    options = [*shlex.split(variant), *(["--cpu-moe"] if args.cpu_moe else [])]
+    return isobit_bench(args.isobit, model, "-r", args.repetitions, *sizes, *schedule, *options)
+
+
+def time_llama_cpp(args: argparse.Namespace, model: Path, test: Test) -> list[float]:
+    options: list[object] = ["-ngl", 999, "-fa", "on", "-ub", test.step()]
+    if args.cpu_moe:
+        options += ["-ncmoe", 999]
+    options += shlex.split(args.peer)
+    if test.streams == 1:
+        sizes = ["-p", test.prefill, "-n", test.decode(), "-d", test.depth, "-r", args.repetitions]
+        [record] = llama_bench(args.llama_cpp / "llama-bench", model, *options, *sizes)
+        return list(record["samples_ts"])
+    # The first repetition is the warm-up.
+    counts = ",".join([str(test.streams)] * min(4, args.repetitions + 1))
+    context = (test.start() + 2 * DECODE) * test.streams
+    sizes = ["-npp", test.start(), "-ntg", DECODE, "-npl", counts, "-c", context]
+    command = [args.llama_cpp / "llama-batched-bench", "-m", model, *options, *sizes]
+    lines = output_of([*command, "--output-format", "jsonl"]).splitlines()
+    return [json.loads(line)["speed_tg"] for line in lines if line.startswith("{")][1:]
 
 
 def main() -> None:
@@ -61,18 +87,26 @@ def main() -> None:
     parser.add_argument("--isobit", type=Path, default=Path(__file__).parents[1] / "build/isobit")
     parser.add_argument("--llama-cpp", type=Path, help="the bin folder of a CUDA build")
     parser.add_argument("--repetitions", type=int, default=5)
-    parser.add_argument("--brief", action="store_true", help="only prefill and decode, at depth 0")
+    parser.add_argument("--tests", type=parse_tests, default=USUAL, help=f"default: {USUAL}")
+    parser.add_argument(
+        "--brief", dest="tests", action="store_const", const=parse_tests(BRIEF), help=BRIEF
+    )
+    parser.add_argument(
+        "--variant", action="append", help="isobit's options for a row, as --variant='--requant r8'"
+    )
+    parser.add_argument("--peer", default="", help="more options for llama.cpp")
+    parser.add_argument("--cpu-moe", action="store_true", help="both keep the experts on the host")
     args = parser.parse_args()
 
     print("| File | Test | isobit | llama.cpp | Ratio |\n|---|---|---|---|---|")
     for model in args.models:
-        how = (model, args.repetitions, args.brief)
-        peer = time_llama_cpp(args.llama_cpp, *how) if args.llama_cpp else {}
-        for test, rates in time_isobit(args.isobit, *how).items():
-            ours = statistics.median(rates)
-            theirs = statistics.median(peer[test]) if peer else None
-            versus = f"{theirs:,.0f} | {ours / theirs:.2f}" if theirs else " | "
-            print(f"| {model.stem} | {test} | {ours:,.0f} | {versus} |", flush=True)
+        for test in args.tests:
+            theirs = args.llama_cpp and statistics.median(time_llama_cpp(args, model, test))
+            for variant in args.variant or [""]:
+                ours = statistics.median(time_isobit(args, model, test, variant))
+                name = test.name() + (f", `{variant}`" if variant else "")
+                versus = f"{theirs:,.0f} | {ours / theirs:.2f}" if theirs else " | "
+                print(f"| {model.stem} | {name} | {ours:,.0f} | {versus} |", flush=True)
 
 
 if __name__ == "__main__":
