@@ -21,6 +21,7 @@ if(with_cuda)
   # that mix signs came with CUDA 12.4.
   if(CMAKE_CUDA_ARCHITECTURES MATCHES "(^|;)90(-real)?(;|$)" AND nvcc_version VERSION_GREATER_EQUAL 12.4)
     set_property(SOURCE backends/gpu/cuda/kernels/attention_by_blocks.cu
+                        backends/gpu/cuda/kernels/attention_hopper.cu
                         backends/gpu/cuda/kernels/matmul_long_hopper.cu
                  PROPERTY COMPILE_OPTIONS -gencode=arch=compute_90a,code=sm_90a)
   endif()

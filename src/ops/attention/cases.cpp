@@ -15,16 +15,39 @@ struct AttentionShape {
   bool bidirectional = false;
   KvWidth keys = KvWidth::int16;
   KvWidth values = KvWidth::int16;
+  // As in a layer that is not the last: heads are normalized and rotated, all rows attend, and a
+  // matmul follows if the width allows one.
+  std::optional<RopePairing> in_layer = std::nullopt;
 };
 
 enum class AttentionInputs { ordinary, awkward, poisoned };
+
+Graph attend_in_layer(OpCase& c, const AttentionShape& shape, Value keys, Value values,
+                      Value queries, const std::vector<float>& sinks) {
+  GraphBuilder& g = c.builder;
+  const int size = shape.head_size;
+  const int table = g.add_rope_table({*shape.in_layer, std::vector<double>(size * 3 / 8, 0.0137)});
+  const auto rotated = [&](Value heads) {
+    return g.rope(g.rms_norm(heads, random_floats(c.random, size), 1e-6f), table, size);
+  };
+  const int cache = g.store_kv(rotated(keys), values, size, shape.window);
+  const Value attended = g.attend(rotated(queries), cache, 0.125f, sinks);
+  Value out = attended;
+  if (const int width = shape.heads * size; width % kGroupSize == 0) {
+    constexpr TensorType kType = TensorType::q8_0;
+    out = g.matmul(c.add_weight(kType, 16, width, random_weights(c.random, kType, 16, width)), out);
+  }
+  g.store_kv(out, out, 2);
+  return g.finish({attended, out});
+}
 
 OpCase attention_case(const AttentionShape& shape, AttentionInputs kind,
                       std::vector<std::vector<Run>> steps) {
   OpCase c(concat("attention, ", shape.heads, "/", shape.kv_heads, " heads of ", shape.head_size,
                   ", window ", shape.window, ", inputs ", static_cast<int>(kind),
                   shape.sinks ? ", sinks" : "", shape.bidirectional ? ", bidirectional" : "",
-                  ", widths ", static_cast<int>(shape.keys), static_cast<int>(shape.values)));
+                  ", widths ", static_cast<int>(shape.keys), static_cast<int>(shape.values),
+                  shape.in_layer ? ", in a layer" : ""));
   c.function.keys = shape.keys;
   c.function.values = shape.values;
   if (shape.bidirectional) c.builder.set_bidirectional();
@@ -46,10 +69,39 @@ OpCase attention_case(const AttentionShape& shape, AttentionInputs kind,
     return c.add_input(heads * shape.head_size, std::move(values));
   };
   const Value keys = input(shape.kv_heads);
-  const int cache = c.builder.store_kv(keys, input(shape.kv_heads), shape.head_size, shape.window);
+  const Value values = input(shape.kv_heads);
   const std::vector<float> sinks = random_floats(c.random, shape.sinks ? shape.heads : 0, 9);
+  if (shape.in_layer) {
+    c.graph = attend_in_layer(c, shape, keys, values, input(shape.heads), sinks);
+    return c;
+  }
+  const int cache = c.builder.store_kv(keys, values, shape.head_size, shape.window);
   c.graph = c.builder.finish({c.builder.attend(input(shape.heads), cache, 0.125f, sinks)});
   return c;
+}
+
+// A GPU stores a lone row's key while it attends, and takes a shallow row whole.
+void for_each_layer_case(const CaseVisitor& visit) {
+  const std::vector<Run> lone = {{0, 1}, {1, 1}, {2, 1}};
+  const std::vector<std::vector<Run>> steps = {{{0, 1}}, {{0, 125}, {1, 14}},   lone, lone, lone,
+                                               {{1, 3}}, {{0, 126, 9}, {2, 1}}, lone, lone, lone};
+  constexpr KvWidth kWide = KvWidth::int16;
+  constexpr KvWidth kNarrow = KvWidth::int8;
+  const AttentionShape shapes[] = {
+      {8, 1, 128, 0, false, false, kWide, kWide, RopePairing::halves},
+      {6, 2, 64, 100, true, false, kWide, kNarrow, RopePairing::adjacent},
+      {9, 1, 18, 0, false, false, kNarrow, kWide, RopePairing::halves},
+      {2, 1, 96, 0, false, false, kWide, kWide, RopePairing::adjacent},
+      {1, 1, 320, 0, false, false, kWide, kWide, RopePairing::halves}};
+  for (const AttentionShape& shape : shapes) {
+    visit(attention_case(shape, AttentionInputs::ordinary, steps));
+    visit(attention_case(shape, AttentionInputs::poisoned, steps));
+  }
+  // More rows than a card takes at once.
+  std::vector<Run> many;
+  for (SequenceId sequence = 0; sequence < 40; ++sequence) many.push_back({sequence, 1});
+  visit(attention_case({32, 16, 32, 0, false, false, kWide, kWide, RopePairing::halves},
+                       AttentionInputs::ordinary, {{{3, 127}}, many, many, {{3, 130}}, many}));
 }
 
 }  // namespace
@@ -107,6 +159,7 @@ void for_each_attention_case(const CaseVisitor& visit) {
     visit(attention_case({3, 3, 32, 0, false, true}, kind,
                          {{{0, 1}}, {{1, 5}, {2, 130}}, {{3, 1100, 500}, {4, 70, 2}}}));
   }
+  for_each_layer_case(visit);
   const std::vector<std::vector<Run>> deep = {
       {{0, 1000, 100}},         {{0, 23}}, {{0, 1}},        {{0, 1}},
       {{0, 1000, 333}, {1, 1}}, {{0, 60}}, {{1, 1}, {0, 1}}};

@@ -100,7 +100,11 @@ struct PrepareHeads {
   HeadJob first;
   HeadJob second;  // may have no heads
 };
-struct AttendByTiles : AttendArgs {};
+struct AttendByTiles : AttendArgs {
+  HeadJob unprepared;  // the queries, which it prepares itself
+  HeadJob keys;        // that it stores too, one for each sequence; may have no heads
+  bool whole_rows;     // whether every row is within one span, and short enough for one block
+};
 struct AttendByBlocks : AttendArgs {};
 struct Convolve : ConvolveArgs {};
 struct DeltaNet : DeltaNetArgs {};

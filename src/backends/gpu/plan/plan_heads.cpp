@@ -3,6 +3,15 @@
 #include "backends/gpu/plan/planner.h"
 
 namespace isobit::gpu {
+namespace {
+
+// Whether attention's kernel can store these keys itself. Its output may reuse their floats' room.
+bool can_store(const AttendArgs& args, const HeadJob& keys) {
+  return keys.rows.info == args.rows.info && keys.kv.in_first_page == args.kv.in_first_page &&
+         keys.x != args.out.floats && keys.values != args.out.floats;
+}
+
+}  // namespace
 
 // 0 for a node that does not work on heads.
 int Planner::head_size_of(int index) const {
@@ -82,7 +91,7 @@ void Planner::add(const op::StoreKv& op, int index) {
 
 void Planner::add(const op::Attend& op, int index) {
   const int size = head_size_of(index);
-  if (queries_node_ != index) calls_.emplace_back(call::PrepareHeads{size, query_job(index)});
+  if (queries_node_ != index) calls_.emplace_back(call::PrepareHeads{size, {}, query_job(index)});
   AttendArgs args = {.rows = rows(index),
                      .kv = buffers_.caches[op.cache],
                      .queries = buffers_.queries,
@@ -92,12 +101,19 @@ void Planner::add(const op::Attend& op, int index) {
                      .tile_sums = buffers_.tile_sums,
                      .spans = buffers_.spans,
                      .out = {floats(index)}};
+  auto& heads = std::get<call::PrepareHeads>(calls_.back());
+  call::AttendByTiles tiles = {args, heads.second, {}};
+  tiles.whole_rows = bucket_.sets[static_cast<int>(bucket_.stored_as(node(index).rows))].shallow;
   if (args.rows.blocks > 0) {
     calls_.emplace_back(call::AttendByBlocks{args});
-  } else if (size % kGroupSize == 0) {
-    args.out.quantized = output(index).quantized;
+    if (args.rows.items > 0) calls_.emplace_back(tiles);
+    return;
   }
-  if (args.rows.items > 0) calls_.emplace_back(call::AttendByTiles{args});
+  heads.second = {};
+  if (bucket_.lone_rows && can_store(args, heads.first)) std::swap(tiles.keys, heads.first);
+  if (heads.first.heads == 0) calls_.pop_back();
+  if (size % kGroupSize == 0) tiles.out.quantized = output(index).quantized;
+  calls_.emplace_back(tiles);
 }
 
 }  // namespace isobit::gpu

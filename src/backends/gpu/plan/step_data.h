@@ -29,7 +29,7 @@ struct TileItem {
 };
 
 struct RowBlock {
-  static constexpr int kMaxRows = 64;
+  static constexpr int kMaxRows = 128;
   int first;
   int count;
 };

@@ -57,6 +57,14 @@ int rounded_work(int count, int least) {
   return rounded;
 }
 
+// Taking a row's tiles in turn saves a kernel, unless the other rows would then wait for it.
+bool is_shallow(const RowSetHeader& header, std::span<const RowInfo> rows) {
+  const int tiles = std::clamp(header.items / 64, 2, kSpanKeys / kTileKeys);
+  return header.blocks == 0 && std::ranges::all_of(rows, [&](const RowInfo& row) {
+           return row.last_key < tiles * kTileKeys;
+         });
+}
+
 }  // namespace
 
 Rows Bucket::rows(RowSet set, const int* words) const {
@@ -176,13 +184,16 @@ Bucket StepWriter::write(const Batch& batch, const PagedSequences& sequences) {
   }
   describe_rows(batch, sequences);
   const int runs_at = append<RowBlock>(runs_);
+  bucket.lone_rows = runs_.size() == batch.rows.size();
   if (recurrent_) bucket.runs = rounded_rows(static_cast<int>(runs_.size()), 2, limits_.sequences);
   for (const RowSet set : stored_sets) {
     const int index = index_of(set);
     RowSetHeader header = plan_attention(batch, set);
     header.runs = static_cast<int>(runs_.size());
     header.runs_at = runs_at;
-    bucket.sets[index].items = rounded_work(header.items, header.count > 1 ? 32 : 8);
+    bucket.sets[index].shallow = is_shallow(header, rows_[index]);
+    bucket.sets[index].items =
+        bucket.sets[index].shallow ? 0 : rounded_work(header.items, header.count > 1 ? 32 : 8);
     bucket.sets[index].blocks = std::min(rounded_work(header.blocks, 8), bucket.sets[index].count);
     std::memcpy(&words_[header_at(bucket, set)], &header, sizeof header);
     std::copy(rows_[index].begin(), rows_[index].end(),

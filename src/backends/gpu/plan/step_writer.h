@@ -13,11 +13,13 @@ struct Bucket {
     int count;
     int items;
     int blocks;
+    bool shallow;  // whether attention takes each row whole, and so needs no items
     bool operator==(const OfRowSet&) const = default;
   };
   std::array<OfRowSet, 3> sets;  // by RowSet
   bool has_taps_only;            // if not, the rows for logits are the wanted ones
   int runs;
+  bool lone_rows;  // whether each sequence has one
   bool draws;
 
   bool operator==(const Bucket&) const = default;

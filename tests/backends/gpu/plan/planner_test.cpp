@@ -75,14 +75,14 @@ using namespace call;
 
 TEST(Planner, FusesNormsRotationsAndQuantizingIntoTheirNeighbours) {
   const Plan plan(one_layer(), 1, 1);
-  ASSERT_EQ(plan.calls.size(), 13);
+  ASSERT_EQ(plan.calls.size(), 12);
   EXPECT_TRUE((plan.ends_with<Rotations, Embed, RmsNorm, MultiplyQuantized, PrepareHeads, Select,
-                              MultiplyQuantized, PrepareHeads, AttendByTiles, MultiplyQuantized,
-                              RmsNorm, MultiplyQuantized, call::Draw>()));
+                              MultiplyQuantized, AttendByTiles, MultiplyQuantized, RmsNorm,
+                              MultiplyQuantized, call::Draw>()));
   const auto& keys_and_values = std::get<MultiplyQuantized>(plan.calls[3]);
   EXPECT_EQ(keys_and_values.part_count, 2);
   EXPECT_EQ(std::get<RmsNorm>(plan.calls[2]).out.quantized.data, keys_and_values.input.data);
-  EXPECT_NE(std::get<RmsNorm>(plan.calls[10]).sum, nullptr);
+  EXPECT_NE(std::get<RmsNorm>(plan.calls[9]).sum, nullptr);
 }
 
 TEST(Planner, GivesEachMatMulItsOwnEncoding) {

@@ -40,6 +40,20 @@ ISOBIT_DEVICE unsigned sign_bytes(unsigned bytes) {
   return kPortable ? 0 : (bytes >> 7 & 0x01010101) * 0xff;
 }
 
+// Four codes, a byte of each in either word.
+struct FourCodes {
+  unsigned low;
+  unsigned high;
+};
+
+// From floats that hold their codes in their low 16 bits, as a sum with kRounder does.
+ISOBIT_DEVICE FourCodes split_codes(float4 with_rounder) {
+  const auto biased = [](float x) { return (bits_of(x) + kLowByteBias) ^ kLowByteBias; };
+  const unsigned first = __byte_perm(biased(with_rounder.x), biased(with_rounder.y), 0x5410);
+  const unsigned second = __byte_perm(biased(with_rounder.z), biased(with_rounder.w), 0x5410);
+  return {__byte_perm(first, second, 0x6420), __byte_perm(first, second, 0x7531)};
+}
+
 struct Patches {
   ISOBIT_DEVICE Patches from(size_t patch) const {
     return {start + patch * patch_bytes(narrow), narrow};
@@ -48,9 +62,14 @@ struct Patches {
     return start + slot / 16 * (kPatchBytes / 2) + column * 16 + slot % 16;
   }
 
+  // The bytes of one slot, or the words of four.
+  template <class Unit>
+  ISOBIT_DEVICE void put(int column, int slot, Unit low, Unit high) const {
+    *reinterpret_cast<Unit*>(low_byte(column, slot)) = low;
+    if (!narrow) *reinterpret_cast<Unit*>(low_byte(column, slot) + kPatchBytes) = high;
+  }
   ISOBIT_DEVICE void put(int column, int slot, int code) const {
-    *low_byte(column, slot) = code;
-    if (!narrow) low_byte(column, slot)[kPatchBytes] = (code + kLowByteBias) >> 8;
+    put<uint8_t>(column, slot, code, (code + kLowByteBias) >> 8);
   }
 
   // A fragment is eight codes: their high bytes, then their low bytes. Any eight will do, if both
@@ -114,6 +133,14 @@ ISOBIT_DEVICE Patches query_patches(const Queries& queries, size_t index) {
 // so that weights need not move between lanes.
 ISOBIT_DEVICE int slot_of_key(int key) {
   return key % 32 / 16 * 16 + key % 8 / 2 * 4 + key % 16 / 8 * 2 + key % 2;
+}
+
+ISOBIT_DEVICE unsigned warp_maximum(unsigned x) {
+#if ISOBIT_PORTABLE_KERNELS
+  return across_lanes<1, 16>(x, Larger{});
+#else
+  return __reduce_max_sync(kAllLanes, x);
+#endif
 }
 
 // 16 rows of 32 codes.

@@ -1,191 +1,16 @@
-// Attention for decoding: every tile is summed in parallel, and a second kernel folds them.
+// Attention for decoding. A block prepares its own queries, and any new key and value. It takes a
+// shallow row whole. Of deep rows every tile is summed in parallel, and a second kernel folds them.
 
 #include <algorithm>
 
-#include "backends/gpu/cuda/kernels/attention.cuh"
-#include "backends/gpu/cuda/kernels/row_output.cuh"
+#include "backends/gpu/cuda/kernels/tile_in_block.cuh"
 
 namespace isobit::gpu {
 namespace {
 
-// A block takes one tile for up to this many query heads, one for each warp.
-constexpr int kWarps = 8;
+constexpr int kWarps = kTileWarps;
+constexpr int kTileBlocks = 2;  // on a multiprocessor
 constexpr int kSpanTiles = kSpanKeys / kTileKeys;
-
-struct SharedTile {
-  float scores[kWarps][kTileKeys + 8];
-  float weights[kWarps][kTileKeys];
-  uint4 weight_codes[kTileKeys / 32][kWarp];
-};
-
-// One warp turns one query's scores into weight codes. Lane l takes keys l + 32 i.
-ISOBIT_DEVICE Partial weigh(SharedTile& shared, float scale, const float (&value_scales)[4],
-                            int begin, int end) {
-  const int lane = lane_index();
-  float* scores = shared.scores[warp_index()];
-  float* weights = shared.weights[warp_index()];
-  const auto visible = [&](int i) { return lane + i * kWarp >= begin && lane + i * kWarp < end; };
-  float top = -infinity();
-#pragma unroll
-  for (int i = 0; i < 4; ++i) {
-    if (visible(i)) top = at_least(scores[lane + i * kWarp], top);
-  }
-  const float exponent = tile_exponent(across_lanes<1, 16>(top, Larger{}), scale);
-
-  float heaviest = 0;
-#pragma unroll
-  for (int i = 0; i < 4; ++i) {
-    const int key = lane + i * kWarp;
-    const float e = power_of_two(fused(scores[key], scale, -exponent));
-    const float weight = visible(i) ? e * value_scales[i] : 0.0f;
-    scores[key] = visible(i) ? e : 0.0f;
-    weights[key] = weight;
-    heaviest = at_least(weight, heaviest);
-  }
-  __syncwarp();
-  // Eight lanes sum the exponentials, and eight the weights.
-  const float* terms = (lane / kKeyLanes % 2 == 0 ? scores : weights) + lane % kKeyLanes;
-  float sum = 0;
-#pragma unroll
-  for (int key = 0; key < kTileKeys; key += kKeyLanes) sum += terms[key];
-  sum = across_lanes<1, 4>(sum, Plus{});
-  const TileResult tile =
-      tile_result(exponent, __shfl_sync(kAllLanes, sum, 0), across_lanes<1, 16>(heaviest, Larger{}),
-                  __shfl_sync(kAllLanes, sum, kKeyLanes));
-#pragma unroll
-  for (int i = 0; i < 4; ++i) {
-    wide_patches(shared.weight_codes[i])
-        .put(warp_index(), slot_of_key(lane),
-             bits_of(weight_code_with_rounder(weights[lane + i * kWarp], tile.inverse_unit)));
-  }
-  return tile.partial;
-}
-
-template <int kSize>
-__global__ void __launch_bounds__(kWarps* kWarp, 2)
-    tiles_kernel(const __grid_constant__ AttendArgs args) {
-  using Pieces = HeadPieces<kSize>;
-  constexpr int kChunks = Pieces::kChunks;
-  constexpr int kPieceStrips = Pieces::kLength / 8;
-  constexpr int kStrips = divide_up(kPieceStrips, kWarps);
-  __shared__ SharedTile shared;
-  let_next_kernel_start();
-  const int lane = lane_index();
-  const int warp = warp_index();
-  const Rows& rows = args.rows;
-  const auto read = [](const uint2* from) { return *from; };
-  const int sharing = args.heads / args.kv.heads;
-  const int parts = divide_up(sharing, kWarps);
-  const int per_item = args.kv.heads * parts;
-  const int tasks = rows.header->items * per_item;
-  const auto* items = reinterpret_cast<const TileItem*>(rows.words + rows.header->items_at);
-  // An idle block leaves at once, to make room for later kernels.
-  if (blockIdx.x >= tasks && blockIdx.x > 0) return;
-
-  for (int task = blockIdx.x; task < tasks; task += gridDim.x) {
-    const int item_index = task / per_item;
-    const int kv_head = task % per_item / parts;
-    const int skipped = task % parts * kWarps;
-    const int queries = min(kWarps, sharing - skipped);
-    const TileItem item = items[item_index];
-    const RowInfo info = rows.info[item.row];
-    const int begin = first_visible_key(info.position, args.window) - item.tile * kTileKeys;
-    const int end = info.last_key + 1 - item.tile * kTileKeys;
-    if (begin >= kTileKeys) continue;
-    const KvTile tile =
-        kv_tile<kSize>(args.kv, page_table(rows, item.row, args.kv)[item.tile], kv_head);
-    const int head = kv_head * sharing + skipped;
-    const size_t query = static_cast<size_t>(item.row) * args.heads + head;
-    if (task == blockIdx.x)
-      prefetch(tile.key_scales, kv_tile_bytes(kSize, args.kv.narrow), threadIdx.x, kWarps * kWarp);
-    wait_for_inputs();
-
-    SplitRows q[kChunks];
-    uint4 keys[2][kChunks];
-    uint4 values[kStrips][kTileKeys / 32];
-    const auto read_keys = [&](int piece) {
-      const size_t own = query + min(lane / 4, queries - 1);
-      const Patches codes = query_patches<kSize>(args.queries, own);
-#pragma unroll
-      for (int i = 0; i < kChunks; ++i)
-        q[i] = {codes.fragment(piece * kChunks + i, own % 8, read), {}};
-      tile.keys.from(piece * Pieces::kPatches).with_loader([&](const auto& load) {
-#pragma unroll
-        for (int i = 0; i < 2 * kChunks; ++i) {
-          const int strip = 2 * warp + i / kChunks;
-          keys[i / kChunks][i % kChunks] =
-              strip * 8 < end ? load(strip * kChunks + i % kChunks) : uint4{};
-        }
-      });
-    };
-    const auto read_values = [&](int piece) {
-      tile.values.from(piece * Pieces::kPatches).with_loader([&](const auto& load) {
-#pragma unroll
-        for (int i = 0; i < 4 * kStrips; ++i) {
-          const int strip = warp + i / 4 * kWarps;
-          values[i / 4][i % 4] =
-              i % 4 * 32 < end && strip < kPieceStrips ? load(strip * 4 + i % 4) : uint4{};
-        }
-      });
-    };
-
-    // A head's first piece is read at once, since this kernel's time is mostly latency.
-    const float scale = args.queries.scales[query + min(warp, queries - 1)];
-    float2 key_scales[2];
-    float value_scales[4];
-#pragma unroll
-    for (int n = 0; n < 2; ++n)
-      key_scales[n] =
-          reinterpret_cast<const float2*>(tile.key_scales)[(2 * warp + n) * 4 + lane % 4];
-#pragma unroll
-    for (int i = 0; i < 4; ++i) value_scales[i] = tile.value_scales[lane + i * kWarp];
-    read_keys(0);
-    read_values(0);
-
-    uint4 key_sums[2] = {};
-#pragma unroll 1
-    for (int piece = 0; piece < Pieces::kCount; ++piece) {
-      if (piece > 0) read_keys(piece);
-#pragma unroll
-      for (int n = 0; n < 2; ++n)
-        key_sums[n] = dot_codes(
-            q, queries, [&](int i) { return keys[n][i]; }, key_sums[n]);
-    }
-#pragma unroll
-    for (int n = 0; n < 2; ++n) {
-      const float4 dots = to_floats(key_sums[n]);
-      reinterpret_cast<float2*>(shared.scores[lane / 4])[(2 * warp + n) * 4 + lane % 4] = {
-          dots.x * key_scales[n].x, dots.y * key_scales[n].y};
-    }
-    __syncthreads();
-    float* sums = args.tile_sums +
-                  (static_cast<size_t>(item_index) * args.heads + head) * tile_sum_floats(kSize);
-    if (warp < queries) {
-      const Partial partial = weigh(shared, scale, value_scales, begin, end);
-      if (lane == 0) *reinterpret_cast<Partial*>(sums + warp * tile_sum_floats(kSize)) = partial;
-    }
-    __syncthreads();
-
-    SplitRows weights[kTileKeys / 32];
-#pragma unroll
-    for (int i = 0; i < kTileKeys / 32; ++i)
-      weights[i] = {wide_patches(shared.weight_codes).fragment(i, lane / 4, read), {}};
-#pragma unroll 1
-    for (int piece = 0; piece < Pieces::kCount; ++piece) {
-      if (piece > 0) read_values(piece);
-      float* nums = sums + lane / 4 * tile_sum_floats(kSize) + 4 + piece * Pieces::kLength;
-#pragma unroll
-      for (int n = 0; n < kStrips; ++n) {
-        const int strip = warp + n * kWarps;
-        const float4 dots =
-            to_floats(dot_codes(weights, queries, [&](int i) { return values[n][i]; }));
-        if (lane / 4 >= queries || strip >= kPieceStrips) continue;
-        reinterpret_cast<float2*>(nums)[strip * 4 + lane % 4] = {dots.x, dots.y};
-      }
-    }
-  }
-  wait_for_inputs();
-}
 
 struct Sum {
   ISOBIT_DEVICE void add(const Sum& other) {
@@ -196,6 +21,258 @@ struct Sum {
   Partial partial;
   float4 num;
 };
+
+// Elements `at` onwards of one head.
+ISOBIT_DEVICE void write_attended(const AttendArgs& args, int row, int head, int at,
+                                  const Sum& all) {
+  const int size = args.kv.head_size;
+  const float inverse = 1.0f / all.partial.den;
+  const float4 out =
+      map_four(all.num, all.num, [&](float num, float) { return attention_output(num, inverse); });
+  store_four(args.out.floats + (static_cast<size_t>(row) * args.heads + head) * size, at, size,
+             out);
+  if (args.out.quantized.data != nullptr)
+    store_quantized(args.out.quantized, row, head * size + at,
+                    quantize_four(out, args.out.quantized.wide));
+}
+
+template <int kSize>
+struct SharedTile {
+  TileWeights weights;
+  HeadCodes<kSize> heads[kWarps + 2];  // the queries, then any new key and value
+  HeadFloats<kSize> floats[kWarps];    // for rotating, and then a whole row's numerators
+  FoldFactors factors[kWarps];
+};
+
+// A block's work for some of the queries that share a key head. Its grid is [key head][part of its
+// queries][the first of the rows or tiles that it takes].
+template <int kSize>
+class TileWork {
+ public:
+  using Pieces = HeadPieces<kSize>;
+  using Codes = TileCodes<kSize>;
+
+  ISOBIT_DEVICE TileWork(const call::AttendByTiles& args, int sharing, int most_queries,
+                         SharedTile<kSize>& shared)
+      : args_(args),
+        shared_(shared),
+        first_head_(blockIdx.x * sharing + blockIdx.y * most_queries),
+        queries_(min(most_queries, sharing - static_cast<int>(blockIdx.y) * most_queries)) {}
+
+  ISOBIT_DEVICE void run() {
+    const RowSetHeader& header = *args_.rows.header;
+    const int units = args_.whole_rows ? header.count : header.items;
+    int prepared_row = -1;
+    Partial span;
+    // An idle block leaves at once, to make room for later kernels.
+    if (blockIdx.z >= units && blockIdx.z > 0) return;
+    for (int unit = blockIdx.z, later = 0; unit < units;) {
+      const RowTile at = tile_of(unit, later);
+      const int item = unit;
+      later = args_.whole_rows && !at.is_last() ? later + 1 : 0;
+      if (later == 0) unit += gridDim.z;
+      if (!at.is_seen()) continue;
+      const KvTile tile = kv_tile<kSize>(args_.kv, at.page, blockIdx.x);
+      // If this kernel stores the new keys, no other of the step writes to the cache.
+      if (!stores() && prepared_row < 0) {
+        if (warp_index() == 0) prefetch_tile<kSize>(tile, at.end);
+        wait_for_inputs();
+      }
+      // A head's first piece is read at once, since this kernel's time is mostly latency.
+      Codes codes;
+      codes.read_keys(tile, 0, at.end);
+      KvScales scales[4];
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const int key = lane_index() + i * kWarp;
+        const bool needed = key < at.end && warp_index() < queries_;
+        scales[i] = needed ? KvScales{tile.key_scales[key], tile.value_scales[key]} : KvScales{};
+      }
+      codes.read_values(tile, 0, at.end);
+      if (warp_index() == kWarps - 1 && later > 0) {
+        const RowTile next = tile_of(unit, later);
+        if (next.is_seen())
+          prefetch_tile<kSize>(kv_tile<kSize>(args_.kv, next.page, blockIdx.x), next.end);
+      }
+      const bool has_new = stores() && at.is_last();
+      if (at.row != prepared_row || (has_new && !args_.whole_rows)) {
+        if (prepared_row >= 0) __syncthreads();
+        prepare_heads(at.row, has_new || (stores() && args_.whole_rows));
+        prepared_row = at.row;
+      }
+      const int new_key = has_new ? at.end - 1 : -1;
+
+      multiply_keys(tile, at.end, new_key, codes);
+      __syncthreads();
+      float* sums =
+          args_.tile_sums + (static_cast<size_t>(item) * args_.heads + first_head_) * kSumFloats;
+      if (warp_index() < queries_) {
+#pragma unroll
+        for (int i = 0; i < 4; ++i) {
+          if (lane_index() + i * kWarp == new_key) scales[i] = new_scales();
+        }
+        const Partial partial =
+            shared_.weights.weigh(shared_.heads[warp_index()].scale, scales, at.begin, at.end);
+        if (args_.whole_rows) {
+          if (at.is_first()) span = empty_partial();
+          shared_.factors[warp_index()] = fold(span, partial);
+        } else if (lane_index() == 0) {
+          *reinterpret_cast<Partial*>(sums + warp_index() * kSumFloats) = partial;
+        }
+      }
+      __syncthreads();
+      multiply_values(tile, at, new_key, codes, sums);
+      if (args_.whole_rows && at.is_last()) finish_row(at.row, span);
+      if (has_new && blockIdx.y == 0) store_new({tile, new_key});
+    }
+    wait_for_inputs();
+  }
+
+ private:
+  static constexpr int kSumFloats = tile_sum_floats(kSize);
+
+  ISOBIT_DEVICE bool stores() const { return args_.keys.values != nullptr; }
+  ISOBIT_DEVICE const HeadCodes<kSize>& new_head(int which) const {
+    return shared_.heads[queries_ + which];
+  }
+  ISOBIT_DEVICE KvScales new_scales() const {
+    return stored_scales(new_head(0).scale, new_head(1).scale);
+  }
+
+  // A unit is a row, whose tiles are counted from the first that it sees, or else an item.
+  ISOBIT_DEVICE RowTile tile_of(int unit, int later) const {
+    const Rows& rows = args_.rows;
+    TileItem item;
+    if (args_.whole_rows) {
+      item = {unit, later};
+      if (args_.window > 0)
+        item.tile += first_visible_key(rows.info[unit].position, args_.window) / kTileKeys;
+    } else {
+      item = reinterpret_cast<const TileItem*>(rows.words + rows.header->items_at)[unit];
+    }
+    return {args_, item.row, item.tile};
+  }
+
+  // A warp takes one head at a time.
+  ISOBIT_DEVICE void prepare_heads(int row, bool with_new) {
+    const int size = args_.kv.head_size;
+    const int source = args_.rows.info[row].source;
+#pragma unroll 1
+    for (int which = warp_index(); which < queries_ + (with_new ? 2 : 0); which += kWarps) {
+      const bool is_query = which < queries_;
+      const bool is_value = which > queries_;
+      const HeadJob& job = is_query ? args_.unprepared : args_.keys;
+      const size_t index =
+          static_cast<size_t>(row) * job.heads + (is_query ? first_head_ + which : blockIdx.x);
+      const bool narrow = is_value ? args_.kv.narrow.values : !is_query && args_.kv.narrow.keys;
+      const float* elements = (is_value ? job.values : job.x) + index * size;
+      HeadInLanes<kSize, kWarp> head(size);
+      head.read_gain(job);
+      wait_for_inputs();
+      head.read(elements);
+      if (!is_value)
+        head.normalize_and_rotate(job, index, source, true, shared_.floats[warp_index()]);
+      HeadCodes<kSize>& out = shared_.heads[which];
+      const float scale = head.quantize(!is_value && !narrow, narrow, out);
+      out.scale = is_query ? query_scale(scale, job.softmax_scale) : scale;
+    }
+    __syncthreads();
+  }
+
+  ISOBIT_DEVICE void multiply_keys(const KvTile& tile, int end, int new_key, Codes& codes) {
+    if (Codes::key_strip(0) * 8 >= end) return;
+    const HeadCodes<kSize>& query = shared_.heads[min(lane_index() / 4, queries_ - 1)];
+    uint4 sums[2] = {};
+#pragma unroll 1
+    for (int piece = 0; piece < Pieces::kCount; ++piece) {
+      if (piece > 0) codes.read_keys(tile, piece, end);
+      codes.insert_key(new_key, piece, new_head(0));
+      SplitRows q[Pieces::kChunks];
+#pragma unroll
+      for (int i = 0; i < Pieces::kChunks; ++i)
+        q[i] = {query.fragment(piece * Pieces::kChunks + i), {}};
+#pragma unroll
+      for (int n = 0; n < 2; ++n)
+        sums[n] = dot_codes(
+            q, queries_, [&](int i) { return codes.keys[n][i]; }, sums[n]);
+    }
+#pragma unroll
+    for (int n = 0; n < 2; ++n) {
+      const float4 dots = to_floats(sums[n]);
+      auto* pairs = reinterpret_cast<float2*>(shared_.weights.dots[lane_index() / 4]);
+      pairs[Codes::key_strip(n) * 4 + lane_index() % 4] = {dots.x, dots.y};
+    }
+  }
+
+  ISOBIT_DEVICE void multiply_values(const KvTile& tile, const RowTile& at, int new_key,
+                                     Codes& codes, float* sums) {
+    const int query = lane_index() / 4;
+    SplitRows weights[kTileKeys / 32];
+#pragma unroll
+    for (int i = 0; i < kTileKeys / 32; ++i) {
+      const auto read = [](const uint2* from) { return *from; };
+      weights[i] = {wide_patches(shared_.weights.codes).fragment(i, query, read), {}};
+    }
+    const FoldFactors factors = shared_.factors[query];
+#pragma unroll 1
+    for (int piece = 0; piece < Pieces::kCount; ++piece) {
+      if (piece > 0) codes.read_values(tile, piece, at.end);
+      if (new_key >= 0) codes.insert_value(new_key, piece, new_head(1));
+#pragma unroll
+      for (int n = 0; n < Codes::kStrips; ++n) {
+        const float4 dots =
+            to_floats(dot_codes(weights, queries_, [&](int i) { return codes.values[n][i]; }));
+        if (query >= queries_ || Codes::value_strip(n) >= Codes::kPieceStrips) continue;
+        const int element =
+            piece * Pieces::kLength + Codes::value_strip(n) * 8 + lane_index() % 4 * 2;
+        if (args_.whole_rows) {
+          auto& num = *reinterpret_cast<float2*>(shared_.floats[query].elements + element);
+          const float2 before = at.is_first() ? float2{} : num;
+          num = {fold_numerator(before.x, dots.x, factors),
+                 fold_numerator(before.y, dots.y, factors)};
+        } else {
+          *reinterpret_cast<float2*>(sums + query * kSumFloats + 4 + element) = {dots.x, dots.y};
+        }
+      }
+    }
+  }
+
+  ISOBIT_DEVICE void finish_row(int row, const Partial& span) {
+    __syncthreads();
+    if (warp_index() >= queries_) return;
+    const int head = first_head_ + warp_index();
+#pragma unroll 1
+    for (int at = 4 * lane_index(); at < args_.kv.head_size; at += 4 * kWarp) {
+      Sum all = {starting_partial(args_.sinks, head), {}};
+      all.add({span, load_four(shared_.floats[warp_index()].elements, at, kSize)});
+      write_attended(args_, row, head, at, all);
+    }
+  }
+
+  // By the last warps, which have the least else to do.
+  ISOBIT_DEVICE void store_new(const KvPlace<kSize>& place) const {
+    const int thread = kWarps * kWarp - 1 - threadIdx.x;
+#pragma unroll 1
+    for (int element = thread; element < kSize; element += kWarps * kWarp) {
+      place.put_key(element, new_head(0).low[element], new_head(0).high[element]);
+      place.put_value(element, new_head(1));
+    }
+    if (thread == 0) place.put_scales(new_scales());
+  }
+
+  const call::AttendByTiles& args_;
+  SharedTile<kSize>& shared_;
+  int first_head_;
+  int queries_;
+};
+
+template <int kSize>
+__global__ void __launch_bounds__(kWarps* kWarp, kTileBlocks)
+    tiles_kernel(const __grid_constant__ call::AttendByTiles args, int sharing, int most_queries) {
+  __shared__ SharedTile<kSize> shared;
+  let_next_kernel_start();
+  TileWork<kSize>(args, sharing, most_queries, shared).run();
+}
 
 // A block takes 128 elements of one head. Its warps fold a span each, and the first folds those.
 __global__ void __launch_bounds__(kWarps* kWarp)
@@ -243,27 +320,27 @@ __global__ void __launch_bounds__(kWarps* kWarp)
     }
     __syncthreads();
   }
-  if (warp_index() != 0 || at >= size) return;
-
-  const float inverse = 1.0f / all.partial.den;
-  const float4 out =
-      map_four(all.num, all.num, [&](float num, float) { return attention_output(num, inverse); });
-  store_four(args.out.floats + (static_cast<size_t>(row) * args.heads + blockIdx.y) * size, at,
-             size, out);
-  if (args.out.quantized.data != nullptr)
-    store_quantized(args.out.quantized, row, blockIdx.y * size + at,
-                    quantize_four(out, args.out.quantized.wide));
+  if (warp_index() == 0 && at < size) write_attended(args, row, blockIdx.y, at, all);
 }
 
 }  // namespace
 
 void enqueue(const Queue& queue, const call::AttendByTiles& call) {
   const AttendArgs& args = call;
-  const int tasks = args.rows.items * args.kv.heads * divide_up(args.heads / args.kv.heads, kWarps);
+  const int sharing = args.heads / args.kv.heads;
+  const int units = call.whole_rows ? args.rows.count : args.rows.items;
+  // With blocks to spare, two warps are left for the new key and value.
+  const bool spare =
+      call.keys.values != nullptr && units * args.kv.heads <= queue.multiprocessors / 2;
+  const int most_queries = divide_up(sharing, divide_up(sharing, spare ? kWarps - 2 : kWarps));
+  const int parts = divide_up(sharing, most_queries);
+  const int at_once = kTileBlocks * queue.multiprocessors / (args.kv.heads * parts);
   visit_head_size(args.kv.head_size, [&](auto size) {
-    launch(queue, tiles_kernel<decltype(size)::value>, std::min(tasks, 2 * queue.multiprocessors),
-           kWarps * kWarp, {}, args);
+    launch(queue, tiles_kernel<decltype(size)::value>,
+           dim3(args.kv.heads, parts, std::clamp(at_once, 1, units)), kWarps * kWarp, {}, call,
+           sharing, most_queries);
   });
+  if (call.whole_rows) return;
   const int warps = std::min(kWarps, divide_up(args.rows.items, kSpanTiles * args.rows.count));
   const dim3 grid(args.rows.count, args.heads, divide_up(args.kv.head_size, 4 * kWarp));
   launch(queue, fold_kernel, grid, warps * kWarp, {}, args);

@@ -73,53 +73,81 @@ ISOBIT_DEVICE void pin(uint4 (&d)[kStrips]) {
 #undef ISOBIT_OPERANDS
 #undef ISOBIT_STRIP
 
-// Calls take(strip, sums) for every strip. Hopper's warp-group products go from the high bytes to
-// the low in one set of sums, which are multiplied by 256 in between.
+// Hopper's warp-group products for strips kFirst onwards. They go from the high bytes to the low in
+// one set of sums, which are multiplied by 256 in between.
+template <int kFirst, int kStrips, int kChunks>
+class StripProducts {
+ public:
+  // Those that count 256^kWeight times.
+  template <int kWeight>
+  ISOBIT_DEVICE void start(const SplitRows (&rows)[kChunks], unsigned patches) {
+#pragma unroll
+    for (int i = 0; i < kStrips && kWeight < 2; ++i)
+      sums_[i] = {sums_[i].x * 256, sums_[i].y * 256, sums_[i].z * 256, sums_[i].w * 256};
+    pin(sums_);
+    asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+    add<kWeight != 0, kWeight == 2>(rows, patches, kWeight < 2);
+    if (kWeight == 1) add<false, true>(rows, patches, true);
+    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+  }
+
+  // kLater other products have been started since.
+  template <int kLater>
+  ISOBIT_DEVICE void await() {
+    asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kLater) : "memory");
+    pin(sums_);
+  }
+
+  template <class Take>
+  ISOBIT_DEVICE void give(const Take& take) const {
+#pragma unroll
+    for (int i = 0; i < kStrips; ++i) take(kFirst + i, sums_[i]);
+  }
+
+ private:
+  template <bool kHighRows, bool kHighColumns>
+  ISOBIT_DEVICE void add(const SplitRows (&rows)[kChunks], unsigned patches, bool adds) {
+    // In units of 16 bytes: where it starts, how far to the next 16 codes, and to the next 8
+    // columns.
+    constexpr unsigned kPatch = sizeof(StagedPatch) / 16;
+    constexpr unsigned kHigh = kPatchBytes / 16;
+#pragma unroll
+    for (int i = 0; i < kChunks; ++i) {
+      const unsigned start = (kFirst * kChunks + i) * kPatch + (kHighColumns ? kHigh : 0);
+      const uint64_t descriptor = (patches + start + (kHigh / 2 << 16)) | uint64_t{kChunks * kPatch}
+                                                                              << 32;
+      start_product<kStrips, kHighRows, kHighColumns>(sums_, kHighRows ? rows[i].high : rows[i].low,
+                                                      descriptor, adds || i > 0);
+    }
+  }
+
+  uint4 sums_[kStrips];
+};
+
+// Calls take(strip, sums) for every strip. The strips are taken in two parts, so that the tensor
+// cores work on one while the other's sums are multiplied or taken.
 template <int kStrips, int kChunks, class Take>
 ISOBIT_DEVICE void multiply_patches(const SplitRows (&rows)[kChunks],
                                     const StagedPatch (&patches)[kStrips][kChunks],
                                     const Take& take) {
-  // In units of 16 bytes: where it starts, how far to the next 16 codes, and to the next 8 columns.
-  constexpr uint64_t kPatch = sizeof(StagedPatch) / 16;
-  constexpr uint64_t kHigh = kPatchBytes / 16;
-  const uint64_t descriptor =
-      (__cvta_generic_to_shared(patches) & 0x3ffff) / 16 | kHigh / 2 << 16 | kChunks * kPatch << 32;
-  uint4 sums[kStrips];
-  const auto add_products = [&](auto high_rows, auto high_columns, bool adds) {
-    constexpr bool kHighRows = decltype(high_rows)::value;
-    constexpr bool kHighColumns = decltype(high_columns)::value;
-#pragma unroll
-    for (int i = 0; i < kChunks; ++i) {
-      const uint4& a = kHighRows ? rows[i].high : rows[i].low;
-#pragma unroll
-      for (int strip = 0; strip < kStrips; strip += 8) {
-        const uint64_t b = descriptor + (strip * kChunks + i) * kPatch + (kHighColumns ? kHigh : 0);
-        if (strip + 8 <= kStrips) {
-          start_product<8, kHighRows, kHighColumns>(sums + strip, a, b, adds || i > 0);
-        } else {
-          start_product<4, kHighRows, kHighColumns>(sums + strip, a, b, adds || i > 0);
-        }
-      }
-    }
-  };
-  constexpr std::true_type kHighBytes;
-  constexpr std::false_type kLowBytes;
-#pragma unroll
-  for (int weight = 2; weight >= 0; --weight) {
-#pragma unroll
-    for (int i = 0; i < kStrips && weight < 2; ++i)
-      sums[i] = {sums[i].x * 256, sums[i].y * 256, sums[i].z * 256, sums[i].w * 256};
-    pin(sums);
-    asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
-    if (weight == 2) add_products(kHighBytes, kHighBytes, false);
-    if (weight == 1) add_products(kHighBytes, kLowBytes, true);
-    if (weight == 1) add_products(kLowBytes, kHighBytes, true);
-    if (weight == 0) add_products(kLowBytes, kLowBytes, true);
-    asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;" ::: "memory");
-    pin(sums);
-  }
-#pragma unroll
-  for (int strip = 0; strip < kStrips; ++strip) take(strip, sums[strip]);
+  constexpr int kLeft = kStrips > 8 ? 8 : 4;
+  const unsigned start = static_cast<unsigned>(__cvta_generic_to_shared(patches)) % (1 << 18) / 16;
+  StripProducts<0, kLeft, kChunks> left;
+  StripProducts<kLeft, kStrips - kLeft, kChunks> right;
+  left.template start<2>(rows, start);
+  right.template start<2>(rows, start);
+  left.template await<1>();
+  left.template start<1>(rows, start);
+  right.template await<1>();
+  right.template start<1>(rows, start);
+  left.template await<1>();
+  left.template start<0>(rows, start);
+  right.template await<1>();
+  right.template start<0>(rows, start);
+  left.template await<1>();
+  left.give(take);
+  right.template await<0>();
+  right.give(take);
 }
 
 #elif ISOBIT_PORTABLE_KERNELS

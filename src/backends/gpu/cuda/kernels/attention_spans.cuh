@@ -1,0 +1,338 @@
+#pragma once
+
+// Attention for prefill. A task takes queries that share a key head through one span's tiles,
+// folding as it goes; each lane holds parts of two of them. Spans are summed in parallel, which
+// keeps the card evenly busy, and then take turns to fold into the output.
+
+#include "backends/gpu/cuda/kernels/multiply_patches.cuh"
+
+namespace isobit::gpu {
+
+// Returns false, having queued nothing, unless the card and the heads suit attention_hopper.cu.
+bool attend_on_hopper(const Queue& queue, const AttendArgs& args);
+
+inline constexpr int kKeyStrips = kTileKeys / 8;
+
+// One span of keys, for one piece of the output of up to kQueries queries.
+template <int kQueries>
+struct SpanTask {
+  static constexpr int kPerHead = RowBlock::kMaxRows / kQueries;
+
+  static ISOBIT_DEVICE int turns(const AttendArgs& args) {
+    const int spans = args.rows.header->spans;
+    return args.window > 0 ? min(spans, (args.window + kQueries) / kSpanKeys + 2) : spans;
+  }
+  // Of the tasks that fold into the same output.
+  static ISOBIT_DEVICE int chains(const AttendArgs& args, int pieces) {
+    return args.rows.header->blocks * args.heads * kPerHead * pieces;
+  }
+
+  SpanTask() = default;
+  // Tickets go span by span, so a task's turn never waits for one that has not begun.
+  ISOBIT_DEVICE SpanTask(const AttendArgs& args, int ticket, int pieces) {
+    const Rows& rows = args.rows;
+    turn = ticket / chains(args, pieces);
+    piece = ticket % pieces;
+    sharing = args.heads / args.kv.heads;
+    kv_head = ticket / pieces % args.kv.heads;
+    // Late rows take longest, so they go first.
+    const int per_block = sharing * kPerHead;
+    const int place = rows.header->blocks * per_block - 1 -
+                      ticket % chains(args, pieces) / pieces / args.kv.heads;
+    const RowBlock block =
+        reinterpret_cast<const RowBlock*>(rows.words + rows.header->blocks_at)[place / per_block];
+    first_row = block.first;
+    first_query = place % per_block * kQueries;
+    last_query = min(first_query + kQueries, block.count * sharing) - 1;
+    const int earliest = rows.info[row_of(min(first_query, last_query))].position;
+    const int last_key = rows.info[row_of(last_query)].last_key;
+    const int begin = first_visible_key(earliest, args.window);
+    const int span_start = (begin / kSpanKeys + turn) * kSpanKeys;
+    first_tile = max(begin, span_start) / kTileKeys;
+    last_tile = min(last_key, span_start + kSpanKeys - 1) / kTileKeys;
+    is_last = last_key < span_start + kSpanKeys;
+  }
+
+  ISOBIT_DEVICE bool empty() const { return last_query < first_query || last_tile < first_tile; }
+  ISOBIT_DEVICE int row_of(int query) const { return first_row + query / sharing; }
+  ISOBIT_DEVICE int head_of(int query) const { return kv_head * sharing + query % sharing; }
+  // Among all the step's queries.
+  ISOBIT_DEVICE int index_of(const AttendArgs& args, int query) const {
+    return row_of(query) * args.heads + head_of(query);
+  }
+  // Those past the last are padding.
+  ISOBIT_DEVICE int own_query(int h) const {
+    return first_query + warp_index() * 16 + h * 8 + lane_index() / 4;
+  }
+
+  int turn;
+  int piece;
+  int sharing;
+  int kv_head;
+  int first_row;
+  int first_query;
+  int last_query;
+  int first_tile;
+  int last_tile;
+  bool is_last;
+};
+
+// Each block draws one ticket too many, and the last of those sets the count back to zero.
+ISOBIT_DEVICE unsigned draw_ticket(const AttendArgs& args, unsigned tasks) {
+  return atomicInc(args.spans.tickets, tasks + gridDim.x - 1);
+}
+
+template <int kSize>
+struct StageOfBoth {
+  using Pieces = HeadPieces<kSize>;
+  float key_scales[kTileKeys];
+  float value_scales[kTileKeys];
+  StagedPatch keys[kKeyStrips][Pieces::kChunks];
+  StagedPatch values[Pieces::kLength / 8][kTileKeys / 32];
+};
+
+// A lane's two queries.
+template <int kSize>
+struct OwnQueries {
+  using Pieces = HeadPieces<kSize>;
+
+  template <class Task>
+  ISOBIT_DEVICE OwnQueries(const AttendArgs& args, const Task& task) {
+#pragma unroll
+    for (int h = 0; h < 2; ++h) {
+      const int query = min(task.own_query(h), task.last_query);
+      const RowInfo& info = args.rows.info[task.row_of(query)];
+      const unsigned index = task.index_of(args, query);
+      states[h] = {first_visible_key(info.position, args.window), info.last_key + 1,
+                   args.queries.scales[index], empty_partial()};
+      codes[h] =
+          query_patches<kSize>(args.queries, index).low_byte(index % 8, lane_index() % 4 * 4);
+    }
+  }
+
+  ISOBIT_DEVICE void read(int piece, SplitRows (&rows)[Pieces::kChunks]) const {
+#pragma unroll
+    for (int i = 0; i < Pieces::kChunks; ++i) {
+      const auto fragment = [&](int h) {
+        constexpr int kHalf = kPatchBytes / 2 / sizeof(unsigned);
+        const auto* words = reinterpret_cast<const unsigned*>(
+            codes[h] + (piece * Pieces::kChunks + i) * sizeof(StagedPatch));
+        return uint4{words[2 * kHalf], words[3 * kHalf], words[0], words[kHalf]};
+      };
+      rows[i] = {fragment(0), fragment(1)};
+    }
+  }
+
+  QueryState states[2];
+  const uint8_t* codes[2];
+};
+
+// A lane's part of one tile's softmax: two keys of each strip, for two queries.
+class TileSoftmax {
+ public:
+  ISOBIT_DEVICE void take_dots(int strip, const uint4& sums, const float* key_scales) {
+    const float4 dots = to_floats(sums);
+    const float2 scales = own_pair(key_scales, strip);
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      terms_[strip][i] = part(dots, i) * (i % 2 == 0 ? scales.x : scales.y);
+      top_[i / 2] = at_least(terms_[strip][i], top_[i / 2]);
+    }
+  }
+
+  // Turns the scores into weight codes, and folds the tile's partial into each query's span.
+  ISOBIT_DEVICE void weigh(const float* value_scales, int first_key, QueryState (&queries)[2],
+                           SplitRows (&codes)[kTileKeys / 32]) {
+    const auto sees_all = [&](const QueryState& query) {
+      return query.begin <= first_key && query.end >= first_key + kTileKeys && query.scale > 0;
+    };
+    const bool whole = !kPortable && in_all_lanes(sees_all(queries[0]) && sees_all(queries[1]));
+    if (!whole) mask(first_key, queries);
+    const bool all_count = subtract_exponents(queries);
+    if (whole && in_all_lanes(all_count)) {
+      exponentiate<false>(value_scales);
+    } else {
+      exponentiate<true>(value_scales);
+    }
+
+    float inverse_unit[2];
+#pragma unroll
+    for (int h = 0; h < 2; ++h) {
+      TileResult tile =
+          tile_result(exponent_[h], across_lanes<1, 2>(den_[2 * h] + den_[2 * h + 1], Plus{}),
+                      float_from_bits(across_lanes<1, 2>(heaviest_[h], Larger{})),
+                      across_lanes<1, 2>(sum_[2 * h] + sum_[2 * h + 1], Plus{}));
+      if (queries[h].begin >= first_key + kTileKeys || queries[h].end <= first_key)
+        tile = {empty_partial(), 0.0f};
+      inverse_unit[h] = tile.inverse_unit;
+      queries[h].factors = fold(queries[h].span, tile.partial);
+    }
+#pragma unroll
+    for (int chunk = 0; chunk < kTileKeys / 32; ++chunk)
+      codes[chunk] = {fragment(chunk, 0, inverse_unit[0]), fragment(chunk, 1, inverse_unit[1])};
+  }
+
+ private:
+  static ISOBIT_DEVICE bool in_all_lanes(bool holds) {
+    return __ballot_sync(kAllLanes, !holds) == 0;
+  }
+  static ISOBIT_DEVICE float2 own_pair(const float* scales, int strip) {
+    return reinterpret_cast<const float2*>(scales)[strip * 4 + lane_index() % 4];
+  }
+  // A bit for each of the lane's keys that is among the tile's first `count`.
+  static ISOBIT_DEVICE unsigned own_keys_below(int count) {
+    const int own = (count >> 3) * 2 + min(max((count & 7) - lane_index() % 4 * 2, 0), 2);
+    return own <= 0 ? 0 : own >= 32 ? ~0u : (1u << own) - 1;
+  }
+  ISOBIT_DEVICE bool visible(int strip, int i) const {
+    return (visible_[i / 2] >> (2 * strip + i % 2) & 1) != 0;
+  }
+
+  ISOBIT_DEVICE void mask(int first_key, const QueryState (&queries)[2]) {
+#pragma unroll
+    for (int h = 0; h < 2; ++h) {
+      visible_[h] = own_keys_below(queries[h].end - first_key) &
+                    ~own_keys_below(queries[h].begin - first_key);
+      top_[h] = -infinity();
+#pragma unroll
+      for (int i = 0; i < 2 * kKeyStrips; ++i) {
+        if (visible(i / 2, 2 * h + i % 2))
+          top_[h] = at_least(terms_[i / 2][2 * h + i % 2], top_[h]);
+      }
+    }
+  }
+
+  // Returns whether every difference is above kLowestExponent. As integers, negative floats are the
+  // largest, and Hopper compares three integers at once.
+  ISOBIT_DEVICE bool subtract_exponents(const QueryState (&queries)[2]) {
+    unsigned lowest[2] = {};
+#pragma unroll
+    for (int h = 0; h < 2; ++h) {
+      exponent_[h] = tile_exponent(across_lanes<1, 2>(top_[h], Larger{}), queries[h].scale);
+#pragma unroll
+      for (int strip = 0; strip < kKeyStrips; ++strip) {
+        float* pair = &terms_[strip][2 * h];
+        pair[0] = fused(pair[0], queries[h].scale, -exponent_[h]);
+        pair[1] = fused(pair[1], queries[h].scale, -exponent_[h]);
+        lowest[h] = largest_of(lowest[h], bits_of(pair[0]), bits_of(pair[1]));
+      }
+    }
+    return max(lowest[0], lowest[1]) < bits_of(kLowestExponent);
+  }
+
+  static ISOBIT_DEVICE unsigned largest_of(unsigned a, unsigned b, unsigned c) {
+#if __CUDA_ARCH__ >= 900
+    return __vimax3_u32(a, b, c);
+#else
+    return max(a, max(b, c));
+#endif
+  }
+
+  // Without kChecked, every key is visible and no power is zero.
+  template <bool kChecked>
+  ISOBIT_DEVICE void exponentiate(const float* value_scales) {
+#pragma unroll
+    for (int strip = 0; strip < kKeyStrips; ++strip) {
+      const float2 scales = own_pair(value_scales, strip);
+      float(&terms)[4] = terms_[strip];
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+#if !ISOBIT_PORTABLE_KERNELS
+        if (!kChecked) __builtin_assume(terms[i] > kLowestExponent);
+#endif
+        const float e = power_of_two(terms[i]);
+        const bool counts = !kChecked || visible(strip, i);
+        terms[i] = counts ? e * (i % 2 == 0 ? scales.x : scales.y) : 0.0f;
+        if (counts) den_[i] += e;
+        sum_[i] += terms[i];
+      }
+      // A weight is not negative, and one that is NaN shows in the sum.
+#pragma unroll
+      for (int h = 0; h < 2; ++h)
+        heaviest_[h] = largest_of(heaviest_[h], bits_of(terms[2 * h]), bits_of(terms[2 * h + 1]));
+    }
+  }
+
+  ISOBIT_DEVICE uint4 fragment(int chunk, int h, float inverse_unit) const {
+    const auto code = [&](int strip, int i) {
+      return weight_code_with_rounder(terms_[4 * chunk + strip][2 * h + i], inverse_unit);
+    };
+    const FourCodes first = split_codes({code(0, 0), code(0, 1), code(1, 0), code(1, 1)});
+    const FourCodes second = split_codes({code(2, 0), code(2, 1), code(3, 0), code(3, 1)});
+    return {first.high, second.high, first.low, second.low};
+  }
+
+  float terms_[kKeyStrips][4];  // scores, then exponents, then weights
+  float top_[2] = {-infinity(), -infinity()};
+  unsigned visible_[2] = {~0u, ~0u};
+  float exponent_[2];
+  float den_[4] = {};
+  float sum_[4] = {};
+  unsigned heaviest_[2] = {};
+};
+
+template <int kSize>
+using Numerators = float[HeadPieces<kSize>::kLength / 8][4];
+
+// Folds a tile's weighted values into the span's.
+template <int kStrips>
+ISOBIT_DEVICE void add_values(const SplitRows (&weights)[kTileKeys / 32],
+                              const StagedPatch (&values)[kStrips][kTileKeys / 32],
+                              const QueryState (&queries)[2], float (&num)[kStrips][4]) {
+  multiply_patches(weights, values, [&](int strip, const uint4& products) {
+    const float4 dots = to_floats(products);
+#pragma unroll
+    for (int i = 0; i < 4; ++i)
+      num[strip][i] = fold_numerator(num[strip][i], part(dots, i), queries[i / 2].factors);
+  });
+}
+
+// Once it is the task's turn. The spans folded so far wait in the output. Other blocks wrote them,
+// so reads pass the L1 cache.
+template <int kSize, class Task>
+ISOBIT_DEVICE void fold_span(const AttendArgs& args, const Task& task,
+                             const QueryState (&queries)[2], const Numerators<kSize>& num) {
+  using Pieces = HeadPieces<kSize>;
+  constexpr int kStrips = Pieces::kLength / 8;
+  const int first = task.piece * Pieces::kLength + lane_index() % 4 * 2;
+  float2* partials[2];
+  float2* out[2];
+  Partial all[2];
+  float2 before[2][kStrips];
+#pragma unroll
+  for (int h = 0; h < 2; ++h) {
+    const int query = min(task.own_query(h), task.last_query);
+    const size_t index = task.index_of(args, query);
+    partials[h] = static_cast<float2*>(args.spans.partials) + index * Pieces::kCount + task.piece;
+    out[h] = reinterpret_cast<float2*>(args.out.floats + index * args.kv.head_size + first);
+    all[h] = starting_partial(args.sinks, task.head_of(query));
+    if (task.turn > 0) {
+      const float2 stored = __ldcg(partials[h]);
+      all[h] = {stored.x, stored.y, 1.0f};
+    }
+#pragma unroll
+    for (int strip = 0; strip < kStrips; ++strip) {
+      const bool stored = task.turn > 0 && first + strip * 8 < args.kv.head_size;
+      before[h][strip] = stored ? __ldcg(out[h] + strip * 4) : float2{};
+    }
+  }
+  __syncwarp();
+#pragma unroll
+  for (int h = 0; h < 2; ++h) {
+    if (task.own_query(h) > task.last_query) continue;
+    const FoldFactors factors = fold(all[h], queries[h].span);
+    const float inverse_den = 1.0f / all[h].den;
+    if (!task.is_last && lane_index() % 4 == 0) *partials[h] = {all[h].exponent, all[h].den};
+#pragma unroll
+    for (int strip = 0; strip < kStrips; ++strip) {
+      if (first + strip * 8 >= args.kv.head_size) continue;
+      const float a = fold_numerator(before[h][strip].x, num[strip][2 * h], factors);
+      const float b = fold_numerator(before[h][strip].y, num[strip][2 * h + 1], factors);
+      out[h][strip * 4] =
+          task.is_last ? float2{attention_output(a, inverse_den), attention_output(b, inverse_den)}
+                       : float2{a, b};
+    }
+  }
+}
+
+}  // namespace isobit::gpu

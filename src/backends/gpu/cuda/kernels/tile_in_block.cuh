@@ -1,0 +1,178 @@
+#pragma once
+
+// One tile of keys and values in a block's registers, for up to one query for each warp.
+
+#include "backends/gpu/cuda/kernels/prepare_head.cuh"
+
+namespace isobit::gpu {
+
+inline constexpr int kTileWarps = 8;
+
+// One tile of one row.
+struct RowTile {
+  ISOBIT_DEVICE RowTile(const AttendArgs& args, int own_row, int tile) : row(own_row), index(tile) {
+    const RowInfo& info = args.rows.info[row];
+    begin = first_visible_key(info.position, args.window) - index * kTileKeys;
+    end = info.last_key + 1 - index * kTileKeys;
+    page = page_table(args.rows, row, args.kv)[index];
+  }
+
+  ISOBIT_DEVICE bool is_seen() const { return begin < kTileKeys; }
+  ISOBIT_DEVICE bool is_first() const { return begin >= 0; }
+  ISOBIT_DEVICE bool is_last() const { return end <= kTileKeys; }
+
+  int row;
+  int index;
+  int begin;  // the keys that the row sees, counted from the tile's start
+  int end;
+  int page;
+};
+
+// One warp fetches into L2 the lines that hold the tile's first `end` keys.
+template <int kSize>
+ISOBIT_DEVICE void prefetch_tile(const KvTile& tile, int end) {
+  using Pieces = HeadPieces<kSize>;
+  constexpr int kLine = kPatchBytes / 2;
+  const int lane = lane_index();
+  prefetch(tile.key_scales, 2 * kTileKeys * sizeof(float), lane, kWarp);
+  const int key_patches = min(divide_up(end, 8), kTileKeys / 8) * Pieces::kChunks;
+#pragma unroll 1
+  for (int piece = 0; piece < Pieces::kCount; ++piece) {
+    prefetch(tile.keys.from(piece * Pieces::kPatches).start,
+             key_patches * patch_bytes(tile.keys.narrow), lane, kWarp);
+  }
+  // A line has 16 keys, and every 32nd has the same ones.
+  const int patch = tile.values.narrow ? lane / 2 : lane / 4;
+  if (patch % 4 * 32 + lane % 2 * 16 >= end) return;
+  const uint8_t* last = tile.values.from(Pieces::kCount * Pieces::kPatches).start;
+  for (const uint8_t* line = tile.values.start + lane * kLine; line < last; line += kWarp * kLine)
+    prefetch_line(line);
+}
+
+// A warp has two strips of the keys, and every kTileWarps-th strip of the values, of one piece.
+template <int kSize>
+struct TileCodes {
+  using Pieces = HeadPieces<kSize>;
+  static constexpr int kChunks = Pieces::kChunks;
+  static constexpr int kPieceStrips = Pieces::kLength / 8;
+  static constexpr int kStrips = divide_up(kPieceStrips, kTileWarps);
+
+  static ISOBIT_DEVICE int key_strip(int n) { return 2 * warp_index() + n; }
+  static ISOBIT_DEVICE int value_strip(int n) { return warp_index() + n * kTileWarps; }
+
+  ISOBIT_DEVICE void read_keys(const KvTile& tile, int piece, int end) {
+    tile.keys.from(piece * Pieces::kPatches + key_strip(0) * kChunks)
+        .with_loader([&](const auto& load) {
+#pragma unroll
+          for (int i = 0; i < 2 * kChunks; ++i)
+            keys[i / kChunks][i % kChunks] = key_strip(i / kChunks) * 8 < end ? load(i) : uint4{};
+        });
+  }
+
+  ISOBIT_DEVICE void read_values(const KvTile& tile, int piece, int end) {
+    const int first_key = lane_index() % 4 / 2 * 16;
+    tile.values.from(piece * Pieces::kPatches + value_strip(0) * 4)
+        .with_loader([&](const auto& load) {
+#pragma unroll
+          for (int i = 0; i < 4 * kStrips; ++i) {
+            const bool needed = first_key + i % 4 * 32 < end && value_strip(i / 4) < kPieceStrips;
+            values[i / 4][i % 4] = needed ? load(i / 4 * kTileWarps * 4 + i % 4) : uint4{};
+          }
+        });
+  }
+
+  // These two put in a token that the cache did not hold yet.
+  ISOBIT_DEVICE void insert_key(int key, int piece, const HeadCodes<kSize>& codes) {
+#pragma unroll
+    for (int n = 0; n < 2; ++n) {
+      if (key != key_strip(n) * 8 + lane_index() / 4) continue;
+#pragma unroll
+      for (int i = 0; i < kChunks; ++i) keys[n][i] = codes.fragment(piece * kChunks + i);
+    }
+  }
+
+  ISOBIT_DEVICE void insert_value(int key, int piece, const HeadCodes<kSize>& codes) {
+    const int byte = slot_of_key(key) - lane_index() % 4 * 8;
+    // The second operand's first byte takes the place of the word's own.
+    const auto selector = [](int at) {
+      return at >= 0 && at < 4 ? 0x3210 + ((4 - at) << 4 * at) : 0x3210;
+    };
+#pragma unroll
+    for (int n = 0; n < kStrips; ++n) {
+      const int element = piece * Pieces::kLength + value_strip(n) * 8 + lane_index() / 4;
+      const unsigned high = codes.high[min(element, kSize - 1)];
+      const unsigned low = codes.low[min(element, kSize - 1)];
+#pragma unroll
+      for (int chunk = 0; chunk < kTileKeys / 32; ++chunk) {
+        if (chunk != key / 32) continue;
+        uint4& own = values[n][chunk];
+        own = {
+            __byte_perm(own.x, high, selector(byte)), __byte_perm(own.y, high, selector(byte - 4)),
+            __byte_perm(own.z, low, selector(byte)), __byte_perm(own.w, low, selector(byte - 4))};
+      }
+    }
+  }
+
+  uint4 keys[2][kChunks];
+  uint4 values[kStrips][kTileKeys / 32];
+};
+
+struct TileWeights {
+  // One warp turns one query's dot products into weight codes. Lane l has the scales of keys
+  // l + 32 i.
+  ISOBIT_DEVICE Partial weigh(float scale, const KvScales (&scales)[4], int begin, int end) {
+    const int lane = lane_index();
+    float* own_dots = dots[warp_index()];
+    float* own_weights = weights[warp_index()];
+    const auto visible = [&](int i) { return lane + i * kWarp >= begin && lane + i * kWarp < end; };
+    float terms[4];
+    float top = -infinity();
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      terms[i] = own_dots[lane + i * kWarp] * scales[i].key;
+      if (visible(i)) top = at_least(terms[i], top);
+    }
+    const float exponent = tile_exponent(highest_in_warp(top), scale);
+
+    uint32_t heaviest = 0;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const float e = power_of_two(fused(terms[i], scale, -exponent));
+      terms[i] = visible(i) ? e * scales[i].value : 0.0f;
+      own_dots[lane + i * kWarp] = visible(i) ? e : 0.0f;
+      own_weights[lane + i * kWarp] = terms[i];
+      // A weight is not negative, and one that is NaN shows in the sum.
+      heaviest = max(heaviest, bits_of(terms[i]));
+    }
+    __syncwarp();
+    heaviest = warp_maximum(heaviest);
+    // Eight lanes sum the exponentials, and eight the weights.
+    const float* summed = (lane / kKeyLanes % 2 == 0 ? own_dots : own_weights) + lane % kKeyLanes;
+    float sum = 0;
+#pragma unroll
+    for (int key = 0; key < kTileKeys; key += kKeyLanes) sum += summed[key];
+    sum = across_lanes<1, 4>(sum, Plus{});
+    const TileResult tile =
+        tile_result(exponent, __shfl_sync(kAllLanes, sum, 0), float_from_bits(heaviest),
+                    __shfl_sync(kAllLanes, sum, kKeyLanes));
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      wide_patches(codes[i]).put(warp_index(), slot_of_key(lane),
+                                 bits_of(weight_code_with_rounder(terms[i], tile.inverse_unit)));
+    }
+    return tile.partial;
+  }
+
+  // Of floats that are not NaN, by way of integers in the same order.
+  static ISOBIT_DEVICE float highest_in_warp(float x) {
+    constexpr uint32_t kSign = 0x80000000;
+    const uint32_t rank = warp_maximum(bits_of(x) >= kSign ? ~bits_of(x) : bits_of(x) ^ kSign);
+    return float_from_bits(rank >= kSign ? rank ^ kSign : ~rank);
+  }
+
+  float dots[kTileWarps][kTileKeys + 8];  // and then the exponentials
+  float weights[kTileWarps][kTileKeys];
+  uint4 codes[kTileKeys / 32][kWarp];
+};
+
+}  // namespace isobit::gpu
