@@ -49,6 +49,21 @@ ISOBIT_INLINE float widen_f16(uint16_t half) {
   return float_from_bits((small & is_small) | (normal & ~is_small) | (half & 0x8000u) << 16);
 }
 
+// decode_weight for 16 weights. What they share is out of the loop, so that it is vectorized.
+template <class Format>
+ISOBIT_INLINE void decode_half_group(const typename Format::Fields& fields, int half,
+                                     float* weights) {
+  float scale = group_scale<Format>(fields, half / 2);
+  if constexpr (Format::kSubScales == SubScales::per_16) scale *= fields.sub_scales[half];
+  float offset = group_offset<Format>(fields, half / 2);
+  if constexpr (kHasHalfOffsets<Format>) offset *= fields.sub_offsets[half];
+#pragma GCC unroll 1
+  for (int i = 0; i < 16; ++i) {
+    const float weight = scale * static_cast<float>(code_of<Format>(fields.stored[16 * half + i]));
+    weights[i] = Format::kHasOffset ? weight + offset : weight;
+  }
+}
+
 template <class Format>
 void decode_weights(const uint8_t* __restrict row, size_t count, float* __restrict weights) {
   if constexpr (Format::kQuantized) {
@@ -56,12 +71,9 @@ void decode_weights(const uint8_t* __restrict row, size_t count, float* __restri
       typename Format::Fields fields{};
       unpack_block<Format>(row, block, fields);
       look_up_entries<Format>(fields);
-      // Each 16 weights share all of their scales.
 #pragma GCC unroll 1
-      for (int half = 0; half < Format::kWeights / 16; ++half, weights += 16) {
-#pragma GCC unroll 1
-        for (int i = 0; i < 16; ++i) weights[i] = decode_weight<Format>(fields, 16 * half + i);
-      }
+      for (int half = 0; half < Format::kWeights / 16; ++half, weights += 16)
+        decode_half_group<Format>(fields, half, weights);
     }
   } else if constexpr (Format::kBytes == 2) {
     for (size_t i = 0; i < count; ++i) {
