@@ -9,16 +9,22 @@ static_assert(kStripColumns == kPanelRows);
 
 inline constexpr int kBlockColumns = kBlockPanels * kStripColumns;
 
-// Queries are taken through a tile this many at a time.
-inline constexpr int kBlockQueries = 6;
+// Queries are taken through a tile as many at a time as the registers hold. Those left over go in
+// smaller blocks, each size of which is a kernel to compile.
+inline constexpr int kLeftOverQueries = 6;
+inline constexpr int kBlockQueries = kLeftOverQueries * kBlockPanels;
+
+// Of queries' codes and weights' codes. It is a constant, so that one register addresses a block's
+// rows, and an odd number of cache lines, so that they fall in different sets.
+inline constexpr int kRowStride = kMaxHeadSize + 32;
 
 struct AttendScratch {
   alignas(
       64) float span[AttendTask::kMaxQueries * (kMaxHeadSize + sizeof(Partial) / sizeof(float))];
   alignas(64) float all_num[AttendTask::kMaxQueries * kMaxHeadSize];
-  alignas(64) int16_t query_codes[AttendTask::kMaxQueries * kMaxHeadSize];
+  alignas(64) int16_t query_codes[AttendTask::kMaxQueries][kRowStride];
   alignas(64) float scores[kBlockQueries][kTileKeys];
-  alignas(64) int16_t weight_codes[kBlockQueries][kTileKeys];
+  alignas(64) int16_t weight_codes[kBlockQueries][kRowStride];
   QueryState states[AttendTask::kMaxQueries];
   Partial all[AttendTask::kMaxQueries];  // the spans folded so far
 };
@@ -44,13 +50,21 @@ ISOBIT_INLINE void put_value(const int16_t* codes, int size, int slot, uint8_t* 
   }
 }
 
+// Calls work(size), which is a constant if it is a usual one: short loops of unknown length are
+// slow.
+template <class Work>
+ISOBIT_INLINE auto with_head_size(int size, const Work& work) {
+  return size == 64 ? work(64) : size == 128 ? work(128) : work(size);
+}
+
 inline void store_kv(const KvHistory& history, int position, const float* key, const float* value) {
   const int size = history.head_size;
   int16_t key_codes[kMaxHeadSize];
   int16_t value_codes[kMaxHeadSize];
-  const KvScales scales =
-      stored_scales(quantize_key(key, size, history.narrow.keys, key_codes),
-                    quantize_value(value, size, history.narrow.values, value_codes));
+  const KvScales scales = with_head_size(size, [&](int count) ISOBIT_INLINE_LAMBDA {
+    return stored_scales(quantize_key(key, count, history.narrow.keys, key_codes),
+                         quantize_value(value, count, history.narrow.values, value_codes));
+  });
   const KvTile tile = history.tile_of(position);
   const int slot = position % kTileKeys;
   tile.key_scales[slot] = scales.key;
@@ -63,42 +77,46 @@ inline void store_kv(const KvHistory& history, int position, const float* key, c
 
 // Rows of int16 times the first `pairs` of kStrips strips, from column `first` of a matrix whose
 // columns are `depth` long. Calls take(row, column, dots) for each vector of the result.
-template <int kRows, int kStrips, class Take>
-ISOBIT_INLINE void multiply_strips(const int16_t* rows, const uint8_t* codes, bool narrow,
-                                   int depth, int first, int pairs, const Take& take) {
+template <int kRows, int kStrips, bool kNarrow, class Take>
+ISOBIT_INLINE void multiply_strips(const int16_t* rows, const uint8_t* codes, int depth, int first,
+                                   int pairs, bool prefetches, const Take& take) {
   constexpr int kTiles = kStrips * kPanelTiles;
-  const int code_bytes = narrow ? 1 : 2;
-  const int strip_bytes = kStripColumns * depth * code_bytes;
-  const uint8_t* strip = codes + first * depth * code_bytes;
+  constexpr int kCodeBytes = kNarrow ? 1 : 2;
+  constexpr int kPairBytes = 2 * kStripColumns * kCodeBytes;
+  const int strip_bytes = kStripColumns * depth * kCodeBytes;
+  const uint8_t* strip = codes + first * depth * kCodeBytes;
   Words sums[kRows][kTiles];
   ISOBIT_UNROLL
   for (int i = 0; i < kTiles * kRows; ++i) sums[i / kTiles][i % kTiles] = Words{};
   // One stream in address order, however many strips are read, and only as far as the L2 cache.
   const uint8_t* ahead = strip + (kStrips - 1) * strip_bytes + 4096;
-  const int pair_bytes = 2 * kStripColumns * code_bytes;
-  for (int pair = 0; pair < pairs; ++pair, strip += pair_bytes) {
-    ISOBIT_UNROLL
-    for (int i = 0; i < kStrips; ++i, ahead += pair_bytes) __builtin_prefetch(ahead, 0, 1);
+#pragma GCC unroll 1
+  for (int pair = 0; pair < pairs; ++pair, strip += kPairBytes) {
+    if (prefetches) {
+      ISOBIT_UNROLL
+      for (int i = 0; i < kStrips; ++i, ahead += kPairBytes) __builtin_prefetch(ahead, 0, 1);
+    }
     Words columns[kTiles];
     ISOBIT_UNROLL
     for (int tile = 0; tile < kTiles; ++tile) {
       const uint8_t* from =
-          strip + tile / kPanelTiles * strip_bytes + tile % kPanelTiles * 2 * kLanes * code_bytes;
-      columns[tile] = narrow ? load_signed_byte_pairs(from) : load<Words>(from);
+          strip + tile / kPanelTiles * strip_bytes + tile % kPanelTiles * 2 * kLanes * kCodeBytes;
+      columns[tile] = kNarrow ? load_signed_byte_pairs(from) : load<Words>(from);
     }
     ISOBIT_UNROLL
     for (int row = 0; row < kRows; ++row) {
-      const Words word = broadcast_word(rows + row * depth + 2 * pair);
+      const Words word = broadcast_word(rows + row * kRowStride + 2 * pair);
       ISOBIT_UNROLL
-      for (int tile = 0; tile < kTiles; ++tile) {
+      for (int tile = 0; tile < kTiles; ++tile)
         sums[row][tile] = add_dot_pairs(sums[row][tile], columns[tile], word);
-        pin(sums[row][tile]);
-      }
     }
   }
   ISOBIT_UNROLL
   for (int i = 0; i < kTiles * kRows; ++i) {
-    take(i / kTiles, first + i % kTiles * kLanes, to_floats(sums[i / kTiles][i % kTiles]));
+    // Or GCC would carry a signed copy of each sum through the loop.
+    Words sum = sums[i / kTiles][i % kTiles];
+    pin(sum);
+    take(i / kTiles, first + i % kTiles * kLanes, to_floats(sum));
   }
 }
 
@@ -185,51 +203,90 @@ ISOBIT_INLINE void fold_numerators(float* running, Floats added, FoldFactors fac
         fused(added, Floats(factors.added), load_floats(running) * Floats(factors.running)));
 }
 
-// Folds the tile that starts at `first_key` into the spans of queries [first, first + kQueries).
-template <int kQueries>
-[[gnu::noinline]] void fold_tile(const KvHistory& history, int first_key, int first,
-                                 AttendScratch& scratch) {
-  const int size = history.head_size;
-  const int padded = round_up(size, kStripColumns);
-  const KvTile tile = history.tile_of(first_key);
-  QueryState* states = scratch.states + first;
-  const int keys =
-      round_up(smaller(kTileKeys, states[kQueries - 1].end - first_key), kBlockColumns);
+// Some adjacent queries, and the keys of one tile that they may see.
+struct QueryBlock {
+  KvTile tile;
+  int head_size;
+  int first_key;
+  int keys;
+  int first;
+  bool reads_first;  // the tile has yet to come from memory
+};
 
-  for (int key = 0; key < keys; key += kBlockColumns) {
-    multiply_strips<kQueries, kBlockPanels>(
-        scratch.query_codes + first * size, tile.keys, history.narrow.keys, size, key, size / 2,
+template <int kQueries, bool kNarrow>
+[[gnu::noinline]] void score_keys(const QueryBlock block, AttendScratch& scratch) {
+  for (int key = 0; key < block.keys; key += kBlockColumns) {
+    multiply_strips<kQueries, kBlockPanels, kNarrow>(
+        scratch.query_codes[block.first], block.tile.keys, block.head_size, key,
+        block.head_size / 2, block.reads_first,
         [&](int query, int at, Floats dots) ISOBIT_INLINE_LAMBDA {
-          store(scratch.scores[query] + at, dots * load_floats(tile.key_scales + at));
+          store(scratch.scores[query] + at, dots * load_floats(block.tile.key_scales + at));
         });
   }
-#pragma GCC unroll 1
-  for (int query = 0; query < kQueries; ++query) {
-    QueryState& state = states[query];
-    const int begin = state.begin - first_key;
-    const int end = state.end - first_key;
+}
+
+[[gnu::noinline]] inline void weigh_keys(const QueryBlock& block, int queries,
+                                         AttendScratch& scratch) {
+  const int keys = block.keys;
+  const float* value_scales = block.tile.value_scales;
+  for (int query = 0; query < queries; ++query) {
+    QueryState& state = scratch.states[block.first + query];
+    const int begin = state.begin - block.first_key;
+    const int end = state.end - block.first_key;
     float* scores = scratch.scores[query];
     int16_t* codes = scratch.weight_codes[query];
     Partial partial = empty_partial();
-    if (begin <= 0 && end >= keys) {
-      partial = weigh<false>(scores, tile.value_scales, keys, begin, end, state.scale, codes);
+    if (begin <= 0 && end >= kTileKeys) {
+      partial = weigh<false>(scores, value_scales, kTileKeys, begin, end, state.scale, codes);
     } else if (begin < keys && end > 0) {
-      partial = weigh<true>(scores, tile.value_scales, keys, begin, end, state.scale, codes);
+      partial = weigh<true>(scores, value_scales, keys, begin, end, state.scale, codes);
     } else {
-      __builtin_memset(codes, 0, sizeof scratch.weight_codes[query]);
+      __builtin_memset(codes, 0, kTileKeys * sizeof *codes);
     }
     state.factors = fold(state.span, partial);
   }
-  for (int element = 0; element < size; element += kBlockColumns) {
+}
+
+template <int kQueries, bool kNarrow>
+[[gnu::noinline]] void add_values(const QueryBlock block, AttendScratch& scratch) {
+  const int padded = round_up(block.head_size, kStripColumns);
+  for (int element = 0; element < block.head_size; element += kBlockColumns) {
     const int strips = smaller(kBlockPanels, (padded - element) / kStripColumns);
-    with_constant<kBlockPanels>(strips, [&](auto block) ISOBIT_INLINE_LAMBDA {
-      multiply_strips<kQueries, block.value>(
-          scratch.weight_codes[0], tile.values, history.narrow.values, kTileKeys, element, keys / 2,
-          [&](int query, int at, Floats dots) ISOBIT_INLINE_LAMBDA {
-            fold_numerators(scratch.span + (first + query) * padded + at, dots,
-                            states[query].factors);
+    with_constant<kBlockPanels>(strips, [&](auto count) ISOBIT_INLINE_LAMBDA {
+      multiply_strips<kQueries, count.value, kNarrow>(
+          scratch.weight_codes[0], block.tile.values, kTileKeys, element, block.keys / 2,
+          block.reads_first, [&](int query, int at, Floats dots) ISOBIT_INLINE_LAMBDA {
+            fold_numerators(scratch.span + (block.first + query) * padded + at, dots,
+                            scratch.states[block.first + query].factors);
           });
     });
+  }
+}
+
+// Folds the tile into the spans of the block's queries.
+template <int kQueries>
+void fold_block(const QueryBlock& block, KvNarrow narrow, AttendScratch& scratch) {
+  (narrow.keys ? score_keys<kQueries, true> : score_keys<kQueries, false>)(block, scratch);
+  weigh_keys(block, kQueries, scratch);
+  (narrow.values ? add_values<kQueries, true> : add_values<kQueries, false>)(block, scratch);
+}
+
+inline void fold_tile(const KvHistory& history, int first_key, int queries,
+                      AttendScratch& scratch) {
+  QueryBlock block = {history.tile_of(first_key), history.head_size, first_key, 0, 0, true};
+  for (int count = 0; block.first < queries; block.first += count) {
+    const int left = queries - block.first;
+    count = left >= kBlockQueries ? kBlockQueries : smaller(left, kLeftOverQueries);
+    const int seen = scratch.states[block.first + count - 1].end - first_key;
+    if (seen <= 0) continue;
+    block.keys = round_up(smaller(kTileKeys, seen), kBlockColumns);
+    if (count == kBlockQueries) {
+      fold_block<kBlockQueries>(block, history.narrow, scratch);
+    } else {
+      with_constant<kLeftOverQueries>(
+          count, [&](auto some) { fold_block<some.value>(block, history.narrow, scratch); });
+    }
+    block.reads_first = false;
   }
 }
 
@@ -239,11 +296,22 @@ ISOBIT_INLINE size_t query_offset(const AttendTask& task, int query) {
          query % task.heads * task.history.head_size;
 }
 
+// A task's rows are too far apart for the CPU to see them coming.
+ISOBIT_INLINE void prefetch_rows(const AttendTask& task, const float* rows) {
+  for (int row = 0; row < task.rows; ++row, rows += task.row_width) {
+    for (int at = 0; at < task.heads * task.history.head_size; at += kLineWords)
+      __builtin_prefetch(rows + at, 0, 2);
+  }
+}
+
 inline void quantize_queries(const AttendTask& task, AttendScratch& scratch) {
   const int size = task.history.head_size;
+  prefetch_rows(task, task.queries);
   for (int query = 0; query < task.query_count(); ++query) {
-    const float scale = quantize_by_norm(task.queries + query_offset(task, query), size,
-                                         scratch.query_codes + query * size);
+    const float scale = with_head_size(size, [&](int count) ISOBIT_INLINE_LAMBDA {
+      return quantize_by_norm(task.queries + query_offset(task, query), count,
+                              scratch.query_codes[query]);
+    });
     const int row = query / task.heads;
     scratch.states[query] = {task.first_key(row), task.end_key(row),
                              query_scale(scale, task.scale)};
@@ -260,14 +328,7 @@ inline void fold_span(const AttendTask& task, int span, AttendScratch& scratch) 
   const int begin =
       span == task.first_span() ? task.first_key(0) / kTileKeys * kTileKeys : span * kSpanKeys;
   const int end = smaller(task.end_key(task.rows - 1), (span + 1) * kSpanKeys);
-  for (int key = begin; key < end; key += kTileKeys) {
-    for (int first = 0; first < queries; first += kBlockQueries) {
-      const int count = smaller(kBlockQueries, queries - first);
-      if (scratch.states[first + count - 1].end <= key) continue;
-      with_constant<kBlockQueries>(
-          count, [&](auto block) { fold_tile<block.value>(task.history, key, first, scratch); });
-    }
-  }
+  for (int key = begin; key < end; key += kTileKeys) fold_tile(task.history, key, queries, scratch);
   auto* partials = reinterpret_cast<uint8_t*>(scratch.span + numerators);
   for (int query = 0; query < queries; ++query) {
     __builtin_memcpy(partials + query * sizeof(Partial), &scratch.states[query].span,
@@ -299,6 +360,7 @@ inline void attend(const AttendTask& task, const float* spans, uint8_t* scratch_
   const int queries = task.query_count();
   const int padded = task.padded_size();
   if (spans == nullptr) quantize_queries(task, scratch);
+  prefetch_rows(task, task.out);
   for (int query = 0; query < queries; ++query) {
     scratch.all[query] = starting_partial(task.sinks, query % task.heads);
   }
