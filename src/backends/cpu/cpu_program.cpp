@@ -63,7 +63,8 @@ class CpuProgram final : public Program {
   std::vector<Logprobs> logprobs(std::span<const ChosenToken> rows, int top_count) override {
     std::vector<Logprobs> found(rows.size());
     pool_.for_each(static_cast<int>(rows.size()), [&](int index, int /*thread*/) {
-      found[index] = logprobs_of(output(0, rows[index].wanted_row), rows[index].token, top_count);
+      found[index] = logprobs_of(output(0, rows[index].wanted_row), rows[index].token, top_count,
+                                 kernels_.sum_masses);
     });
     return found;
   }

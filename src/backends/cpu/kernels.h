@@ -98,6 +98,7 @@ struct Kernels {
   void (*layer_norm)(const float* x, const float* gain, const float* bias, int count, float epsilon,
                      float* out);
   void (*mix_experts)(const float* x, const float* route, int chosen, int width, float* out);
+  uint64_t (*sum_masses)(const float* logits, int count, float top_logit);
   void (*convolve)(const ConvolveTask& task);
   void (*delta_net)(const DeltaNetTask& task);
 };

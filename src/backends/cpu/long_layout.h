@@ -61,9 +61,12 @@ ISOBIT_INLINE size_t long_input_bytes(int columns, int tokens) {
 struct BandLimits {
   int panels;
   size_t bytes;
+  int tokens;  // how many of them are worth handing to another thread, in whole tiles; 0: all
 };
 inline constexpr BandLimits kVectorBand = {4, 520 << 10};
-inline constexpr BandLimits kAmxBand = {16, 1040 << 10};
+inline constexpr BandLimits kAmxBand = {16, 1040 << 10, 64};
+// Each thread that took some of its tokens would split it into bytes again.
+inline constexpr BandLimits kAmxPlanesBand = {8, 520 << 10};
 
 // `count` panels in equal bands.
 ISOBIT_INLINE int band_panels(const BandLimits& limits, size_t panel_bytes, int count) {
@@ -76,15 +79,24 @@ ISOBIT_INLINE int band_panels(const BandLimits& limits, size_t panel_bytes, int 
 
 // Room for one thread: a band of q16 in another form. Only what a kernel uses is ever touched.
 ISOBIT_INLINE size_t long_scratch_bytes(int columns) {
-  return kAmxBand.panels * long_panel_bytes(TensorType::q16, columns);
+  static_assert(kAmxPlanesBand.panels >= kVectorBand.panels);
+  return kAmxPlanesBand.panels * long_panel_bytes(TensorType::q16, columns);
 }
+
+// Part of a matmul's result.
+struct MatMulPart {
+  int first_panel;
+  int last_panel;
+  int first_token;
+  int last_token;
+};
 
 // One way to multiply, with its own form of the input.
 struct LongMethod {
   // Makes a quantized row a token of the input.
   void (*place)(const LongInput& input, int token, const uint8_t* codes, float scale);
-  void (*multiply)(const PackedMatrix& matrix, int first_panel, int last_panel,
-                   const LongInput& input, float* out, uint8_t* scratch);
+  void (*multiply)(const PackedMatrix& matrix, const MatMulPart& part, const LongInput& input,
+                   float* out, uint8_t* scratch);
   BandLimits band;
 };
 

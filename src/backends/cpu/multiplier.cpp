@@ -62,17 +62,17 @@ InputForm Multiplier::form_for(const Job& job, int tokens) const {
   return form;
 }
 
-// The shortest run that is worth handing to a thread. With a band, every run reads all the
-// activations, so runs are as long as gives each thread an equal number.
-int Multiplier::least_panels(const PackedMatrix& matrix, int tokens, const BandLimits* band) const {
+// How many a thread takes at once. With a band, every run reads all the activations, so runs are as
+// long as gives each thread an equal number.
+int Multiplier::run_panels(const PackedMatrix& matrix, int tokens, const BandLimits* band) const {
+  const int panels = divide_up(matrix.rows, kPanelRows);
   if (band != nullptr && tokens > kAmxTokens) {
-    const int share = divide_up(divide_up(matrix.rows, kPanelRows), pool_.size());
-    return band_panels(*band, matrix.panel_bytes, share);
+    return band_panels(*band, matrix.panel_bytes, divide_up(panels, pool_.size()));
   }
   // A run taken from another thread starts its prefetching from cold.
   constexpr size_t kLeastBytes = 64 << 10;
-  return round_up(static_cast<int>(divide_up(kLeastBytes, matrix.panel_bytes * tokens)),
-                  kMostBlockPanels);
+  const auto least = static_cast<int>(divide_up(kLeastBytes, matrix.panel_bytes * tokens));
+  return run_length(pool_, panels, round_up(least, kMostBlockPanels));
 }
 
 template <class Work>
@@ -91,15 +91,23 @@ void Multiplier::with_best_prefetch(const Job& job, const Work& work) {
 }
 
 template <class Multiply>
-void Multiplier::share_panels(const Job& job, int least, const Multiply& multiply) {
+void Multiplier::share_out(const Job& job, const BandLimits* band, const Multiply& multiply) {
   const int rows = job.matrix.rows;
+  const int panels = divide_up(rows, kPanelRows);
+  const int run = run_panels(job.matrix, job.tokens, band);
+  const int part_tokens = band != nullptr && band->tokens > 0 ? band->tokens : job.tokens;
+  const int parts = divide_up(job.tokens, part_tokens);
   with_best_prefetch(job, [&](Prefetch prefetch) {
-    for_each_run(pool_, divide_up(rows, kPanelRows), least, [&](int first, int last, int thread) {
-      multiply(first, last, prefetch, scratch_[thread].kernel.data());
-      const int row = first * kPanelRows;
-      for (int token = 0; job.bias != nullptr && token < job.tokens; ++token) {
-        float* out = job.out + static_cast<size_t>(token) * rows + row;
-        kernels_.add(out, job.bias + row, std::min(rows, last * kPanelRows) - row, out);
+    pool_.for_each(divide_up(panels, run) * parts, [&](int item, int thread) {
+      const int panel = item / parts * run;
+      const int token = item % parts * part_tokens;
+      const MatMulPart part = {panel, std::min(panels, panel + run), token,
+                               std::min(job.tokens, token + part_tokens)};
+      multiply(part, prefetch, scratch_[thread].kernel.data());
+      const int row = panel * kPanelRows;
+      for (int at = token; job.bias != nullptr && at < part.last_token; ++at) {
+        float* out = job.out + static_cast<size_t>(at) * rows + row;
+        kernels_.add(out, job.bias + row, std::min(rows, part.last_panel * kPanelRows) - row, out);
       }
     });
   });
@@ -109,13 +117,12 @@ void Multiplier::multiply_groups(const Job& job) {
   const PackedMatrix& matrix = job.matrix;
   const InputForm form = form_for(job, job.tokens);
   constexpr BandLimits kAmxRun = {kAmxPanels, size_t{1} << 30};
-  share_panels(job, least_panels(matrix, job.tokens, form == InputForm::amx ? &kAmxRun : nullptr),
-               [&](int first, int last, Prefetch prefetch, uint8_t* scratch) {
-                 kernels_.matmul(
-                     matrix, first, last,
-                     {form, matrix.columns, job.tokens, job.x, groups_.data(), prefetch}, job.out,
-                     scratch);
-               });
+  share_out(job, form == InputForm::amx ? &kAmxRun : nullptr,
+            [&](const MatMulPart& part, Prefetch prefetch, uint8_t* scratch) {
+              kernels_.matmul(matrix, part.first_panel, part.last_panel,
+                              {form, matrix.columns, job.tokens, job.x, groups_.data(), prefetch},
+                              job.out, scratch);
+            });
 }
 
 void Multiplier::quantize_long(const float* x, const LongMethod& method, const LongInput& input,
@@ -129,13 +136,11 @@ void Multiplier::quantize_long(const float* x, const LongMethod& method, const L
 void Multiplier::multiply_long(const Job& job) {
   const PackedMatrix& matrix = job.matrix;
   const LongMethod method = kernels_.long_sums.method_for(matrix.type, job.tokens);
-  share_panels(job, least_panels(matrix, job.tokens, &method.band),
-               [&](int first, int last, Prefetch prefetch, uint8_t* scratch) {
-                 method.multiply(
-                     matrix, first, last,
-                     {matrix.type, matrix.columns, job.tokens, groups_.data(), prefetch}, job.out,
-                     scratch);
-               });
+  share_out(job, &method.band, [&](const MatMulPart& part, Prefetch prefetch, uint8_t* scratch) {
+    method.multiply(matrix, part,
+                    {matrix.type, matrix.columns, job.tokens, groups_.data(), prefetch}, job.out,
+                    scratch);
+  });
 }
 
 void Multiplier::make_input(const Job& job, int source, const MakeRow& make_row) {
@@ -253,7 +258,8 @@ void Multiplier::multiply_expert_long(const ExpertTask& task, const Job& job, in
                    shared_scales_[row]);
     }
   }
-  method.multiply(matrix, 0, task.rows / kPanelRows, input, job.out, scratch.kernel.data());
+  method.multiply(matrix, {0, task.rows / kPanelRows, 0, task.pairs}, input, job.out,
+                  scratch.kernel.data());
 }
 
 void Multiplier::run_expert(const ExpertTask& task, const Job& job, int expert_rows,

@@ -13,12 +13,16 @@
 
 namespace isobit::cpu {
 
-// Shares out runs of `count` things. A few runs a thread even out the finish; `least` keeps a run
-// worth handing over.
+// Of runs of `count` things. A few runs a thread even out the finish; `least` keeps a run worth
+// handing over.
+inline int run_length(const ThreadPool& pool, int count, int least) {
+  constexpr int kRunsPerThread = 16;
+  return round_up(divide_up(count, kRunsPerThread * pool.size()), least);
+}
+
 template <class Work>
 void for_each_run(ThreadPool& pool, int count, int least, const Work& work) {
-  constexpr int kRunsPerThread = 16;
-  const int length = round_up(divide_up(count, kRunsPerThread * pool.size()), least);
+  const int length = run_length(pool, count, least);
   pool.for_each(divide_up(count, length), [&](int item, int thread) {
     work(item * length, std::min(count, (item + 1) * length), thread);
   });
@@ -63,12 +67,12 @@ class Multiplier {
   };
 
   InputForm form_for(const Job& job, int tokens) const;
-  int least_panels(const PackedMatrix& matrix, int tokens, const BandLimits* band) const;
+  int run_panels(const PackedMatrix& matrix, int tokens, const BandLimits* band) const;
   void multiply_groups(const Job& job);
   void multiply_long(const Job& job);
-  // Has multiply(first_panel, last_panel, prefetch, scratch) do all of the job but its bias.
+  // Has multiply(part, prefetch, scratch) do all of the job but its bias.
   template <class Multiply>
-  void share_panels(const Job& job, int least, const Multiply& multiply);
+  void share_out(const Job& job, const BandLimits* band, const Multiply& multiply);
   // Makes a row of floats a token of the input.
   void quantize_long(const float* x, const LongMethod& method, const LongInput& input, int token,
                      int thread) const;

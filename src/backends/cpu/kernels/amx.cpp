@@ -102,7 +102,8 @@ using PanelTotals = Floats[kAmxTokens];
 // the floats, since a stored tile cannot be read at once.
 template <int kParts, bool kHasOffset>
 [[gnu::noinline]] void multiply_slice(const PanelGroup<kParts, kHasOffset>* weights, int panels,
-                                      const TokensGroup* x, int groups, PanelTotals* totals) {
+                                      const TokensGroup* x, int groups, SlowFetch& next_block,
+                                      PanelTotals* totals) {
   constexpr int kLead = 3;
   constexpr int kRing = 8 / kParts;
   Words sums[kRing * kParts][kAmxTokens];
@@ -144,6 +145,7 @@ template <int kParts, bool kHasOffset>
     for (int group = 0; group < groups; ++group, ++weights) {
       const Words* ready = sums[(products - kLead * kParts) % (kRing * kParts)];
       start_group();
+      next_block.step();
       weights->accumulate(ready, x[group], acc);
     }
     ISOBIT_UNROLL
@@ -171,6 +173,9 @@ void multiply_block(const Block& block, int block_groups, const MatMulInput& inp
   PanelReader<Format, SignedBytes> readers[kAmxPanels];
   for (int i = 0; i < block.panels; ++i)
     readers[i] = {block.first_panel + i * block.panel_bytes, block_groups, input.prefetch};
+  const size_t bytes = block.panels * block.panel_bytes;
+  SlowFetch next_block(block.first_panel + bytes, bytes,
+                       input.columns / kGroupSize * block.panels * token_blocks);
   for (int first = 0; first < input.columns / kGroupSize;) {
     const int groups = activation_run(input.columns, input.tokens, first, 0).groups;
 #pragma GCC unroll 1
@@ -181,7 +186,7 @@ void multiply_block(const Block& block, int block_groups, const MatMulInput& inp
     }
     for (int i = 0; i < token_blocks; ++i) {
       multiply_slice(unpacked, block.panels, groups_of(input, i * kAmxTokens) + first, groups,
-                     block.totals + i * block.panels);
+                     next_block, block.totals + i * block.panels);
     }
     first += groups;
   }

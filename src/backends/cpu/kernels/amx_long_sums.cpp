@@ -30,6 +30,9 @@ template <bool kTwoTiles>
   const uint8_t* first = block.weights[0];
   const uint8_t* second = block.weights[1];
   Prefetcher prefetchers[] = {{first, block.prefetch}, {second, block.prefetch}};
+  // A tile cannot be loaded from stores that are still under way.
+  constexpr int kSplitLead = 2;
+  if (block.splitter != nullptr) block.splitter->split(kSplitLead);
   for (int left = block.steps; left > 0; --left, lines += step_bytes) {
     load_tile<kLineTiles>(lines, kLineBytes);
     load_tile<kWeightTiles>(first, kLineBytes);
@@ -44,6 +47,7 @@ template <bool kTwoTiles>
     prefetchers[0].advance_to(first += kPanelStepBytes);
     prefetchers[1].advance_to(second += kPanelStepBytes);
     lookahead.step();
+    if (block.splitter != nullptr) block.splitter->split(1);
   }
   store_tile<0>(sums[0][0], sizeof(LineSums));
   store_tile<1>(sums[0][1], sizeof(LineSums));
@@ -56,7 +60,7 @@ template <bool kTwoTiles>
 template <LongForm kItsForm>
 struct TileAdder {
   static constexpr LongForm kForm = kItsForm;
-  static constexpr BandLimits kBand = kAmxBand;
+  static constexpr BandLimits kBand = kForm == LongForm::planes ? kAmxPlanesBand : kAmxBand;
   static constexpr int kTokens = 2 * kAmxTokens / kTokenLines<kForm>;
 
   static void sum(const LongBlock& block, Lookahead& lookahead, LineSums* sums) {
@@ -67,17 +71,21 @@ struct TileAdder {
 };
 
 template <LongForm kForm>
-void multiply(const PackedMatrix& matrix, int first_panel, int last_panel, const LongInput& input,
+void multiply(const PackedMatrix& matrix, const MatMulPart& part, const LongInput& input,
               float* out, uint8_t* scratch) {
   const TileRegisters registers(kShapes);
-  LongMatMul<TileAdder<kForm>>::multiply(matrix, first_panel, last_panel, input, out, scratch);
+  LongMatMul<TileAdder<kForm>>::multiply(matrix, part, input, out, scratch);
 }
 
 template <LongForm kForm>
-constexpr LongMethod kTileMethod = {LongMatMul<TileAdder<kForm>>::place, multiply<kForm>, kAmxBand};
+constexpr LongMethod kTileMethod = {LongMatMul<TileAdder<kForm>>::place, multiply<kForm>,
+                                    TileAdder<kForm>::kBand};
 
 LongMethod method_for(TensorType type, int tokens) {
-  if (tokens < kLeastAmxTokens) return avx512::long_kernels().method_for(type, tokens);
+  // Splitting q16 into planes costs as much as one tile of vectors does.
+  constexpr int kLeastSplitTokens = kRegisterTokens * kBlockPanels + 1;
+  if (tokens < (type == TensorType::r8 ? kLeastAmxTokens : kLeastSplitTokens))
+    return avx512::long_kernels().method_for(type, tokens);
   return type == TensorType::r8 ? kTileMethod<LongForm::signed_bytes>
                                 : kTileMethod<LongForm::planes>;
 }

@@ -10,6 +10,33 @@
 
 namespace isobit::cpu::ISOBIT_ISA {
 
+// Makes the two planes of a panel of q16.
+class PlaneSplitter {
+ public:
+  ISOBIT_INLINE PlaneSplitter(const uint8_t* codes, int steps, Prefetch prefetch, uint8_t* planes)
+      : prefetcher_(codes, prefetch),
+        codes_(codes),
+        low_(planes),
+        plane_bytes_(steps * kPanelStepBytes),
+        steps_left_(steps) {}
+
+  ISOBIT_INLINE void split(int steps) {
+    for (; steps > 0 && steps_left_ > 0; --steps, --steps_left_) {
+      prefetcher_.advance_to(codes_ + 2 * kPanelStepBytes);
+      split_planes(codes_, kPanelStepBytes, low_, low_ + plane_bytes_);
+      codes_ += 2 * kPanelStepBytes;
+      low_ += kPanelStepBytes;
+    }
+  }
+
+ private:
+  Prefetcher prefetcher_;
+  const uint8_t* codes_;
+  uint8_t* low_;
+  int plane_bytes_;
+  int steps_left_;
+};
+
 // A block of weights, and a tile of tokens.
 struct LongBlock {
   const uint8_t* weights[kMostBlockPanels];  // those past `panels` repeat the last
@@ -18,36 +45,7 @@ struct LongBlock {
   int tokens;
   int steps;
   Prefetch prefetch;
-};
-
-// Brings memory into the L2 cache a little at each step: a range over `steps`, or a row at a time.
-class SlowFetch {
- public:
-  SlowFetch() = default;
-  ISOBIT_INLINE SlowFetch(const void* start, size_t bytes, int steps)
-      : next_(static_cast<const uint8_t*>(start)),
-        lines_left_(static_cast<int>(bytes / kLineBytes)),
-        step_lines_(divide_up(lines_left_, steps)) {}
-  ISOBIT_INLINE SlowFetch(const void* start, size_t stride, int rows, int row_lines)
-      : next_(static_cast<const uint8_t*>(start)),
-        lines_left_(rows * row_lines),
-        step_lines_(row_lines),
-        gap_(stride - row_lines * kLineBytes) {}
-
-  ISOBIT_INLINE void step() {
-    if (lines_left_ <= 0) return;
-    const uint8_t* line = next_;
-#pragma GCC unroll 1
-    for (int i = 0; i < step_lines_; ++i, line += kLineBytes) __builtin_prefetch(line, 0, 2);
-    next_ = line + gap_;
-    lines_left_ -= step_lines_;
-  }
-
- private:
-  const uint8_t* next_ = nullptr;
-  int lines_left_ = 0;
-  int step_lines_ = 0;
-  size_t gap_ = 0;
+  PlaneSplitter* splitter;  // if not null, it has yet to make the weights
 };
 
 // What will be needed next arrives while the sums are made. An Adder calls this at each step.
@@ -70,15 +68,16 @@ class LongMatMul {
     place_in_tile<kForm, Adder::kTokens>(input, token, codes, scale);
   }
 
-  static void multiply(const PackedMatrix& matrix, int first_panel, int last_panel,
-                       const LongInput& input, float* out, uint8_t* scratch) {
+  static void multiply(const PackedMatrix& matrix, const MatMulPart& part, const LongInput& input,
+                       float* out, uint8_t* scratch) {
     const LongMatMul self(matrix, input, out, scratch);
+    const int panels = part.last_panel - part.first_panel;
     // One tile reads each weight once, and so gains nothing from a band.
-    const int band = self.tiles_ == 1
-                         ? kPanels
-                         : band_panels(Adder::kBand, matrix.panel_bytes, last_panel - first_panel);
-    for (int panel = first_panel; panel < last_panel; panel += band) {
-      self.multiply_band(panel, smaller(band, last_panel - panel));
+    const int band =
+        self.tiles_ == 1 ? kPanels : band_panels(Adder::kBand, matrix.panel_bytes, panels);
+    for (int panel = part.first_panel; panel < part.last_panel; panel += band) {
+      self.multiply_band(panel, smaller(band, part.last_panel - panel), part.first_token,
+                         part.last_token);
     }
   }
 
@@ -105,39 +104,34 @@ class LongMatMul {
   }
   int tile_tokens(int first) const { return smaller(Adder::kTokens, input_.tokens - first); }
 
-  void split_panel(int panel, int in_band) const {
-    const uint8_t* from = codes_of(panel);
-    Prefetcher prefetcher(from, input_.prefetch);
-    for (int at = 0; at < steps_ * kPanelStepBytes; at += kPanelStepBytes) {
-      prefetcher.advance_to(from + 2 * (at + kPanelStepBytes));
-      split_planes(from + 2 * at, kPanelStepBytes, plane_at(in_band, 0) + at,
-                   plane_at(in_band, 1) + at);
-    }
+  // What is fetched while the tile from `token` on goes past a band: its share of the next band,
+  // and the next tile.
+  Lookahead lookahead_for(int first_panel, int panels, int token) const {
+    if (tiles_ == 1) return {};
+    const int steps = divide_up(panels, kPanels) * steps_;
+    const int after = first_panel + panels;
+    const size_t coming =
+        smaller(panels, divide_up(matrix_.rows, kPanelRows) - after) * matrix_.panel_bytes;
+    const size_t share = round_up<size_t>(coming / tiles_, kLineBytes);
+    const int next = token + Adder::kTokens < input_.tokens ? token + Adder::kTokens : 0;
+    const uint8_t* lines = tile_lines<kForm>(input_, next);
+    const size_t bytes = tile_lines<kForm>(input_, next + tile_tokens(next)) - lines;
+    return {{panel_at(after) + token / Adder::kTokens * share, share, steps},
+            {lines, bytes, steps}};
   }
 
-  void multiply_band(int first_panel, int panels) const {
-    const int tile_steps = divide_up(panels, kPanels) * steps_;
-    Lookahead lookahead;
-    if (tiles_ > 1) {
-      const int after = first_panel + panels;
-      const int coming = smaller(panels, divide_up(matrix_.rows, kPanelRows) - after);
-      lookahead.next_band = {panel_at(after), coming * matrix_.panel_bytes, tiles_ * tile_steps};
-    }
-    for (int token = 0; token < input_.tokens; token += Adder::kTokens) {
+  void multiply_band(int first_panel, int panels, int first_token, int last_token) const {
+    for (int token = first_token; token < last_token; token += Adder::kTokens) {
+      Lookahead lookahead = lookahead_for(first_panel, panels, token);
       LongBlock block = {.lines = tile_lines<kForm>(input_, token),
                          .tokens = tile_tokens(token),
                          .steps = steps_,
                          .prefetch = token == 0 && !kSplits ? input_.prefetch : Prefetch::none};
-      if (tiles_ > 1) {
-        const int next = token + block.tokens < input_.tokens ? token + block.tokens : 0;
-        const uint8_t* lines = tile_lines<kForm>(input_, next);
-        const size_t bytes = tile_lines<kForm>(input_, next + tile_tokens(next)) - lines;
-        lookahead.next_tile = {lines, bytes, tile_steps};
-      }
       for (int at = 0; at < panels; at += kPanels) {
         const int panel = first_panel + at;
         const int count = smaller(kPanels, panels - at);
-        if (kSplits && token == 0) split_panel(panel, at);
+        PlaneSplitter splitter(codes_of(panel), steps_, input_.prefetch, plane_at(at, 0));
+        block.splitter = kSplits && token == first_token ? &splitter : nullptr;
         block.panels = kSplits ? 2 : count;
         for (int i = 0; i < kMostBlockPanels; ++i)
           block.weights[i] = kSplits ? plane_at(at, i) : codes_of(panel + smaller(i, count - 1));

@@ -117,6 +117,7 @@ struct VectorAdder {
   static constexpr int kTokens = kMostTokens<kPlaneForm> / kPlanes;
 
   static void sum(const LongBlock& block, Lookahead& lookahead, LineSums* sums) {
+    if (kPlanes == 2 && block.splitter != nullptr) block.splitter->split(block.steps);
     with_constant<kTokens>(block.tokens, [&](auto tokens) {
       constexpr int kCount = tokens.value * kPlanes;
       // A few tokens wait for memory, which is fastest when it is read in order.

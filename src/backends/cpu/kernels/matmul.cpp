@@ -13,6 +13,7 @@ static_assert(kMostBlockPanels % kBlockPanels == 0);
 struct Block {
   const uint8_t* panels[kBlockPanels];
   int count;
+  size_t bytes;
 };
 
 using BlockSums = Floats[kBlockTiles];
@@ -57,11 +58,13 @@ template <class Format, class Group, int kTokens>
 
 template <class Sums, int kTokens>
 [[gnu::noinline]] void multiply_run(const UnpackedGroup<Sums>* weights, const ActivationRun& run,
-                                    const typename Sums::Group* x, BlockSums* totals) {
+                                    const typename Sums::Group* x, SlowFetch& next_block,
+                                    BlockSums* totals) {
   const int stride = kRegisterTokens == kTileTokens ? kTokens : run.tokens;
   add_slice<kTokens, kBlockTiles>(totals, 0, [&](BlockSums* acc) ISOBIT_INLINE_LAMBDA {
     for (const auto* end = weights + run.groups; weights != end; ++weights, x += stride) {
       prefetch_ahead<kTokens * sizeof *x>(reinterpret_cast<const uint8_t*>(x));
+      next_block.step();
       multiply_group<Sums, kTokens>(*weights, x, acc);
     }
   });
@@ -69,14 +72,15 @@ template <class Sums, int kTokens>
 
 template <class Sums>
 [[gnu::noinline]] void multiply_slice(const UnpackedGroup<Sums>* weights, int first_group,
-                                      const MatMulInput& input, BlockSums* totals) {
+                                      const MatMulInput& input, SlowFetch& next_block,
+                                      BlockSums* totals) {
   for (int token = 0; token < input.tokens; token += kRegisterTokens) {
     const int in_tile = token % kTileTokens;
     const ActivationRun run =
         activation_run(input.columns, input.tokens, first_group, token - in_tile);
     const auto* x = static_cast<const typename Sums::Group*>(input.groups) + run.start + in_tile;
     with_constant<kRegisterTokens>(smaller(kRegisterTokens, run.tokens), [&](auto tokens) {
-      multiply_run<Sums, tokens.value>(weights, run, x, totals + token);
+      multiply_run<Sums, tokens.value>(weights, run, x, next_block, totals + token);
     });
   }
 }
@@ -102,6 +106,9 @@ void multiply_quantized(const Block& block, int block_groups, const MatMulInput&
   PanelReader<Format, Sums> readers[kBlockPanels];
   for (int i = 0; i < kBlockPanels; ++i)
     readers[i] = {block.panels[i], block_groups, input.prefetch};
+  // Unpacking would otherwise wait for memory, which would idle during the arithmetic.
+  SlowFetch next_block(block.panels[0] + block.bytes, block.bytes,
+                       input.columns / kGroupSize * divide_up(input.tokens, kRegisterTokens));
   for (int first = 0; first < input.columns / kGroupSize;) {
     const int groups = activation_run(input.columns, input.tokens, first, 0).groups;
 #pragma GCC unroll 1
@@ -109,7 +116,7 @@ void multiply_quantized(const Block& block, int block_groups, const MatMulInput&
       readers[i].read(groups, [&](const auto& weights, int index)
                                   ISOBIT_INLINE_LAMBDA { unpacked[index].fill(i, weights); });
     }
-    multiply_slice(unpacked, first, input, totals);
+    multiply_slice(unpacked, first, input, next_block, totals);
     first += groups;
   }
 }
@@ -183,6 +190,7 @@ void matmul(const PackedMatrix& matrix, int first_panel, int last_panel, const M
   auto* totals = reinterpret_cast<BlockSums*>(scratch);
   for (int panel = first_panel; panel < last_panel; panel += kBlockPanels) {
     Block block = {.count = smaller(kBlockPanels, last_panel - panel)};
+    block.bytes = block.count * matrix.panel_bytes;
     for (int i = 0; i < kBlockPanels; ++i) {
       block.panels[i] = matrix.data + smaller(panel + i, last_panel - 1) * matrix.panel_bytes;
     }

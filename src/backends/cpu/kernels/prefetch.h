@@ -50,4 +50,36 @@ class Prefetcher {
   uintptr_t line_spacing_ = 0;
 };
 
+// Brings memory into the L2 cache a little at each step: a range over `steps`, or a row at a time.
+class SlowFetch {
+ public:
+  SlowFetch() = default;
+  ISOBIT_INLINE SlowFetch(const void* start, size_t bytes, int steps)
+      : next_(static_cast<const uint8_t*>(start)),
+        lines_left_(static_cast<int>(bytes / kLine)),
+        step_lines_(divide_up(lines_left_, steps)) {}
+  ISOBIT_INLINE SlowFetch(const void* start, size_t stride, int rows, int row_lines)
+      : next_(static_cast<const uint8_t*>(start)),
+        lines_left_(rows * row_lines),
+        step_lines_(row_lines),
+        gap_(stride - row_lines * kLine) {}
+
+  ISOBIT_INLINE void step() {
+    if (lines_left_ <= 0) return;
+    const uint8_t* line = next_;
+#pragma GCC unroll 1
+    for (int i = 0; i < step_lines_; ++i, line += kLine) __builtin_prefetch(line, 0, 2);
+    next_ = line + gap_;
+    lines_left_ -= step_lines_;
+  }
+
+ private:
+  static constexpr int kLine = 64;
+
+  const uint8_t* next_ = nullptr;
+  int lines_left_ = 0;
+  int step_lines_ = 0;
+  size_t gap_ = 0;
+};
+
 }  // namespace isobit::cpu::ISOBIT_ISA

@@ -4,6 +4,7 @@
 
 #include "backends/cpu/kernels.h"
 #include "numerics/experts.h"
+#include "numerics/sampling.h"
 
 namespace isobit::cpu::ISOBIT_ISA {
 
@@ -19,6 +20,24 @@ inline void activate_row(const op::Activate& op, const float* x, bool single_x, 
     for (; i < count; ++i)
       out[i] = activate<kind.value>(x[single_x ? 0 : i], up == nullptr ? 1.0f : up[i], op.limit);
   });
+}
+
+inline uint64_t sum_row_masses(const float* logits, int count, float top_logit) {
+  constexpr int kMostSummed = kLanes << 14;  // a part is at most 2^16
+  int64_t mass = 0;
+  int i = 0;
+  while (i + kLanes <= count) {
+    Ints high = {};
+    Ints low = {};
+    for (const int end = smaller(count, i + kMostSummed); i + kLanes <= end; i += kLanes) {
+      const MassParts<Floats> parts = mass_parts(load_floats(logits + i), Floats(top_logit));
+      high += Ints(parts.high.lanes) - static_cast<int32_t>(bits_of(kRounder));
+      low += Ints(parts.low.lanes) - static_cast<int32_t>(bits_of(kRounder));
+    }
+    for (int lane = 0; lane < kLanes; ++lane) mass += int64_t{high[lane]} * 65536 + low[lane];
+  }
+  for (; i < count; ++i) mass += probability_mass(logits[i], top_logit);
+  return mass;
 }
 
 // The compiler vectorizes the rest from their scalar definitions.

@@ -32,6 +32,7 @@ Kernels kernels() {
   table.attend_span = attend_span;
   table.attend = attend;
   table.activate = activate_row;
+  table.sum_masses = sum_row_masses;
   return table;
 }
 
