@@ -63,10 +63,14 @@ struct BandLimits {
   size_t bytes;
   int tokens;  // how many of them are worth handing to another thread, in whole tiles; 0: all
 };
-inline constexpr BandLimits kVectorBand = {4, 520 << 10};
-inline constexpr BandLimits kAmxBand = {16, 1040 << 10, 64};
-// Each thread that took some of its tokens would split it into bytes again.
-inline constexpr BandLimits kAmxPlanesBand = {8, 520 << 10};
+// Two of this size fit, so the next can arrive meanwhile.
+inline constexpr size_t kSmallBandBytes = 520 << 10;
+inline constexpr BandLimits kVectorBand = {4, kSmallBandBytes};
+inline constexpr BandLimits kAmxBand = {16, kSmallBandBytes};
+// Many tokens do not stay in the cache, and reading them again for each band takes the time.
+inline constexpr BandLimits kAmxLargeBand = {16, 2 * kSmallBandBytes, 64};
+inline constexpr int kLeastLargeBandTokens = 160;
+inline constexpr BandLimits kAmxPlanesBand = {8, kSmallBandBytes};
 
 // `count` panels in equal bands.
 ISOBIT_INLINE int band_panels(const BandLimits& limits, size_t panel_bytes, int count) {

@@ -96,6 +96,9 @@ ISOBIT_INLINE Floats wide_sum_to_floats(Words wrapped, Ints coarse) {
 // A block is two panels, or the two planes of one. These are its sums with one line of a token.
 using LineSums = Words[kMostBlockPanels][kPanelTiles];
 
+template <LongForm kForm>
+inline constexpr int kPanelsInBlock = kForm == LongForm::planes ? 1 : kMostBlockPanels;
+
 // How many LineSums a token has: for pairs the wrapped and the coarse ones, and else one a plane.
 template <LongForm kForm>
 inline constexpr int kTokenSums = kForm == LongForm::pairs || kForm == LongForm::planes ? 2 : 1;

@@ -1,9 +1,10 @@
 #pragma once
 
 // The loops around the integer sums of r8 and q16. Those come from an `Adder`, which has
-//   kForm and kBand;
+//   kForm, and band(tokens);
 //   kTokens, the most in a tile;
-//   sum(block, lookahead, sums), which fills kTokenSums of `sums` for each token.
+//   sum(block, lookahead, earlier, sums), which fills kTokenSums of `sums` for each token, and
+//   meanwhile has the earlier block's results written.
 
 #include "backends/cpu/kernels/long_forms.h"
 #include "backends/cpu/kernels/prefetch.h"
@@ -48,6 +49,51 @@ struct LongBlock {
   PlaneSplitter* splitter;  // if not null, it has yet to make the weights
 };
 
+// Scales a block's sums, and writes them to the result a token at a time.
+template <LongForm kForm>
+struct ResultWriter {
+  ISOBIT_INLINE void write_token() {
+    if (tokens_left == 0) return;
+    ISOBIT_UNROLL
+    for (int panel = 0; panel < kPanelsInBlock<kForm>; ++panel) {
+      const int left = rows - panel * kPanelRows;
+      if (left >= kPanelRows) {
+        write_panel(panel, to + panel * kPanelRows);
+      } else if (left > 0) {
+        float all[kPanelRows];
+        write_panel(panel, all);
+        for (int row = 0; row < left; ++row) to[panel * kPanelRows + row] = all[row];
+      }
+    }
+    --tokens_left;
+    sums += kTokenSums<kForm>;
+    ++token;
+    to += stride;
+  }
+
+  ISOBIT_INLINE void finish() {
+    while (tokens_left > 0) write_token();
+  }
+
+  ISOBIT_INLINE void write_panel(int panel, float* results) const {
+    ISOBIT_UNROLL
+    for (int tile = 0; tile < kPanelTiles; ++tile) {
+      const LongPanelHeader& header = *headers[panel];
+      store(results + tile * kLanes, dot_from_sums<kForm>(sums, *token, header, panel, tile) *
+                                         load_floats(header.scales + tile * kLanes) *
+                                         Floats(token->scale));
+    }
+  }
+
+  int tokens_left = 0;
+  int rows = 0;
+  const LongPanelHeader* headers[kMostBlockPanels] = {};
+  const LineSums* sums = nullptr;
+  const LongToken* token = nullptr;
+  float* to = nullptr;
+  size_t stride = 0;
+};
+
 // What will be needed next arrives while the sums are made. An Adder calls this at each step.
 struct Lookahead {
   ISOBIT_INLINE void step() {
@@ -73,8 +119,9 @@ class LongMatMul {
     const LongMatMul self(matrix, input, out, scratch);
     const int panels = part.last_panel - part.first_panel;
     // One tile reads each weight once, and so gains nothing from a band.
-    const int band =
-        self.tiles_ == 1 ? kPanels : band_panels(Adder::kBand, matrix.panel_bytes, panels);
+    const int band = self.tiles_ == 1
+                         ? kPanels
+                         : band_panels(Adder::band(input.tokens), matrix.panel_bytes, panels);
     for (int panel = part.first_panel; panel < part.last_panel; panel += band) {
       self.multiply_band(panel, smaller(band, part.last_panel - panel), part.first_token,
                          part.last_token);
@@ -84,7 +131,7 @@ class LongMatMul {
  private:
   static constexpr LongForm kForm = Adder::kForm;
   static constexpr bool kSplits = kForm == LongForm::planes;
-  static constexpr int kPanels = kSplits ? 1 : kMostBlockPanels;  // in a block
+  static constexpr int kPanels = kPanelsInBlock<kForm>;
 
   LongMatMul(const PackedMatrix& matrix, const LongInput& input, float* out, uint8_t* scratch)
       : matrix_(matrix),
@@ -95,6 +142,9 @@ class LongMatMul {
         tiles_(divide_up(input.tokens, Adder::kTokens)) {}
 
   const uint8_t* panel_at(int panel) const { return matrix_.data + panel * matrix_.panel_bytes; }
+  const LongPanelHeader* header_of(int panel) const {
+    return reinterpret_cast<const LongPanelHeader*>(panel_at(panel));
+  }
   const uint8_t* codes_of(int panel) const { return panel_at(panel) + sizeof(LongPanelHeader); }
   uint8_t* plane_at(int in_band, int plane) const {
     return scratch_ + static_cast<size_t>(2 * in_band + plane) * steps_ * kPanelStepBytes;
@@ -112,7 +162,8 @@ class LongMatMul {
     const int after = first_panel + panels;
     const size_t coming =
         smaller(panels, divide_up(matrix_.rows, kPanelRows) - after) * matrix_.panel_bytes;
-    const size_t share = round_up<size_t>(coming / tiles_, kLineBytes);
+    const size_t share =
+        coming > kSmallBandBytes ? 0 : round_up<size_t>(coming / tiles_, kLineBytes);
     const int next = token + Adder::kTokens < input_.tokens ? token + Adder::kTokens : 0;
     const uint8_t* lines = tile_lines<kForm>(input_, next);
     const size_t bytes = tile_lines<kForm>(input_, next + tile_tokens(next)) - lines;
@@ -121,6 +172,9 @@ class LongMatMul {
   }
 
   void multiply_band(int first_panel, int panels, int first_token, int last_token) const {
+    LineSums sums[2][Adder::kTokens * kTokenSums<kForm>];
+    int turn = 0;
+    ResultWriter<kForm> earlier;
     for (int token = first_token; token < last_token; token += Adder::kTokens) {
       Lookahead lookahead = lookahead_for(first_panel, panels, token);
       LongBlock block = {.lines = tile_lines<kForm>(input_, token),
@@ -137,30 +191,17 @@ class LongMatMul {
           block.weights[i] = kSplits ? plane_at(at, i) : codes_of(panel + smaller(i, count - 1));
         lookahead.results = {result_at(token, panel), sizeof(float) * matrix_.rows, block.tokens,
                              count};
-        LineSums sums[Adder::kTokens * kTokenSums<kForm>];
-        Adder::sum(block, lookahead, sums);
-        for (int i = 0; i < count; ++i) write_results(sums, token, block.tokens, panel + i, i);
+        Adder::sum(block, lookahead, earlier, sums[turn ^= 1]);
+        earlier = {block.tokens,
+                   smaller(count * kPanelRows, matrix_.rows - panel * kPanelRows),
+                   {header_of(panel), header_of(panel + count - 1)},
+                   sums[turn],
+                   reinterpret_cast<const LongToken*>(input_.bytes) + token,
+                   result_at(token, panel),
+                   static_cast<size_t>(matrix_.rows)};
       }
     }
-  }
-
-  void write_results(const LineSums* sums, int first_token, int tokens, int panel,
-                     int in_block) const {
-    const LongPanelHeader header = load<LongPanelHeader>(panel_at(panel));
-    const auto* token = reinterpret_cast<const LongToken*>(input_.bytes) + first_token;
-    const size_t stride = matrix_.rows;
-    const int rows = smaller(kPanelRows, matrix_.rows - panel * kPanelRows);
-    float* to = result_at(first_token, panel);
-    for (int i = 0; i < tokens; ++i, sums += kTokenSums<kForm>, to += stride) {
-      float partial[kPanelRows];
-      ISOBIT_UNROLL
-      for (int tile = 0; tile < kPanelTiles; ++tile) {
-        store((rows == kPanelRows ? to : partial) + tile * kLanes,
-              dot_from_sums<kForm>(sums, token[i], header, in_block, tile) *
-                  load_floats(header.scales + tile * kLanes) * Floats(token[i].scale));
-      }
-      if (rows < kPanelRows) __builtin_memcpy(to, partial, rows * sizeof(float));
-    }
+    earlier.finish();
   }
 
   const PackedMatrix& matrix_;

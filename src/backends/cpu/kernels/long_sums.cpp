@@ -110,13 +110,16 @@ template <LongForm kForm, int kTokens, int kPanels>
 template <LongForm kItsForm>
 struct VectorAdder {
   static constexpr LongForm kForm = kItsForm;
-  static constexpr BandLimits kBand = kVectorBand;
   // Each plane is multiplied as a token of bytes is.
   static constexpr int kPlanes = kForm == LongForm::planes ? 2 : 1;
   static constexpr LongForm kPlaneForm = kPlanes == 2 ? LongForm::signed_bytes : kForm;
   static constexpr int kTokens = kMostTokens<kPlaneForm> / kPlanes;
 
-  static void sum(const LongBlock& block, Lookahead& lookahead, LineSums* sums) {
+  static BandLimits band(int /*tokens*/) { return kVectorBand; }
+
+  static void sum(const LongBlock& block, Lookahead& lookahead, ResultWriter<kForm> earlier,
+                  LineSums* sums) {
+    earlier.finish();
     if (kPlanes == 2 && block.splitter != nullptr) block.splitter->split(block.steps);
     with_constant<kTokens>(block.tokens, [&](auto tokens) {
       constexpr int kCount = tokens.value * kPlanes;
