@@ -50,10 +50,10 @@ template <LongForm kForm, int kTokens, int kPanels>
   constexpr int kSums = kTokens * kTiles;
   // With few sums, each would wait for its own last product.
   constexpr int kChains = kSums == 1 ? 4 : kSums < 4 ? 2 : 1;
-  // Words between prefetches. Where adding is an instruction of its own, the compiler would regroup
-  // them if they were unrolled, and run out of registers.
+  // Words between prefetches. Only VNNI has them unrolled: elsewhere the compiler would regroup
+  // their sums or hoist their loads, and run out of registers.
   constexpr int kStrideWords = 4;
-  constexpr int kUnrolledWords = kByteDot == ByteDot::unsigned_pairs ? kChains : kStrideWords;
+  constexpr int kUnrolledWords = kByteDot == ByteDot::unsigned_quads ? kStrideWords : kChains;
   constexpr int kWordBytes = 4 * kPanelRows;
   constexpr int kTokenBytes = kTokenLines<kForm> * kLineBytes;
   constexpr bool kWide = kForm == LongForm::pairs;
