@@ -14,19 +14,59 @@ namespace {
 // Rows of logits are large, so two models advance together by this many.
 constexpr int kBlockRows = 64;
 
+// Forces the second half of a chunk.
+Request request_for(std::span<const Token> chunk, int scored, const ScoringOptions& options) {
+  Request request{.prompt = {chunk.begin(), chunk.end() - scored}};
+  request.forced.assign(chunk.end() - scored, chunk.end());
+  request.prompt.front() = options.bos.value_or(chunk.front());
+  return request;
+}
+
+double loss_of(const Drawn& drawn) { return -drawn.logprobs(0).chosen.logprob; }
+
+// Losses alone need no row of logits, so those stay on a GPU, and several chunks share each step.
+std::vector<PositionScore> score_losses(Engine& engine, const Chunks& chunks,
+                                        const ScoringOptions& options) {
+  const size_t scored = chunks.scored();
+  std::vector<PositionScore> scores(chunks.count() * scored);
+  std::vector<Session> sessions;
+  while (std::ssize(sessions) < options.at_once) sessions.push_back(engine.open_session());
+  for (int first = 0; first < chunks.count(); first += options.at_once) {
+    const int count = std::min(options.at_once, chunks.count() - first);
+    for (int i = 0; i < count; ++i) {
+      Request request = request_for(chunks.chunk(first + i), chunks.scored(), options);
+      request.on_token = [own = &scores[(first + i) * scored]](const Drawn& drawn) {
+        own[drawn.index].loss = loss_of(drawn);
+        return true;
+      };
+      sessions[i].submit(std::move(request));
+    }
+    for (int i = 0; i < count; ++i) {
+      while (sessions[i].busy()) engine.step();
+      const Result& result = sessions[i].result();
+      if (result.finish_reason == FinishReason::error) fail(result.error);
+      if (options.on_chunk) options.on_chunk(std::span(scores).first((first + i + 1) * scored));
+    }
+  }
+  return scores;
+}
+
 // An engine's rows of logits for a chunk, computed when they are asked for.
 class ModelRows {
  public:
+  struct Row {
+    std::vector<float> logits;
+    double loss;
+  };
+
   ModelRows(Engine& engine, const ScoringOptions& options)
       : engine_(&engine), options_(&options), session_(engine.open_session()) {}
 
   void start(std::span<const Token> chunk, int scored) {
-    Request request{.prompt = {chunk.begin(), chunk.end() - scored}};
-    request.forced.assign(chunk.end() - scored, chunk.end());
-    request.prompt.front() = options_->bos.value_or(chunk.front());
+    Request request = request_for(chunk, scored, *options_);
     request.on_token = [this](const Drawn& drawn) {
       const std::span<const float> logits = drawn.logits();
-      rows_.emplace_back(logits.begin(), logits.end());
+      rows_.push_back({{logits.begin(), logits.end()}, loss_of(drawn)});
       return true;
     };
     session_.submit(std::move(request));
@@ -39,13 +79,13 @@ class ModelRows {
     }
   }
 
-  std::span<const float> operator[](int index) const { return rows_[index]; }
+  const Row& operator[](int index) const { return rows_[index]; }
   void drop(int count) { rows_.erase(rows_.begin(), rows_.begin() + count); }
 
  private:
   Engine* engine_;
   const ScoringOptions* options_;
-  std::deque<std::vector<float>> rows_;
+  std::deque<Row> rows_;
   Session session_;
 };
 
@@ -94,16 +134,22 @@ class Scorer {
   }
 
   PositionScore score_row(int index, size_t file_row, Token token, Room& room) {
-    room.model.assign(models_.front()[index]);
+    PositionScore score = {models_.front()[index].loss};
+    room.model.assign(models_.front()[index].logits);
     if (options_->writer != nullptr) encode_base_row(room.model, encoded_[index]);
     if (options_->base_engine != nullptr) {
-      room.base.assign(models_.back()[index]);
+      room.base.assign(models_.back()[index].logits);
+      score.base_loss = models_.back()[index].loss;
     } else if (options_->base_file != nullptr) {
       options_->base_file->read(file_row, room.base);
+      score.base_loss = -room.base.logprobs[token];
     } else {
-      return score_position(room.model, nullptr, token);
+      return score;
     }
-    return score_position(room.model, &room.base, token);
+    score.kld = kl_divergence(room.base, room.model);
+    score.top = room.model.top;
+    score.base_top = room.base.top;
+    return score;
   }
 
   const ScoringOptions* options_;
@@ -135,6 +181,8 @@ void require_same_text(const BaseReader& base, const Chunks& chunks) {
 
 std::vector<PositionScore> score_chunks(Engine& engine, const Chunks& chunks,
                                         const ScoringOptions& options) {
+  if (options.base_engine == nullptr && options.base_file == nullptr && options.writer == nullptr)
+    return score_losses(engine, chunks, options);
   const int vocabulary = engine.info().vocabulary;
   if (options.base_engine != nullptr) {
     require_vocabulary("the base model", options.base_engine->info().vocabulary, vocabulary);

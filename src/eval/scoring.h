@@ -21,6 +21,7 @@ struct ScoringOptions {
   // Gets the model's header and rows. The caller commits it.
   BaseWriter* writer = nullptr;
   int threads = 1;  // for the statistics, which do not depend on it
+  int at_once = 1;  // chunks, each in a session of its own; only without a base or a writer
   // After each chunk, with all the scores so far.
   std::function<void(std::span<const PositionScore>)> on_chunk;
 };

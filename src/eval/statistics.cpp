@@ -26,12 +26,6 @@ Estimate exponential(Estimate power) {
 
 double PositionScore::probability_change() const { return std::exp(-loss) - std::exp(-base_loss); }
 
-PositionScore score_position(const Distribution& model, const Distribution* base, Token token) {
-  if (base == nullptr) return {.loss = -model.logprobs[token], .top = model.top};
-  return {-model.logprobs[token], -base->logprobs[token], kl_divergence(*base, model), model.top,
-          base->top};
-}
-
 Estimate mean_of(std::span<const double> values) {
   const auto count = static_cast<double>(values.size());
   const double mean = std::accumulate(values.begin(), values.end(), 0.0) / count;

@@ -11,7 +11,7 @@ namespace isobit {
 
 // What is kept of one predicted token. The members after the first need a base.
 struct PositionScore {
-  double loss = 0;  // minus the token's log-probability
+  double loss = 0;  // minus the token's logprob, as docs/numerics.md defines it
   double base_loss = 0;
   double kld = 0;
   Token top = 0;
@@ -20,8 +20,6 @@ struct PositionScore {
   // The model's probability of the token, less the base's.
   double probability_change() const;
 };
-
-PositionScore score_position(const Distribution& model, const Distribution* base, Token token);
 
 struct Estimate {
   double value = 0;

@@ -13,6 +13,28 @@ def log_softmax(logits):
     return shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))
 
 
+def pinned_logprobs(logits):
+    """As docs/numerics.md defines them, from f32 logits."""
+    f32 = np.float32
+
+    def horner(x, *coefficients):
+        total = f32(coefficients[0])
+        for coefficient in coefficients[1:]:
+            total = (total * x.astype(float) + f32(coefficient)).astype(f32)
+        return total
+
+    gaps = logits - logits.max(-1, keepdims=True)
+    power = gaps * f32(1.44269504)
+    terms = (0.00132647355, 0.00967151765, 0.0555073395, 0.240222424, 0.693147004, 1)
+    masses = horner(power - np.rint(power), *terms) * 2 ** (32 + np.rint(power).astype(float))
+    total = (np.rint(masses).sum(-1, keepdims=True) / 2**32).astype(f32)
+    exponent = np.floor(np.log2(total.astype(float) / f32(0.707106781)))
+    mantissa = (total / 2**exponent).astype(f32)
+    s = (mantissa - 1) / (mantissa + 1)
+    series = horner(s * s, 2 / 9, 2 / 7, 2 / 5, 2 / 3, 2)
+    return (gaps - (exponent * f32(0.693147181) + s * series).astype(f32)).astype(float)
+
+
 def standard_error(values):
     return values.std(ddof=1) / len(values) ** 0.5
 
@@ -22,10 +44,12 @@ def sample(values):
     return {"mean": values.mean(), "uncertainty": standard_error(values), **percentiles}
 
 
-def statistics(base, model, tokens, floor=-np.inf):
-    """From rows of log-probabilities and the token that each predicts."""
+def statistics(base, model, tokens, floor=None):
+    """From rows of logits and the token that each predicts. A base with a floor is a file's."""
     rows = np.arange(len(tokens))
-    loss, base_loss = -model[rows, tokens], -base[rows, tokens]
+    loss = -pinned_logprobs(model)[rows, tokens]
+    base_loss = -(base if floor else pinned_logprobs(base))[rows, tokens]
+    base, model = base if floor else log_softmax(base), log_softmax(model)
     covariance = np.cov(loss, base_loss) / len(tokens)
     ppl, base_ppl = np.exp(loss.mean()), np.exp(base_loss.mean())
     change = np.exp(-loss) - np.exp(-base_loss)
@@ -42,7 +66,7 @@ def statistics(base, model, tokens, floor=-np.inf):
         "log_perplexity_ratio": estimate(np.log(ppl / base_ppl), 1, -1),
         "perplexity_ratio": estimate(ppl / base_ppl, ppl / base_ppl, -ppl / base_ppl),
         "perplexity_difference": estimate(ppl - base_ppl, ppl, -base_ppl),
-        "kld": sample((np.exp(base) * (base - model) * (base > floor)).sum(-1)),
+        "kld": sample((np.exp(base) * (base - model) * (base > (floor or -np.inf))).sum(-1)),
         "probability_change": sample(change),
         "rms_probability_change": {
             "value": rms,

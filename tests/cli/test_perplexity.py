@@ -8,7 +8,7 @@ import gguf
 import numpy as np
 import pytest
 
-from cli.distributions import Page, log_softmax, read_base, statistics
+from cli.distributions import Page, log_softmax, pinned_logprobs, read_base, statistics
 from cli.tiny_gguf import BOS, TOKENS, add_vocabulary, add_weights, save
 
 LENGTH, CHUNKS = 150, 2  # more rows in a chunk than are scored at once
@@ -36,7 +36,7 @@ def base(isobit, command, tmp_path):
 
 @pytest.fixture
 def rows(receipt, file, tmp_path):
-    """The scored rows of log-probabilities, from dumps."""
+    """The scored rows of logits, from dumps."""
 
     def dump(*options):
         found = []
@@ -46,7 +46,7 @@ def rows(receipt, file, tmp_path):
             ids = ("--tokens", prompt, "--force-tokens", forced)
             receipt(*ids, "--dump-logits", folder, "--threads", 1, *options)
             found += [np.fromfile(folder / f"step_{i}.bin", "<f4") for i in range(LENGTH - FIRST)]
-        return log_softmax(np.array(found))
+        return np.array(found)
 
     return dump
 
@@ -60,11 +60,13 @@ def test_each_statistic_against_a_model_matches_numpy(measure, rows):
     exact, lossy, tokens = rows("--act", "int16"), rows(*LOSSY), IDS[:, FIRST:].ravel()
     measured = measure(*LOSSY, "--base-act", "int16")
     assert_matches(measured, statistics(exact, lossy, tokens))
+    assert np.abs(pinned_logprobs(lossy) - log_softmax(lossy)).max() < 5e-6
     assert measured["scored_tokens"] == len(tokens)
     assert 0 < measured["same_top"]["value"] < 1
     with pytest.raises(AssertionError):
         assert_matches(measured, {"kld": statistics(lossy, exact, tokens)["kld"]})
     assert measure(*LOSSY, "--base-act", "int16", "--threads", 2, "--chunk", 7) == measured
+    assert measure(*LOSSY, "--chunk", 50)["running_perplexity"] == measured["running_perplexity"]
     assert (
         measure(*LOSSY, "--chunks", 1)["running_perplexity"] == measured["running_perplexity"][:1]
     )
@@ -73,7 +75,7 @@ def test_each_statistic_against_a_model_matches_numpy(measure, rows):
 def test_each_statistic_against_a_file_matches_numpy(isobit, tiny_model, measure, rows, base):
     tokens, stored = read_base(base)
     assert (tokens == IDS).all()
-    assert np.abs(stored - rows()).max() < 1e-4
+    assert np.abs(stored - log_softmax(rows())).max() < 1e-4
     against = (*LOSSY, "--kl-divergence-base", base, "--kl-divergence")
     measured = measure(*against)
     assert_matches(measured, statistics(stored, rows(*LOSSY), IDS[:, FIRST:].ravel(), floor=-16))

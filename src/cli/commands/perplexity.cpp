@@ -21,6 +21,9 @@ namespace isobit::cli {
 namespace {
 
 constexpr int kDefaultLength = 512;
+// Short chunks are scored together, so that they fill a GPU's step.
+constexpr int kTokensAtOnce = 2048;
+constexpr int kMostChunksAtOnce = 16;
 
 struct PerplexityArguments {
   ModelArguments model;
@@ -168,6 +171,11 @@ void perplexity_command(const PerplexityArguments& arguments) {
   EngineOptions options = arguments.model.engine;
   options.schedule.context = chunks.length;
   if (writes_base) options.function = as_base(options.function);
+  if (!arguments.base_file && !base_model) {
+    options.schedule.scores_texts = true;
+    options.schedule.sequences =
+        std::clamp(kTokensAtOnce / chunks.length, 1, std::min(chunks.count(), kMostChunksAtOnce));
+  }
   LoadedEngine loaded(model, options);
 
   ScoredText scored{model.name() + changed_settings(arguments.model.engine.function)};
@@ -176,6 +184,7 @@ void perplexity_command(const PerplexityArguments& arguments) {
   scored.chunks = &chunks;
   ScoringOptions scoring{.bos = model.tokenizer().frame().first};
   scoring.threads = options.schedule.threads > 0 ? options.schedule.threads : usable_cores();
+  scoring.at_once = loaded.info().sequences;
   std::optional<LoadedEngine> base_engine;
   if (base_model) {
     scoring.base_engine =
