@@ -56,6 +56,11 @@ struct CountsOne {
 // Neighbouring threads that offer one key between them to quick_floor.
 inline constexpr int kOfferingThreads = kKeyThreads / kMostRanked;
 
+// This thread's place among kKeyThreads, such that neighbouring places make different offers.
+ISOBIT_DEVICE int spread_index() {
+  return threadIdx.x % kOfferingThreads * kMostRanked + threadIdx.x / kOfferingThreads;
+}
+
 // A floor that keeps the row's best `count`, from each thread's best key or kBanned. It keeps few
 // others if those best are spread over the threads.
 ISOBIT_DEVICE Key quick_floor(Key own, int count) {
@@ -77,44 +82,63 @@ struct RankedKey {
   Key mass_above;  // of the better keys
 };
 
+// Returns how many keys there are from `floor` up. The first kKeyThreads to be found go in `keys`.
+template <class ForEach>
+ISOBIT_DEVICE int list_keys(const ForEach& for_each, Key floor, Key* keys) {
+  __shared__ int listed;
+  __syncthreads();
+  if (threadIdx.x == 0) listed = 0;
+  __syncthreads();
+  for_each(floor, [&](Key key) {
+    if (const int place = atomicAdd(&listed, 1); place < kKeyThreads) keys[place] = key;
+  });
+  __syncthreads();
+  return listed;
+}
+
+// Lists this thread's one key.
+struct OwnKey {
+  template <class Visit>
+  ISOBIT_DEVICE void operator()(Key floor, const Visit& visit) const {
+    if (key >= floor) visit(key);
+  }
+  Key key;
+};
+
 // Gives each of the best `count` keys, at most kMostRanked, to one thread. `own` is the best of
 // those that this thread has seen, where each key was seen by at most one.
 template <class ForEach>
 ISOBIT_DEVICE RankedKey rank_best(const ForEach& for_each, Key own, Key top, int count) {
-  constexpr int kRankers = 4;  // threads for each key
-  constexpr int kRoom = kKeyThreads / kRankers;
-  __shared__ Key keys[kRoom];
-  __shared__ Key masses[kRoom];
-  __shared__ int next_place;
-  Key floor = kBanned;
+  __shared__ Key keys[kKeyThreads];
+  __shared__ Key masses[kKeyThreads];
+  const auto listed_at = [&](int place, int listed) {
+    return place < listed ? keys[place] : kBanned;
+  };
+  Key floor = quick_floor(own, count);
   int listed = 0;
-  for (int attempt = 0; attempt == 0 || listed > kRoom; ++attempt) {
-    __syncthreads();
-    if (threadIdx.x == 0) next_place = 0;
-    floor = attempt < 2 ? max(floor, quick_floor(own, count))
+  // Any of a row's keys give a floor, and those that fit the list nearly always give a good one.
+  for (int attempt = 0; (listed = list_keys(for_each, floor, keys)) > kKeyThreads; ++attempt) {
+    floor = attempt < 2 ? quick_floor(keys[threadIdx.x], count)
                         : raise_floor(for_each, floor, top, count, CountsOne{});
-    own = kBanned;
-    for_each(floor, [&](Key key) {
-      own = max(own, key);
-      const int place = atomicAdd(&next_place, 1);
-      if (place >= kRoom) return;
-      keys[place] = key;
-      masses[place] = probability_mass(ranked_logit(key), ranked_logit(top));
-    });
-    __syncthreads();
-    listed = next_place;
+  }
+  // Ranking takes the square of their number.
+  if (listed > kMostRanked) {
+    own = listed_at(spread_index(), listed);
+    listed = list_keys(OwnKey{own}, quick_floor(own, count), keys);
   }
 
-  const int place = threadIdx.x / kRankers;
-  RankedKey ranked = {place < listed ? keys[place] : kBanned};
-  for (int i = threadIdx.x % kRankers; place < listed && i < listed; i += kRankers) {
-    if (keys[i] <= ranked.key) continue;
-    ++ranked.rank;
-    ranked.mass_above += masses[i];
+  RankedKey ranked = {listed_at(threadIdx.x, listed)};
+  if (ranked.key != kBanned)
+    masses[threadIdx.x] = probability_mass(ranked_logit(ranked.key), ranked_logit(top));
+  __syncthreads();
+  if (ranked.key == kBanned) return ranked;
+#pragma unroll 8
+  for (int i = 0; i < listed; ++i) {
+    const bool is_better = keys[i] > ranked.key;
+    ranked.rank += is_better ? 1 : 0;
+    ranked.mass_above += is_better ? masses[i] : 0;
   }
-  ranked.rank = across_lanes<1, kRankers / 2>(ranked.rank, Plus{});
-  ranked.mass_above = across_lanes<1, kRankers / 2>(ranked.mass_above, Plus{});
-  if (threadIdx.x % kRankers != 0 || ranked.rank >= count) ranked.key = kBanned;
+  if (ranked.rank >= count) ranked.key = kBanned;
   return ranked;
 }
 

@@ -1,19 +1,17 @@
 // Row hashes and the sampler. A first kernel finds the best token in each part of a row, so that
 // the second can pass over most parts without reading them.
 
-#include "backends/gpu/cuda/kernels/common.cuh"
+#include "backends/gpu/cuda/kernels/best_keys.cuh"
 
 namespace isobit::gpu {
 namespace {
 
-using Key = unsigned long long;
-
 constexpr int kPartLogits = DrawArgs::kPartLogits;
 constexpr int kPerLane = kPartLogits / kWarp;
-constexpr int kScanWarps = 8;
-constexpr int kDrawWarps = 32;
-// Rank keys of tokens that may be drawn lie between these.
-constexpr Key kBanned = 0;
+// So few lanes scan a part that combining them is a small share of the work.
+constexpr int kScanLanes = 8;
+constexpr int kScanThreads = 128;
+// Above the key of every token that may be drawn.
 constexpr Key kNotFinite = ~Key{0};
 
 struct LogitRow {
@@ -26,10 +24,8 @@ struct LogitRow {
             reinterpret_cast<const Adjustment*>(args.rows.words + args.draws[row].adjustments_at)),
         adjustment_count(args.draws[row].adjustments) {}
 
-  ISOBIT_DEVICE Key key_of(int id) const {
-    if (id >= vocabulary) return kBanned;
-    float logit = logits[id];
-    if (!is_finite(logit)) return kNotFinite;
+  // The first for this token or a later one, or else the end.
+  ISOBIT_DEVICE int adjustment_from(int id) const {
     int low = 0;
     for (int high = adjustment_count; low < high;) {
       const int middle = (low + high) / 2;
@@ -39,25 +35,39 @@ struct LogitRow {
         high = middle;
       }
     }
-    if (low < adjustment_count && adjustments[low].token == id)
-      logit = adjusted_logit(logit, adjustments[low]);
+    return low;
+  }
+
+  ISOBIT_DEVICE bool adjusts_before(int index, int end) const {
+    return index < adjustment_count && adjustments[index].token < end;
+  }
+
+  // `next` is an adjustment_from some earlier token, and moves on to this one's.
+  ISOBIT_DEVICE Key key_of(int id, float logit, int& next) const {
+    if (id >= vocabulary) return kBanned;
+    if (!is_finite(logit)) return kNotFinite;
+    if (adjusts_before(next, id)) next = adjustment_from(id);
+    if (adjusts_before(next, id + 1)) logit = adjusted_logit(logit, adjustments[next]);
     return logit > -infinity() ? rank_key(id, logit) : kBanned;
   }
+
+  ISOBIT_DEVICE float logit_or_zero(int id) const { return id < vocabulary ? logits[id] : 0.0f; }
 
   // Shares out the keys from `floor` up among the block's threads.
   template <class Visit>
   ISOBIT_DEVICE void for_each_key(Key floor, const Visit& visit) const {
-    for (int first = warp_index(); first < part_count; first += kDrawWarps * kWarp) {
-      const int own = first + lane_index() * kDrawWarps;
+    for (int first = warp_index(); first < part_count; first += kKeyWarps * kWarp) {
+      const int own = first + lane_index() * kKeyWarps;
       for (unsigned left = __ballot_sync(kAllLanes, own < part_count && parts[own].x >= floor);
            left != 0; left &= left - 1) {
-        const int start = (first + (__ffs(left) - 1) * kDrawWarps) * kPartLogits + lane_index();
-        Key keys[kPerLane];
+        const int start = (first + (__ffs(left) - 1) * kKeyWarps) * kPartLogits + lane_index();
+        float loaded[kPerLane];
 #pragma unroll
-        for (int i = 0; i < kPerLane; ++i) keys[i] = key_of(start + i * kWarp);
+        for (int i = 0; i < kPerLane; ++i) loaded[i] = logit_or_zero(start + i * kWarp);
+        int next = 0;
 #pragma unroll
-        for (const Key key : keys) {
-          if (key >= floor) visit(key);
+        for (int i = 0; i < kPerLane; ++i) {
+          if (const Key key = key_of(start + i * kWarp, loaded[i], next); key >= floor) visit(key);
         }
       }
     }
@@ -71,113 +81,123 @@ struct LogitRow {
   int adjustment_count;
 };
 
-__global__ void __launch_bounds__(kScanWarps* kWarp)
-    scan_kernel(const __grid_constant__ DrawArgs args) {
+__global__ void __launch_bounds__(kScanThreads) scan_kernel(const __grid_constant__ DrawArgs args) {
+  constexpr int kCount = kPartLogits / kScanLanes;
   let_next_kernel_start();
-  if (blockIdx.x >= args.rows.header->count) return;
-  const LogitRow row(args, blockIdx.x);
-  const int index = blockIdx.y * kScanWarps + warp_index();
-  if (index >= row.part_count) return;
+  if (blockIdx.y >= args.rows.header->count) return;
+  const LogitRow row(args, blockIdx.y);
+  const int index = (blockIdx.x * kScanThreads + threadIdx.x) / kScanLanes;
+  const int first = index * kPartLogits + threadIdx.x % kScanLanes;
+  const int end = (index + 1) * kPartLogits;
+  int next = row.adjustment_from(first);
+  const bool is_plain = end <= row.vocabulary && !row.adjusts_before(next, end);
   wait_for_inputs();
+  float logits[kCount];
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) logits[i] = row.logit_or_zero(first + i * kScanLanes);
   Key best = kBanned;
   Key hash = 0;
+  if (is_plain) {
+    float highest = logits[0];
+    int at = 0;
+    float zero_if_finite = 0;
 #pragma unroll
-  for (int i = 0; i < kPerLane; ++i) {
-    const int id = index * kPartLogits + i * kWarp + lane_index();
-    best = max(best, row.key_of(id));
-    if (id < row.vocabulary) hash += logit_hash(id, row.logits[id]);
-  }
-  best = across_lanes<1, 16>(best, Larger{});
-  hash = across_lanes<1, 16>(hash, Plus{});
-  if (lane_index() == 0) row.parts[index] = {best, hash};
-}
-
-template <class Combine>
-ISOBIT_DEVICE Key across_block(Key x, Combine combine) {
-  __shared__ Key of_warp[kDrawWarps];
-  x = across_lanes<1, 16>(x, combine);
-  __syncthreads();
-  if (lane_index() == 0) of_warp[warp_index()] = x;
-  __syncthreads();
-  return across_lanes<1, 16>(of_warp[lane_index()], combine);
-}
-
-// The floor that keeps the fewest of the keys from `floor` to `top` whose weights reach `target`.
-// for_each(floor, visit) lists the keys.
-template <class ForEach, class Weight>
-ISOBIT_DEVICE Key raise_floor(const ForEach& for_each, Key floor, Key top, Key target,
-                              const Weight& weight) {
-  // Bisects, and stops as soon as the lowest key kept is one that cannot be spared.
-  while (floor < top) {
-    const Key trial = top - (top - floor) / 2;
-    Key sum = 0;
-    Key lowest_inverted = 0;
-    for_each(trial, [&](Key key) {
-      sum += weight(key);
-      lowest_inverted = max(lowest_inverted, ~key);
-    });
-    sum = across_block(sum, Plus{});
-    if (sum < target) {
-      top = trial - 1;
-      continue;
+    for (int i = 0; i < kCount; ++i) {
+      hash += logit_hash(first + i * kScanLanes, logits[i]);
+      zero_if_finite = fused(logits[i], 0.0f, zero_if_finite);
+      at = logits[i] > highest ? i : at;
+      highest = at_least(logits[i], highest);
     }
-    floor = ~across_block(lowest_inverted, Larger{});
-    if (sum - weight(floor) < target) break;
+    best = zero_if_finite == 0 ? rank_key(first + at * kScanLanes, highest) : kNotFinite;
+  } else {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      const int id = first + i * kScanLanes;
+      best = max(best, row.key_of(id, logits[i], next));
+      if (id < row.vocabulary) hash += logit_hash(id, logits[i]);
+    }
   }
-  return floor;
+  best = across_lanes<1, kScanLanes / 2>(best, Larger{});
+  hash = across_lanes<1, kScanLanes / 2>(hash, Plus{});
+  if (threadIdx.x % kScanLanes == 0 && index < row.part_count) row.parts[index] = {best, hash};
 }
 
-__global__ void __launch_bounds__(kDrawWarps* kWarp)
-    draw_kernel(const __grid_constant__ DrawArgs args) {
+// One thread's share of the last steps of a draw: min-p, and the largest of the noisy logits.
+struct Contest {
+  ISOBIT_DEVICE Contest(const DrawSettings& how, Key top)
+      : settings(how),
+        top_logit(ranked_logit(top)),
+        least_mass(share_of_mass(mass(top), how.min_p)),
+        winner(rank_key(ranked_id(top), gumbel_noise(how.noise_key, ranked_id(top)))) {}
+
+  ISOBIT_DEVICE Key mass(Key key) const { return probability_mass(ranked_logit(key), top_logit); }
+
+  // What top-p keeps of a total, which is never nothing.
+  ISOBIT_DEVICE Key kept_mass(Key own_total) const {
+    return max(Key{share_of_mass(across_block(own_total, Plus{}), settings.top_p)}, Key{1});
+  }
+
+  ISOBIT_DEVICE void enter(Key key) {
+    const float score = tempered(ranked_logit(key), top_logit, settings.temperature);
+    if (score + kLargestNoise < ranked_logit(winner) || mass(key) < least_mass) return;
+    const uint32_t id = ranked_id(key);
+    winner = max(winner, Key{rank_key(id, score + gumbel_noise(settings.noise_key, id))});
+  }
+
+  DrawSettings settings;
+  float top_logit;
+  Key least_mass;
+  Key winner;
+};
+
+// The key whose id is drawn. `own` is the best of this thread's parts.
+ISOBIT_DEVICE Key sample(const LogitRow& row, const DrawSettings& settings, Key own, Key top) {
+  Contest contest(settings, top);
+  const auto all_keys = [&](Key floor, const auto& visit) { row.for_each_key(floor, visit); };
+  if (settings.top_k > 0 && settings.top_k <= kMostRanked) {
+    const RankedKey ranked = rank_best(all_keys, own, top, settings.top_k);
+    bool is_kept = ranked.key != kBanned;
+    if (settings.top_p < 1) {
+      const Key kept = contest.kept_mass(is_kept ? contest.mass(ranked.key) : 0);
+      is_kept = is_kept && ranked.mass_above < kept;
+    }
+    if (is_kept) contest.enter(ranked.key);
+    return across_block(contest.winner, Larger{});
+  }
+
+  Key floor = kBanned + 1;
+  if (settings.top_k > 0) {
+    // The k-th best of the threads' bests is a cheap first floor.
+    floor = raise_floor(OwnKey{own}, floor, top, settings.top_k, CountsOne{});
+    floor = raise_floor(all_keys, floor, top, settings.top_k, CountsOne{});
+  }
+  if (settings.top_p < 1) {
+    const auto mass = [&](Key key) { return contest.mass(key); };
+    Key total = 0;
+    row.for_each_key(floor, [&](Key key) { total += mass(key); });
+    floor = raise_floor(all_keys, floor, top, contest.kept_mass(total), mass);
+  }
+  row.for_each_key(floor, [&](Key key) { contest.enter(key); });
+  return across_block(contest.winner, Larger{});
+}
+
+__global__ void __launch_bounds__(kKeyThreads) draw_kernel(const __grid_constant__ DrawArgs args) {
   if (blockIdx.x >= args.rows.header->count) return;
   const LogitRow row(args, blockIdx.x);
   const DrawSettings settings = args.draws[blockIdx.x].settings;
   wait_for_inputs();
-  Key top = kBanned;
+  Key own = kBanned;
   Key hash = 0;
-  for (int index = threadIdx.x; index < row.part_count; index += blockDim.x) {
-    top = max(top, row.parts[index].x);
-    hash += row.parts[index].y;
+  // Likely tokens have low ids, and so lie in neighbouring parts.
+  for (int index = spread_index(); index < row.part_count; index += kKeyThreads) {
+    const ulonglong2 part = row.parts[index];
+    own = max(own, part.x);
+    hash += part.y;
   }
-  top = across_block(top, Larger{});
+  const Key top = across_block(own, Larger{});
   hash = across_block(hash, Plus{});
-  const float top_logit = ranked_logit(top);
-  const bool drawable = top != kBanned && top != kNotFinite && is_finite(top_logit);
-
-  Key winner = top;
-  if (drawable && settings.top_k != 1) {
-    const auto mass = [&](Key key) -> Key {
-      return probability_mass(ranked_logit(key), top_logit);
-    };
-    Key floor = kBanned + 1;
-    const auto all_keys = [&](Key from, const auto& visit) { row.for_each_key(from, visit); };
-    if (settings.top_k > 0) {
-      // The k-th best of the parts' bests is a cheap first floor.
-      const auto part_bests = [&](Key from, const auto& visit) {
-        for (int index = threadIdx.x; index < row.part_count; index += blockDim.x) {
-          if (row.parts[index].x >= from) visit(row.parts[index].x);
-        }
-      };
-      const auto one = [](Key) { return Key{1}; };
-      floor = raise_floor(part_bests, floor, top, settings.top_k, one);
-      floor = raise_floor(all_keys, floor, top, settings.top_k, one);
-    }
-    if (settings.top_p < 1) {
-      Key total = 0;
-      row.for_each_key(floor, [&](Key key) { total += mass(key); });
-      const Key share = share_of_mass(across_block(total, Plus{}), settings.top_p);
-      floor = raise_floor(all_keys, floor, top, max(share, Key{1}), mass);
-    }
-    const Key least = share_of_mass(mass(top), settings.min_p);
-    winner = rank_key(ranked_id(top), gumbel_noise(settings.noise_key, ranked_id(top)));
-    row.for_each_key(floor, [&](Key key) {
-      const float score = tempered(ranked_logit(key), top_logit, settings.temperature);
-      if (score + kLargestNoise < ranked_logit(winner) || mass(key) < least) return;
-      const uint32_t id = ranked_id(key);
-      winner = max(winner, Key{rank_key(id, score + gumbel_noise(settings.noise_key, id))});
-    });
-    winner = across_block(winner, Larger{});
-  }
+  const bool drawable = top != kBanned && top != kNotFinite && is_finite(ranked_logit(top));
+  const Key winner = drawable && settings.top_k != 1 ? sample(row, settings, own, top) : top;
   if (threadIdx.x == 0) {
     args.outcomes[blockIdx.x] = {hash, drawable ? static_cast<int>(ranked_id(winner)) : -1};
   }
@@ -187,9 +207,10 @@ __global__ void __launch_bounds__(kDrawWarps* kWarp)
 
 void enqueue(const Queue& queue, const call::Draw& call) {
   const DrawArgs& args = call;
-  const dim3 grid(args.rows.count, divide_up(args.vocabulary, kPartLogits * kScanWarps));
-  launch(queue, scan_kernel, grid, kScanWarps * kWarp, {}, args);
-  launch(queue, draw_kernel, args.rows.count, kDrawWarps * kWarp, {}, args);
+  const dim3 grid(divide_up(args.vocabulary, kPartLogits * kScanThreads / kScanLanes),
+                  args.rows.count);
+  launch(queue, scan_kernel, grid, kScanThreads, {}, args);
+  launch(queue, draw_kernel, args.rows.count, kKeyThreads, {}, args);
 }
 
 }  // namespace isobit::gpu
