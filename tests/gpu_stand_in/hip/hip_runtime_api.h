@@ -116,10 +116,6 @@ inline hipError_t hipMemsetAsync(void* to, int byte, size_t bytes, hipStream_t s
   return stream->queue([=] { std::memset(to, byte, bytes); });
 }
 
-inline hipError_t hipLaunchHostFunc(hipStream_t stream, void (*function)(void*), void* argument) {
-  return stream->queue([=] { function(argument); });
-}
-
 inline hipError_t hipStreamBeginCapture(hipStream_t stream, int) {
   return stream->captured = new stand_in::Work, hipSuccess;
 }

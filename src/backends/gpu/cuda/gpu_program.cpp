@@ -39,7 +39,6 @@ class GpuProgram final : public Program {
         queue_{stream_.get(), card.multiprocessors, card.kernels},
         buffers_(graph_, function, limits, slice_floats(card), memory_),
         writer_(graph_, function.activations, limits, buffers_.written_words),
-        delegates_(graph_, buffers_),
         sequences_(
             graph_, limits,
             [this](Pool pool, int from, int to) { copy_slot(buffers_.pages[pool], from, to); },
@@ -70,10 +69,8 @@ class GpuProgram final : public Program {
         const std::span<const float> rows = batch.inputs[input->index];
         copy(buffers_.rows[index], rows.data(), rows.size_bytes());
       }
-      delegates_.begin_step(batch);
-      start_step();
+      run_step(batch);
     });
-    delegates_.end_step();
   }
 
   std::span<const float> output(int index, int wanted_row) override {
@@ -116,13 +113,23 @@ class GpuProgram final : public Program {
   }
 
  private:
+  // Kernels, and then what the host does when they have ended. This thread does that itself, since
+  // a driver's callback would have to wake another.
+  struct Leg {
+    ExecutableGraph kernels;
+    std::optional<HostWork> then;
+  };
+  using CapturedStep = std::pair<Bucket, std::vector<Leg>>;
+
+  void await() const { check(cudaStreamSynchronize(queue_.stream), "running a step"); }
+
   // Queues work and waits for it. If that fails, whatever was queued has still ended on return.
   template <class Work>
   void on_device(const Work& work) {
     try {
       check(cudaSetDevice(device_), "selecting the device");
       work();
-      check(cudaStreamSynchronize(queue_.stream), "running a step");
+      await();
     } catch (const DeviceError&) {
       static_cast<void>(cudaStreamSynchronize(queue_.stream));
       throw;
@@ -138,57 +145,86 @@ class GpuProgram final : public Program {
       copy(slots.start + to * slots.bytes, slots.start + from * slots.bytes, slots.bytes);
   }
 
-  static void queue_call(const Queue& queue, const auto& call) { enqueue(queue, call); }
-  void queue_call(const Queue& queue, const call::Host& call) {
-    check(cudaLaunchHostFunc(queue.stream, Delegates::compute,
-                             delegates_.argument_for(graph_, call.node)),
-          "queueing work for the host");
-  }
-  void queue_call(const Queue& /*queue*/, const call::Borrow& call) {
-    borrower_->borrow(call.weight);
-  }
-  void queue_call(const Queue& /*queue*/, const call::GiveBack& call) {
-    borrower_->give_back(call.weight);
-  }
-
-  void queue_step(const Queue& queue) {
-    const bool tensor_cores = queue.kernels != KernelSet::portable;
-    for (const Call& call : Planner::plan(graph_, buffers_, bucket_, tensor_cores))
-      std::visit([&](const auto& each) { this->queue_call(queue, each); }, call);
+  void queue_call(const Queue& queue, const Call& call) {
+    std::visit(
+        [&]<class Kind>(const Kind& each) {
+          if constexpr (std::is_same_v<Kind, call::Borrow>) {
+            borrower_->borrow(each.weight);
+          } else if constexpr (std::is_same_v<Kind, call::GiveBack>) {
+            borrower_->give_back(each.weight);
+          } else if constexpr (!std::is_same_v<Kind, call::Host>) {
+            enqueue(queue, each);
+          }
+        },
+        call);
   }
 
-  CapturedGraph capture() {
+  std::optional<HostWork> host_work(const Call& call) const {
+    const auto* host = std::get_if<call::Host>(&call);
+    return host != nullptr ? std::optional(HostWork(graph_.nodes[host->node])) : std::nullopt;
+  }
+
+  void end_leg(const std::optional<HostWork>& work, const Batch& batch) const {
+    if (!work) return;
+    await();
+    work->compute(batch, buffers_);
+  }
+
+  ExecutableGraph capture(std::span<const Call> calls) {
     check(cudaStreamBeginCapture(queue_.stream, cudaStreamCaptureModeThreadLocal),
           "capturing a step");
     cudaGraph_t captured = nullptr;
     try {
-      queue_step(queue_);
+      for (const Call& call : calls) queue_call(queue_, call);
     } catch (...) {
       if (cudaStreamEndCapture(queue_.stream, &captured) == cudaSuccess)
         static_cast<void>(cudaGraphDestroy(captured));
       throw;
     }
     check(cudaStreamEndCapture(queue_.stream, &captured), "capturing a step");
-    return CapturedGraph(captured);
+    const CapturedGraph owned(captured);
+    cudaGraphExec_t executable = nullptr;
+    check(cudaGraphInstantiate(&executable, captured, 0), "preparing a step");
+    return ExecutableGraph(executable);
   }
 
-  void start_step() {
-    constexpr size_t kMostGraphs = 64;
-    auto found = std::ranges::find(graphs_, bucket_, &BucketGraph::first);
-    if (found == graphs_.end()) {
-      // The host feeds such a step as it goes, so it cannot be captured. Its kernels must not read
-      // their weights early.
-      if (lent_ && choose_experts(graph_, *lent_, bucket_, borrower_->link_bytes_per_s()))
-        return queue_step(queue_.in_turn());
-      if (graphs_.size() == kMostGraphs) graphs_.clear();
-      cudaGraphExec_t executable = nullptr;
-      check(cudaGraphInstantiate(&executable, capture().get(), 0), "preparing a step");
-      found = graphs_.emplace(graphs_.end(), bucket_, executable);
+  std::vector<Leg> capture_legs(std::span<const Call> calls) {
+    std::vector<Leg> legs;
+    for (size_t first = 0, end = 1; end <= calls.size(); ++end) {
+      std::optional<HostWork> then = host_work(calls[end - 1]);
+      if (!then && end < calls.size()) continue;
+      legs.push_back({capture(calls.subspan(first, end - first)), std::move(then)});
+      first = end;
     }
-    check(cudaGraphLaunch(found->second.get(), queue_.stream), "starting a step");
+    return legs;
   }
 
-  using BucketGraph = std::pair<Bucket, ExecutableGraph>;
+  // The host feeds such a step as it goes, so it cannot be captured. Its kernels must not read
+  // their weights early.
+  void run_borrowing(std::span<const Call> calls, const Batch& batch) {
+    for (const Call& call : calls) {
+      queue_call(queue_.in_turn(), call);
+      end_leg(host_work(call), batch);
+    }
+  }
+
+  void run_step(const Batch& batch) {
+    constexpr size_t kMostGraphs = 64;
+    auto found = std::ranges::find(graphs_, bucket_, &CapturedStep::first);
+    if (found == graphs_.end()) {
+      const bool borrows =
+          lent_ && choose_experts(graph_, *lent_, bucket_, borrower_->link_bytes_per_s());
+      const std::vector<Call> calls =
+          Planner::plan(graph_, buffers_, bucket_, queue_.kernels != KernelSet::portable);
+      if (borrows) return run_borrowing(calls, batch);
+      if (graphs_.size() == kMostGraphs) graphs_.clear();
+      found = graphs_.emplace(graphs_.end(), bucket_, capture_legs(calls));
+    }
+    for (const auto& [kernels, then] : found->second) {
+      check(cudaGraphLaunch(kernels.get(), queue_.stream), "starting a step");
+      end_leg(then, batch);
+    }
+  }
 
   std::shared_ptr<const LentExperts> lent_;  // may be null, and then so is `borrower_`
   Graph graph_;
@@ -198,10 +234,9 @@ class GpuProgram final : public Program {
   DeviceMemory memory_;
   Buffers buffers_;
   StepWriter writer_;
-  Delegates delegates_;
   PagedSequences sequences_;
   std::unique_ptr<Borrower> borrower_;
-  std::vector<BucketGraph> graphs_;
+  std::vector<CapturedStep> graphs_;
 
   // Of the last run. A piece of an output is copied to the host when it is first read.
   Bucket bucket_{};

@@ -19,7 +19,7 @@ struct Card {
 uint64_t program_bytes(const Graph& graph, const FunctionOptions& function, const Limits& limits,
                        const Card& card);
 
-// A program that runs each step as one captured graph, and waits for the card once.
+// A program that runs each step as one captured graph, or one for each stretch between Delegates.
 std::unique_ptr<Program> make_program(Graph graph, const FunctionOptions& function,
                                       const Limits& limits, const Card& card);
 

@@ -12,8 +12,8 @@ namespace {
 // Enough for the link to go on while the host fills one lane and a kernel empties another.
 constexpr int kLanes = 4;
 constexpr size_t kLaneBytes = size_t{8} << 20;
-// What one thread multiplies when each expert has some tens of rows.
-constexpr double kHostWeightsPerS = 50e9;
+// What one thread multiplies when each expert has about ten rows.
+constexpr double kHostWeightsPerS = 30e9;
 // Whatever the speeds, which are only estimates, the turning point lies between these.
 constexpr double kLeastRowsPerExpert = 4;
 constexpr double kMostRowsPerExpert = 64;

@@ -1,37 +1,24 @@
 #pragma once
 
-#include <exception>
-
 #include "backends/gpu/plan/buffers.h"
 
 namespace isobit::gpu {
 
-// The host's side of each call::Host, which a driver may run on a thread of its own.
-class Delegates {
+// The host's side of a call::Host. It is a copy, since choose_experts may change the node.
+class HostWork {
  public:
-  Delegates(const Graph& graph, const Buffers& buffers);
+  explicit HostWork(const Node& node)
+      : op_(std::get<op::Delegate>(node.op)), rows_(node.rows), inputs_(node.inputs.size()) {}
 
-  // A callback for a driver, which never throws, and its argument for one node.
-  static void compute(void* argument);
-  void* argument_for(const Graph& graph, int node);
-
-  // The batch must last until the step has ended.
-  void begin_step(const Batch& batch);
-  // Throws what a call threw.
-  void end_step() const;
+  void compute(const Batch& batch, const Buffers& buffers) const {
+    op_.compute(batch.count(rows_), {buffers.delegate_inputs.data(), inputs_},
+                buffers.delegate_output);
+  }
 
  private:
-  struct Argument {
-    Delegates* owner;
-    op::Delegate op;
-    RowSet rows;
-    size_t inputs;
-  };
-
-  const Buffers& buffers_;
-  std::vector<Argument> calls_;  // for each node
-  const Batch* batch_ = nullptr;
-  std::exception_ptr failure_;
+  op::Delegate op_;
+  RowSet rows_;
+  size_t inputs_;
 };
 
 }  // namespace isobit::gpu
