@@ -8,10 +8,12 @@
 #include "backends/gpu/cuda/kernels.h"
 #include "backends/gpu/plan/packing.h"
 #include "backends/op_suite/op_case.h"
+#include "backends/placement/self_check.h"
 #include "backends/reference/reference_backend.h"
 #include "formats/long_rows.h"
 #include "gpu_stand_in/stand_in.h"
 #include "runtime/odd_batches.h"
+#include "runtime/odd_logits.h"
 #include "runtime/test_model.h"
 #include "support/testing.h"
 
@@ -81,6 +83,22 @@ void expect_cpu_results(const TestModel& model, const FunctionOptions& function)
 
 TEST_F(StandIn, DrawsAndHashesAsTheCpuDoes) {
   expect_cpu_results(TestModel({.vocabulary = 20000}), {});
+}
+
+TEST_F(StandIn, FindsTheBestOfAnyRowAsTheHostDoes) {
+  stand_in::device = kDevices[1];
+  expect_host_draws_and_logprobs(*make_stand_in(), 5003, {128});
+}
+
+TEST_F(StandIn, BorrowsExpertsOfEveryFormat) {
+  Graph model = {.nodes = {{op::ExpertMatMul{}}}};
+  const auto cpu = make_backend({.backend = "cpu", .threads = 1});
+  const auto check = [&](TensorType type) {
+    model.weights = {{.type = type}};
+    EXPECT_NO_THROW(check_borrowing(*make_stand_in(), *cpu, model, {})) << type_info(type).name;
+  };
+  for (const TypeInfo& info : all_types()) check(info.type);
+  for (const TensorType type : kLongRowTypes) check(type);
 }
 
 TEST_F(StandIn, PartsPositionsAndGivesTapsAsTheReferenceDoes) {

@@ -6,6 +6,7 @@
 #include "backends/op_suite/op_case.h"
 #include "base/fail.h"
 #include "runtime/odd_batches.h"
+#include "runtime/odd_logits.h"
 #include "runtime/test_model.h"
 #include "support/testing.h"
 
@@ -148,6 +149,30 @@ TEST(Gpu, DrawsAndHashesAsTheHostDoes) {
       const Result actual = gpu->open_session().generate(request);
       ASSERT_EQ(actual.tokens, expected.tokens) << attempt;
       ASSERT_EQ(actual.row_hashes, expected.row_hashes) << attempt;
+    }
+  }
+}
+
+TEST(Gpu, FindsTheBestOfAnyRowAsTheHostDoes) {
+  SKIP_WITHOUT_GPU();
+  for (const int vocabulary : {900, 20001, 262144}) {
+    expect_host_draws_and_logprobs(*make_backend({.backend = "cuda"}), vocabulary,
+                                   {0, 1, 2, 40, 128});
+  }
+}
+
+// Each matrix comes in several pieces, and the second layer's take the first's room.
+TEST(Gpu, BorrowsExpertsForLargeSteps) {
+  SKIP_WITHOUT_GPU();
+  const TestModel model({"qwen3moe", TensorType::q8_0, 3, 512, 4096});
+  const std::vector<Token> prompt = random_tokens(1, 700);
+  for (const char* requant : {"", "r8"}) {
+    const FunctionOptions function = {.requant = requant};
+    const Bits expected = model.logits(prompt, kDrawn, {.backend = "cuda"}, function);
+    for (const int chunk : {0, 300}) {
+      EXPECT_TRUE(model.logits(prompt, kDrawn, {.backend = "cuda", .cpu_moe = true, .chunk = chunk},
+                               function) == expected)
+          << requant << ", chunk " << chunk;
     }
   }
 }

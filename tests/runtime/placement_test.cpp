@@ -16,7 +16,7 @@ namespace isobit::test {
 namespace {
 
 // A layer takes 10,000 bytes of its memory, and one more for each token of attention state. A
-// sequence takes `state_bytes`.
+// sequence takes `state_bytes`, a row of a step `row_bytes`, and borrowing experts 5,000.
 class StandIn final : public Backend {
  public:
   std::string name() const override { return "stand-in"; }
@@ -26,7 +26,8 @@ class StandIn final : public Backend {
                                          const Limits& limits) const override {
     return MemoryEstimate{
         graph.caches.size() * (10000 + (limits.kv_tokens > 0 ? limits.kv_tokens : limits.context)) +
-            state_bytes * limits.sequences,
+            state_bytes * limits.sequences + row_bytes * (limits.rows + limits.wanted_rows) +
+            (graph.lent_experts ? 5000 : 0),
         available};
   }
   std::unique_ptr<Program> load(Graph graph, const FunctionOptions& function,
@@ -39,6 +40,7 @@ class StandIn final : public Backend {
 
   uint64_t available = UINT64_MAX;
   uint64_t state_bytes = 0;
+  uint64_t row_bytes = 0;
   int failing_context = 0;
   std::optional<int> window;
   std::function<void(Node&)> plant = [](Node&) {};
@@ -182,6 +184,28 @@ TEST_F(Placing, ExpertsOnTheCpuChangeNoBit) {
       EXPECT_TRUE(bits == TestModel(shape).logits(prompt, 3)) << family;
     }
   }
+}
+
+TEST_F(Placing, BorrowingAndLargerStepsTakeOnlyWhatTheLayersLeave) {
+  const std::vector<uint8_t> bytes = random_model({.family = "qwen3moe", .layers = 2});
+  const gguf::File file(bytes, "test");
+  const Model model = load_model(file);
+  device_.row_bytes = 1;
+  const auto fitted = [&](uint64_t spare, ScheduleOptions schedule) {
+    schedule.context = 1000;
+    device_.available = 2 * (10000 + 1000) + 512 + 64 + spare;
+    const DeviceFit fit = fit_device(device_, model.graph, {{}, schedule}, {512, 64, 1, 1000});
+    EXPECT_EQ(fit.layers, 2);
+    return std::tuple(fit.borrows_experts, fit.limits.rows, fit.limits.wanted_rows);
+  };
+  EXPECT_EQ(fitted(9000, {.cpu_moe = true}), std::tuple(true, 2048, 64));
+  EXPECT_EQ(fitted(6000, {.cpu_moe = true}), std::tuple(true, 1024, 64));
+  EXPECT_EQ(fitted(5000, {.cpu_moe = true}), std::tuple(true, 512, 64));
+  EXPECT_EQ(fitted(4999, {.cpu_moe = true}), std::tuple(false, 512, 64));
+  EXPECT_EQ(fitted(9000, {.cpu_moe = true, .chunk = 512}), std::tuple(true, 512, 64));
+  EXPECT_EQ(fitted(9000, {}), std::tuple(false, 512, 64));
+  EXPECT_EQ(fitted(9000, {.scores_texts = true}), std::tuple(false, 2048, 2048));
+  EXPECT_EQ(fitted(0, {.scores_texts = true}), std::tuple(false, 512, 64));
 }
 
 TEST_F(Placing, TheSelfCheckRefusesADeviceWhoseBitsDiffer) {

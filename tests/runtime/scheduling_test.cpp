@@ -1,9 +1,7 @@
 // The prefix cache and preemption.
 
-#include <cmath>
 #include <list>
 
-#include "backends/interface/logprobs.h"
 #include "runtime/test_model.h"
 #include "support/testing.h"
 
@@ -152,20 +150,6 @@ TEST(Budget, LimitsTheContextOrRefusesOneThatWasAskedFor) {
   const auto engine = model.engine({.cached_prompts = 4});
   const Session only = engine->open_session();
   EXPECT_FAILS(engine->open_session(), "all 1 sequences are in use");
-}
-
-TEST(Logprobs, AreThoseOfASoftmaxAndRankedLikeTheSampler) {
-  const std::vector<float> logits = {1, 3, -200, 3, 0.5f};
-  const double log_sum = std::log(std::exp(1.0) + 2 * std::exp(3.0) + std::exp(0.5));
-  const Logprobs found = logprobs_of(logits, 2, 3);
-  EXPECT_NEAR(found.chosen.logprob, -200 - log_sum, 2e-5);
-  ASSERT_EQ(found.top.size(), 3);
-  for (const auto& [rank, token] : {std::pair{0, 1}, {1, 3}, {2, 0}}) {
-    EXPECT_EQ(found.top[rank].token, token);
-    EXPECT_NEAR(found.top[rank].logprob, logits[token] - log_sum, 1e-6);
-  }
-  EXPECT_TRUE(logprobs_of(logits, 0, 0).top.empty());
-  EXPECT_EQ(logprobs_of(logits, 0, 20).top.size(), 5);
 }
 
 }  // namespace

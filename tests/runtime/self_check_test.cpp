@@ -18,6 +18,7 @@ struct Fault {
   int fewest_rows = 1;
   int most_rows = INT_MAX;
   bool in_draws = false;
+  bool in_logprobs = false;
 };
 
 class FaultyProgram final : public Program {
@@ -43,6 +44,12 @@ class FaultyProgram final : public Program {
   }
   std::optional<HashedDraw> drawn(int /*wanted_row*/) const override {
     return fault_.in_draws ? std::optional(HashedDraw{}) : std::nullopt;
+  }
+  std::vector<Logprobs> logprobs(std::span<const ChosenToken> rows, int top_count) override {
+    std::vector<Logprobs> found = right_->logprobs(rows, top_count);
+    float& last = found.back().top.back().logprob;
+    if (fault_.in_logprobs) last = float_from_bits(bits_of(last) ^ 1);
+    return found;
   }
 
  private:
@@ -101,6 +108,17 @@ TEST(SelfCheck, TriesTheModelsFormatAndRowLengthAtEachKindOfStep) {
 
 TEST(SelfCheck, TriesDraws) {
   EXPECT_FAILS(RandomGraph("llama").check({.in_draws = true}), "the draw of a token");
+  EXPECT_FAILS(RandomGraph("llama").check({.in_logprobs = true}), "its logprobs");
+}
+
+TEST(SelfCheck, TriesBorrowedExperts) {
+  const RandomGraph graph("qwen3moe", TensorType::q4_k);
+  const auto check = [&](const Fault& fault) {
+    check_borrowing(FaultyDevice(fault), *make_backend({.backend = "cpu"}), graph.model.graph, {});
+  };
+  EXPECT_NO_THROW(check({}));
+  EXPECT_FAILS(check({[](const Graph& loaded, auto&) { return loaded.lent_experts != nullptr; }}),
+               "Q4_K experts copied from the host");
 }
 
 TEST(SelfCheck, TriesEveryOpOfEveryFamily) {

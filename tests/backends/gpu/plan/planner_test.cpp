@@ -5,6 +5,7 @@
 #include <deque>
 #include <numeric>
 
+#include "backends/gpu/plan/borrowing.h"
 #include "graph/builder.h"
 #include "support/testing.h"
 
@@ -120,6 +121,55 @@ TEST(Planner, ComputesNoLogitsForRowsThatWantOnlyTaps) {
   ASSERT_TRUE((mixed.ends_with<Add, RmsNorm, MultiplyQuantized, call::Draw>()));
   EXPECT_EQ(std::get<Add>(mixed.calls.end()[-4]).rows.count, 64);
   EXPECT_EQ(std::get<MultiplyQuantized>(mixed.calls.end()[-2]).rows.count, 1);
+}
+
+// Two layers of 8 experts, of which a row takes 2. The second is only for the wanted rows.
+LentExperts two_lent_layers() {
+  GraphBuilder g;
+  LentExperts lent;
+  const auto layer = [&](const std::string& prefix, Value x) {
+    const Value route = g.route(g.columns(x, 0, 8, kWidth), 2);
+    const auto multiply = [&](const char* name, Value input) {
+      const Weight weight = {prefix + name, TensorType::q8_0, 8 * kWidth, kWidth};
+      return g.expert_matmul(weight, input, route);
+    };
+    return g.mix_experts(multiply("down", multiply("up", x)), route);
+  };
+  const Value first = layer("0.", g.embed({"table", TensorType::q8_0, kWidth, kWidth}));
+  g.store_kv(first, first, kWidth);
+  lent.whole = g.finish({layer("1.", first)});
+  for (int index = 0; index < std::ssize(lent.whole.nodes); ++index) {
+    const Node& node = lent.whole.nodes[index];
+    if (node.multiplied_weight() >= 0) lent.whole.weights[node.multiplied_weight()].is_lent = true;
+    if (node.op_name() != "mix_experts") continue;
+    lent.runs.push_back({index - 2, index, lent.whole.nodes[index - 2].inputs, {[](auto...) {}}});
+  }
+  return lent;
+}
+
+TEST(Planner, BorrowsALayersExpertsIfItHasRowsEnoughForTheLink) {
+  const LentExperts lent = two_lent_layers();
+  Graph graph = lent.whole;
+  const auto outline = [&](int rows, double link_bytes_per_s) {
+    choose_experts(graph, lent, {{{{rows}, {1}}}}, link_bytes_per_s);
+    const Plan plan(graph, rows, 1);
+    std::string letters;
+    for (const Call& call : plan.calls) {
+      if (std::holds_alternative<Borrow>(call)) letters += '(';
+      if (std::holds_alternative<MultiplyQuantized>(call)) letters += 'M';
+      if (std::holds_alternative<GiveBack>(call)) letters += ')';
+      if (std::holds_alternative<Host>(call)) letters += 'H';
+    }
+    return letters;
+  };
+  EXPECT_EQ(outline(64, 20e9), "(M)(M)H");
+  EXPECT_EQ(outline(8, 20e9), "HH");
+  EXPECT_EQ(outline(64, 1e9), "HH");
+
+  const Plan plan(lent.whole, 64, 1);
+  const std::vector<DeviceMatrix>& matrices = plan.buffers.matrices;
+  EXPECT_EQ(matrices[1].data, matrices[3].data);
+  EXPECT_NE(matrices[1].data, matrices[2].data);
 }
 
 }  // namespace
