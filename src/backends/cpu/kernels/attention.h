@@ -1,13 +1,12 @@
 #pragma once
 
 #include "backends/cpu/kernels.h"
-#include "backends/cpu/kernels/reduce_lanes.h"
+#include "backends/cpu/kernels/store_kv.h"
+#include "backends/cpu/kernels/weigh.h"
 
 namespace isobit::cpu::ISOBIT_ISA {
 
 static_assert(kStripColumns == kPanelRows);
-
-inline constexpr int kBlockColumns = kBlockPanels * kStripColumns;
 
 // Queries are taken through a tile as many at a time as the registers hold. Those left over go in
 // smaller blocks, each size of which is a kernel to compile.
@@ -29,51 +28,6 @@ struct AttendScratch {
   Partial all[AttendTask::kMaxQueries];  // the spans folded so far
 };
 static_assert(sizeof(AttendScratch) <= AttendTask::kScratchBytes);
-
-// A key is a column of its matrix.
-template <class Code>
-ISOBIT_INLINE void put_key(const int16_t* codes, int size, int slot, uint8_t* keys) {
-  Code* to = reinterpret_cast<Code*>(keys) + KvTile::index(slot, 0, size);
-  for (int i = 0; i < size; i += 2, to += 2 * kStripColumns) {
-    const Code pair[] = {static_cast<Code>(codes[i]), static_cast<Code>(codes[i + 1])};
-    __builtin_memcpy(to, pair, sizeof pair);
-  }
-}
-
-// A value is an element of each column.
-template <class Code>
-ISOBIT_INLINE void put_value(const int16_t* codes, int size, int slot, uint8_t* values) {
-  for (int first = 0; first < size; first += kStripColumns) {
-    Code* to = reinterpret_cast<Code*>(values) + KvTile::index(first, slot, kTileKeys);
-    for (int i = 0; i < smaller(kStripColumns, size - first); ++i)
-      to[2 * i] = static_cast<Code>(codes[first + i]);
-  }
-}
-
-// Calls work(size), which is a constant if it is a usual one: short loops of unknown length are
-// slow.
-template <class Work>
-ISOBIT_INLINE auto with_head_size(int size, const Work& work) {
-  return size == 64 ? work(64) : size == 128 ? work(128) : work(size);
-}
-
-inline void store_kv(const KvHistory& history, int position, const float* key, const float* value) {
-  const int size = history.head_size;
-  int16_t key_codes[kMaxHeadSize];
-  int16_t value_codes[kMaxHeadSize];
-  const KvScales scales = with_head_size(size, [&](int count) ISOBIT_INLINE_LAMBDA {
-    return stored_scales(quantize_key(key, count, history.narrow.keys, key_codes),
-                         quantize_value(value, count, history.narrow.values, value_codes));
-  });
-  const KvTile tile = history.tile_of(position);
-  const int slot = position % kTileKeys;
-  tile.key_scales[slot] = scales.key;
-  tile.value_scales[slot] = scales.value;
-  history.narrow.keys ? put_key<int8_t>(key_codes, size, slot, tile.keys)
-                      : put_key<int16_t>(key_codes, size, slot, tile.keys);
-  history.narrow.values ? put_value<int8_t>(value_codes, size, slot, tile.values)
-                        : put_value<int16_t>(value_codes, size, slot, tile.values);
-}
 
 // Rows of int16 times the first `pairs` of kStrips strips, from column `first` of a matrix whose
 // columns are `depth` long. Calls take(row, column, dots) for each vector of the result.
@@ -118,84 +72,6 @@ ISOBIT_INLINE void multiply_strips(const int16_t* rows, const uint8_t* codes, in
     pin(sum);
     take(i / kTiles, first + i % kTiles * kLanes, to_floats(sum));
   }
-}
-
-// No lane is NaN.
-ISOBIT_INLINE float largest_lane(Floats x) {
-  return float_from_bits(reduce_lanes(Words(x.lanes), [](Words a, Words b) ISOBIT_INLINE_LAMBDA {
-    return Words(at_least(FloatLanes(a), FloatLanes(b)).lanes);
-  }));
-}
-
-// Adds up a float for each key, in the order that the numerics fix whatever the width of a vector.
-class KeySums {
- public:
-  // The keys of one tile of the next strip.
-  ISOBIT_INLINE void add(int tile, Floats x) {
-    for (int part = 0; part < kLanes / kPartLanes; ++part) {
-      parts_[tile % kParts] +=
-          load<Part>(reinterpret_cast<const float*>(&x.lanes) + part * kPartLanes);
-    }
-  }
-
-  ISOBIT_INLINE float total() const {
-    float lanes[kKeyLanes];
-    __builtin_memcpy(lanes, parts_, sizeof lanes);
-    return sum_key_lanes(lanes);
-  }
-
- private:
-  static constexpr int kPartLanes = kLanes < kKeyLanes ? kLanes : kKeyLanes;
-  static constexpr int kParts = kKeyLanes / kPartLanes;
-  using Part = float __attribute__((vector_size(4 * kPartLanes)));
-
-  Part parts_[kParts] = {};
-};
-
-// Turns `keys` scores, of which [begin, end) are visible, into weight codes.
-template <bool kMasked>
-ISOBIT_INLINE Partial weigh(float* scores, const float* value_scales, int keys, int begin, int end,
-                            float query_scale, int16_t* codes) {
-  const auto visible = [&](int key, Floats x, float otherwise) ISOBIT_INLINE_LAMBDA {
-    if constexpr (!kMasked) return x;
-    const Ints index = lane_numbers() + key;
-    return select((index >= begin) & (index < end), x, Floats(otherwise));
-  };
-  Floats top(-infinity());
-  for (int key = 0; key < keys; key += kLanes) {
-    top = at_least(visible(key, load_floats(scores + key), -infinity()), top);
-  }
-  const float exponent = tile_exponent(largest_lane(top), query_scale);
-
-  KeySums den;
-  KeySums weight_sum;
-  Floats heaviest(0.0f);
-  for (int strip = 0; strip < keys; strip += kStripColumns) {
-    ISOBIT_UNROLL
-    for (int tile = 0; tile < kPanelTiles; ++tile) {
-      const int key = strip + tile * kLanes;
-      const Floats e =
-          power_of_two(fused(load_floats(scores + key), Floats(query_scale), Floats(-exponent)));
-      const Floats weight = visible(key, e * load_floats(value_scales + key), 0);
-      den.add(tile, visible(key, e, 0));
-      weight_sum.add(tile, weight);
-      heaviest = at_least(weight, heaviest);
-      store(scores + key, weight);
-    }
-  }
-  const TileResult tile =
-      tile_result(exponent, den.total(), largest_lane(heaviest), weight_sum.total());
-
-  const auto rounded = [&](int key) ISOBIT_INLINE_LAMBDA {
-    return Words(
-        weight_code_with_rounder(load_floats(scores + key), Floats(tile.inverse_unit)).lanes);
-  };
-  static_assert(kBlockColumns % (2 * kLanes) == 0);
-  for (int key = 0; key < keys; key += 2 * kLanes) {
-    const Words pairs = low_halves(rounded(key), rounded(key + kLanes));
-    __builtin_memcpy(codes + key, &pairs, sizeof pairs);
-  }
-  return tile.partial;
 }
 
 ISOBIT_INLINE void fold_numerators(float* running, Floats added, FoldFactors factors) {
