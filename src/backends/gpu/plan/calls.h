@@ -33,7 +33,7 @@ struct MultiplyQuantized : MatMulArgs {};
 // For few pairs an expert, on tensor cores. Its input is not in the places of any groups, and its
 // parts need no `out`. With groups, it neither routes nor mixes, and its input is not wide.
 struct MultiplyExperts : MatMulArgs {
-  static constexpr int kMostColumns = 4 * kTileColumns;  // in a block of the groups
+  static constexpr int kMostColumns = 2 * kTileColumns;  // in a block of the groups
   // To mix, a block needs a warp for every few slices of each chosen expert.
   static constexpr int kMostWarps = 8;
   static constexpr int kWarpSlices = 4;

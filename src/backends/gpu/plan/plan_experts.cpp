@@ -3,21 +3,35 @@
 #include "backends/gpu/plan/planner.h"
 
 namespace isobit::gpu {
+namespace {
 
-bool Planner::has_few_pairs(int index) const {
-  constexpr int kColumnsPerExpert = 16;
-  const auto* op = std::get_if<op::ExpertMatMul>(&node(index).op);
-  return tensor_cores_ && op != nullptr && multiplies_quantized(index) &&
-         rows(index).count * op->chosen * columns_per_token(form_of(index).is_wide()) <=
-             kColumnsPerExpert * op->experts;
+// For each expert. Up to so many, reading its weights once a pair is faster than padded groups.
+constexpr int kUngroupedPairs = 3;
+// Up to so many, reading the weights takes longer than the arithmetic.
+constexpr int kFewPairs = 32;
+
+}  // namespace
+
+// While few pairs share an expert, each takes its own turn, and finds the weights in the L2 cache.
+// That spares the grouping, and lets the call route or mix.
+bool Planner::has_lone_pairs(int index) const {
+  const auto& op = std::get<op::ExpertMatMul>(node(index).op);
+  const int pairs = rows(index).count * op.chosen;
+  if (form_of(index).is_wide()) return pairs <= kUngroupedPairs * op.experts;
+  return rows(index).count == 1 || 2 * pairs <= op.experts;
 }
 
-// With few pairs for each expert, reading its weights once a pair is faster than filling columns.
+bool Planner::has_few_pairs(int index) const {
+  const auto* op = std::get_if<op::ExpertMatMul>(&node(index).op);
+  if (!tensor_cores_ || op == nullptr || !multiplies_quantized(index)) return false;
+  return has_lone_pairs(index) ||
+         (!form_of(index).is_wide() && rows(index).count * op->chosen <= kFewPairs * op->experts);
+}
+
 bool Planner::groups_by_expert(int index) const {
-  constexpr int kPairsPerExpert = 3;
   const auto* op = std::get_if<op::ExpertMatMul>(&node(index).op);
   return op != nullptr && multiplies_quantized(index) && !has_few_pairs(index) &&
-         rows(index).count * op->chosen > kPairsPerExpert * op->experts;
+         rows(index).count * op->chosen > kUngroupedPairs * op->experts;
 }
 
 // Grouped, if the matmul's input is.
@@ -110,24 +124,25 @@ void Planner::fuse_gating(int index, call::MultiplyExperts& call) {
 
 void Planner::fuse_mixing(int index, call::MultiplyExperts& call) {
   const int mixed = index + 1;
+  const int slices = divide_up(form_of(index).length, slice_length(form_of(index).length));
   if (reader<op::MixExperts>(mixed, index) == nullptr ||
       node(mixed).inputs[1] != node(index).inputs[1] || call.part_count > 1 ||
-      call.routing.chosen * columns_per_token(call.input.wide) > kTileColumns)
+      call.routing.chosen * divide_up(slices, call.kWarpSlices) > call.kMostWarps)
     return;
   if (readers_[index] == 1) call.parts[0].out = nullptr;
   call.mixed = floats(mixed);
   planned_[mixed] = true;
 }
 
-// While few pairs share an expert, each takes its own turn, and finds the weights in the L2 cache.
-// That spares the grouping, and lets the call route or mix.
 void Planner::multiply_few_pairs(int index, const MatMulArgs& args) {
   call::MultiplyExperts call = {args};
   const int pairs = args.rows.count * args.routing.chosen;
   const int experts = args.routing.experts;
-  const bool groups = args.rows.count > 1 && 2 * pairs > experts;
+  const bool groups = !has_lone_pairs(index);
   const auto* route = std::get_if<call::Route>(&calls_.back());
-  if (!groups && route != nullptr && route->out == args.routing.routes &&
+  // Lent weights are borrowed between the calls so far and this one.
+  const bool lent = graph_.weights[node(index).multiplied_weight()].is_lent;
+  if (!groups && !lent && route != nullptr && route->out == args.routing.routes &&
       route->rows.header == args.rows.header && experts <= RouteArgs::kMostInMatMul &&
       reads_plain_rows(index)) {
     call.route = *route;
@@ -135,10 +150,8 @@ void Planner::multiply_few_pairs(int index, const MatMulArgs& args) {
   }
   call.input = prepare_input(index);
   if (groups) {
-    const int bytes = columns_per_token(call.input.wide);
-    const int columns = round_up(divide_up(2 * pairs * bytes, experts), kTileColumns);
-    call.routing =
-        group(index, std::min(columns, call::MultiplyExperts::kMostColumns) / bytes, false);
+    const int places = round_up(divide_up(2 * pairs, experts), kTileColumns);
+    call.routing = group(index, std::min(places, call.kMostColumns), false);
   }
   const auto* before =
       calls_.empty() ? nullptr : std::get_if<call::MultiplyExperts>(&calls_.back());

@@ -87,6 +87,7 @@ class Planner {
   void add(const op::ExpertMatMul& /*op*/, int index) { multiply(index); }
 
   // plan_experts.cpp
+  bool has_lone_pairs(int index) const;
   bool has_few_pairs(int index) const;
   bool groups_by_expert(int index) const;
   ExpertRouting routing(int index) const;

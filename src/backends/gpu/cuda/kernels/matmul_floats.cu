@@ -6,15 +6,13 @@
 namespace isobit::gpu {
 namespace {
 
-// Steps that are read at once. One batch is on its way while the other is multiplied.
-constexpr int kFloatBatch = 8;
-
 template <class Format, int kTokens>
 __global__ void __launch_bounds__(kMaxSlices* kWarp, 2)
     floats_kernel(const __grid_constant__ call::MultiplyFloats args, int token_blocks) {
   constexpr int kPerStep = kFloatsPerStep<Format>;
+  // Steps that are read at once. One batch is on its way while the other is multiplied.
+  constexpr int kFloatBatch = kTokens == 1 ? 8 : 32 / kPerStep;
   constexpr int kFours = kFloatBatch * kPerStep / 4;
-  constexpr int kLanesPerToken = kTokens == 1 ? kFours : kWarp / kTokens;
   // Read from global memory, inputs would queue behind the weights being fetched.
   __shared__ float4 windows[kMaxSlices][2][kFours][kTokens];
   __shared__ float slice_sums[kMaxSlices][kTokens][kWarp];
@@ -42,7 +40,7 @@ __global__ void __launch_bounds__(kMaxSlices* kWarp, 2)
   };
   const auto copy_inputs = [&](int turn, int start) {
 #pragma unroll
-    for (int i = 0; i < kFours; i += kLanesPerToken) {
+    for (int i = 0; i < kFours; i += kWarp / kTokens) {
       const int four = i + lane / kTokens;
       const int at = start * kPerStep + 4 * four;
       if (four >= kFours || start >= last) break;
@@ -98,6 +96,14 @@ __global__ void __launch_bounds__(kMaxSlices* kWarp, 2)
   }
 }
 
+template <class Format, int kTokens>
+void launch_floats(const Queue& queue, const call::MultiplyFloats& call) {
+  const int token_blocks = most_token_blocks(call, kTokens);
+  const int length = call.parts[0].matrix.columns;
+  launch(queue, floats_kernel<Format, kTokens>, count_row_blocks(call, 1) * token_blocks,
+         divide_up(length, slice_length(length)) * kWarp, {}, call, token_blocks);
+}
+
 }  // namespace
 
 void enqueue(const Queue& queue, const call::MultiplyFloats& call) {
@@ -107,21 +113,19 @@ void enqueue(const Queue& queue, const call::MultiplyFloats& call) {
   const ExpertGroups& groups = call.routing.groups;
   const bool routed = call.routing.routes != nullptr;
   const int tiles = count_row_blocks(call, 1);
-  // Both kernels are all latency for a matrix as small as a router, and this one has less.
-  const bool small = call.parts[0].matrix.type == TensorType::f32 &&
-                     call.parts[0].matrix.rows > kWarp &&
-                     tiles * call.rows.count <= 3 * kFewTokens * queue.multiprocessors;
-  const bool in_tiles =
-      routed ? groups.block_places > kFewTokens : call.rows.count > 2 * kFewTokens && !small;
-  if (in_tiles) return multiply_floats_in_tiles(queue, call);
-  const bool one_by_one = routed ? groups.pairs == nullptr : call.rows.count == 1;
-  const int token_blocks = most_token_blocks(call, kFewTokens);
-  const int length = call.parts[0].matrix.columns;
+  // A matrix as small as a router is all latency, so it wants many blocks with little to do.
+  const auto is_small = [&](int most_products) {
+    return !routed && call.parts[0].matrix.type == TensorType::f32 && tiles > 1 &&
+           tiles * call.rows.count <= most_products * queue.multiprocessors;
+  };
+  if (routed ? groups.block_places > kFewTokens
+             : call.rows.count > 2 * kFewTokens && !is_small(3 * kFewTokens))
+    return multiply_floats_in_tiles(queue, call);
+  if (call.rows.count > 1 && is_small(4)) return launch_floats<F32, 2>(queue, call);
   visit_float_format(call, [&](auto format) {
-    using Format = decltype(format);
-    launch(queue, one_by_one ? floats_kernel<Format, 1> : floats_kernel<Format, kFewTokens>,
-           tiles * token_blocks, divide_up(length, slice_length(length)) * kWarp, {}, call,
-           token_blocks);
+    if (routed ? groups.pairs == nullptr : call.rows.count == 1)
+      return launch_floats<decltype(format), 1>(queue, call);
+    launch_floats<decltype(format), kFewTokens>(queue, call);
   });
 }
 

@@ -40,29 +40,39 @@ ISOBIT_DEVICE float scale_sum(const int4& sums, int row, int column, float scale
   }
 }
 
-// acc is [row][column]. With wide codes the two columns are one token; for one token the second
-// accumulator is unused.
-template <class Format, bool kWide, bool kOneToken = kWide>
-ISOBIT_DEVICE void multiply_group(const WeightGroup& w, const ActivationPair& x, int group,
-                                  float (&acc)[2][2]) {
+// A group's integer sums. The second are of the second half, or of the halves' offsets.
+struct GroupProducts {
+  int4 first;
+  int4 second;
+};
+
+template <class Format, bool kWide>
+ISOBIT_DEVICE GroupProducts multiply_codes(const WeightGroup& w, const ActivationPair& x,
+                                           int group) {
   const unsigned b0 = part(x.codes, group % 2 * 2);
   const unsigned b1 = part(x.codes, group % 2 * 2 + 1);
-
-  int4 sums;
-  [[maybe_unused]] int4 offset_sums;
   if constexpr (kMultipliesHalves<Format>) {
-    const int4 first = half_mma(w.codes.x, w.codes.y, b0);
-    const int4 second = half_mma(w.codes.z, w.codes.w, b1);
-    const auto sum = [&](int i) {
-      return part(first, i) * w.half_scales[i / 2][0] + part(second, i) * w.half_scales[i / 2][1];
-    };
-    sums = {sum(0), sum(1), sum(2), sum(3)};
+    return {half_mma(w.codes.x, w.codes.y, b0), half_mma(w.codes.z, w.codes.w, b1)};
   } else {
     const int start = kStartsAtRounder<Format, kWide> ? bits_of(kRounder) : 0;
-    sums = mma<WeightStep<Format>::kSigned, true>(w.codes, b0, b1, {start, start, start, start});
-    if constexpr (kHasHalfOffsets<Format>) {
-      offset_sums = mma<false, true>(w.half_offsets, b0, b1, {start, start, start, start});
-    }
+    const int4 starts = {start, start, start, start};
+    return {mma<WeightStep<Format>::kSigned, true>(w.codes, b0, b1, starts),
+            kHasHalfOffsets<Format> ? mma<false, true>(w.half_offsets, b0, b1, starts) : int4{}};
+  }
+}
+
+// acc is [row][column]. With wide codes the two columns are one token; for one token the second
+// accumulator is unused.
+template <class Format, bool kWide, bool kOneToken>
+ISOBIT_DEVICE void add_products(const GroupProducts& products, const WeightGroup& w,
+                                const ActivationPair& x, int group, float (&acc)[2][2]) {
+  int4 sums = products.first;
+  if constexpr (kMultipliesHalves<Format>) {
+    const auto sum = [&](int i) {
+      return part(products.first, i) * w.half_scales[i / 2][0] +
+             part(products.second, i) * w.half_scales[i / 2][1];
+    };
+    sums = {sum(0), sum(1), sum(2), sum(3)};
   }
 
 #pragma unroll
@@ -75,7 +85,7 @@ ISOBIT_DEVICE void multiply_group(const WeightGroup& w, const ActivationPair& x,
       float& total = acc[row][column];
       total = fused(term, part(x.scales, slot), total);
       if constexpr (kHasHalfOffsets<Format>) {
-        const float offsets = scale_sum<Format, kWide>(offset_sums, row, column, w.offset[row],
+        const float offsets = scale_sum<Format, kWide>(products.second, row, column, w.offset[row],
                                                        w.offset[row] * -kRounder);
         total = fused(offsets, part(x.scales, slot), total);
       } else if constexpr (Format::kHasOffset) {
@@ -83,6 +93,13 @@ ISOBIT_DEVICE void multiply_group(const WeightGroup& w, const ActivationPair& x,
       }
     }
   }
+}
+
+template <class Format, bool kWide, bool kOneToken = kWide>
+ISOBIT_DEVICE void multiply_group(const WeightGroup& w, const ActivationPair& x, int group,
+                                  float (&acc)[2][2]) {
+  add_products<Format, kWide, kOneToken>(multiply_codes<Format, kWide>(w, x, group), w, x, group,
+                                         acc);
 }
 
 void multiply_many_columns(const Queue& queue, const MatMulArgs& args, int columns);

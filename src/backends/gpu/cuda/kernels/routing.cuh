@@ -38,8 +38,9 @@ struct RankedExpert {
   unsigned key;
 };
 
+// Lane l gets the keys of experts l, l + 32 and so on; 0 past the last.
 template <int kPerLane>
-ISOBIT_DEVICE RankedExpert rank_experts(const RouteArgs& route, size_t row) {
+ISOBIT_DEVICE void read_keys(const RouteArgs& route, size_t row, unsigned (&keys)[kPerLane]) {
   const int lane = lane_index();
   float logits[kPerLane];
 #pragma unroll
@@ -50,14 +51,19 @@ ISOBIT_DEVICE RankedExpert rank_experts(const RouteArgs& route, size_t row) {
 #pragma unroll
   for (const float logit : logits) finite = finite && is_finite(logit);
   finite = __ballot_sync(kAllLanes, !finite) == 0;
-  unsigned keys[kPerLane];
 #pragma unroll
   for (int i = 0; i < kPerLane; ++i) {
     keys[i] = i * kWarp + lane >= route.experts ? 0
               : finite                          ? RankedExpert::key_of(logits[i])
                                                 : RankedExpert::kNotFinite;
   }
+}
 
+template <int kPerLane>
+ISOBIT_DEVICE RankedExpert rank_experts(const RouteArgs& route, size_t row) {
+  const int lane = lane_index();
+  unsigned keys[kPerLane];
+  read_keys(route, row, keys);
   RankedExpert own = {0, -2 * kMaxChosenExperts, 0};
 #pragma unroll 1
   for (int rank = 0; rank < route.chosen; ++rank) {
@@ -84,6 +90,42 @@ ISOBIT_DEVICE RankedExpert rank_few_experts(const RouteArgs& route, size_t row) 
   constexpr int kMost = RouteArgs::kMostInMatMul / kWarp;
   return route.experts <= kMost / 2 * kWarp ? rank_experts<kMost / 2>(route, row)
                                             : rank_experts<kMost>(route, row);
+}
+
+// Tries a shortcut that fails if any of the largest logits are equal.
+template <int kPerLane>
+ISOBIT_DEVICE bool find_distinct_expert(const RouteArgs& route, size_t row, int slot, int& expert) {
+  unsigned keys[kPerLane];
+  read_keys(route, row, keys);
+  // Less the last one found, the keys below that wrap around to the top.
+  unsigned least = 0;
+#pragma unroll 4
+  for (int rank = 0; rank < route.chosen; ++rank) {
+    unsigned own_best = 0;
+#pragma unroll
+    for (const unsigned key : keys) own_best = max(own_best, key - least);
+    least += largest_in_warp(own_best);
+  }
+  int count = 0;
+#pragma unroll
+  for (int i = 0; i < kPerLane; ++i) {
+    const unsigned taken = __ballot_sync(kAllLanes, keys[i] >= least);
+    if (keys[i] >= least && count + __popc(taken & ((1u << lane_index()) - 1)) == slot)
+      expert = i * kWarp + lane_index();
+    count += __popc(taken);
+  }
+  return count == route.chosen && least > RankedExpert::kNotFinite;
+}
+
+// One lane sets `expert`, which is in shared memory.
+ISOBIT_DEVICE void find_expert_in_slot(const RouteArgs& route, size_t row, int slot, int& expert) {
+  constexpr int kMost = RouteArgs::kMostInMatMul / kWarp;
+  if (route.experts <= kMost / 2 * kWarp ? find_distinct_expert<kMost / 2>(route, row, slot, expert)
+                                         : find_distinct_expert<kMost>(route, row, slot, expert))
+    return;
+  __syncwarp();
+  const RankedExpert ranked = rank_experts<kMost>(route, row);
+  if (ranked.slot == slot) expert = ranked.expert;
 }
 
 // The rest of route_row.
