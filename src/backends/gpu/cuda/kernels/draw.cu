@@ -137,6 +137,12 @@ struct Contest {
     return max(Key{share_of_mass(across_block(own_total, Plus{}), settings.top_p)}, Key{1});
   }
 
+  // No key below this has so much mass. The margin covers every rounding.
+  ISOBIT_DEVICE Key floor_for(Key least) const {
+    if (least == 0) return kBanned + 1;
+    return rank_key(~0u, top_logit + (natural_log(static_cast<float>(least) * 0x1p-32f) - 1));
+  }
+
   ISOBIT_DEVICE void enter(Key key) {
     const float score = tempered(ranked_logit(key), top_logit, settings.temperature);
     if (score + kLargestNoise < ranked_logit(winner) || mass(key) < least_mass) return;
@@ -154,28 +160,39 @@ struct Contest {
 ISOBIT_DEVICE Key sample(const LogitRow& row, const DrawSettings& settings, Key own, Key top) {
   Contest contest(settings, top);
   const auto all_keys = [&](Key floor, const auto& visit) { row.for_each_key(floor, visit); };
-  if (settings.top_k > 0 && settings.top_k <= kMostRanked) {
-    const RankedKey ranked = rank_best(all_keys, own, top, settings.top_k);
-    bool is_kept = ranked.key != kBanned;
-    if (settings.top_p < 1) {
-      const Key kept = contest.kept_mass(is_kept ? contest.mass(ranked.key) : 0);
-      is_kept = is_kept && ranked.mass_above < kept;
-    }
-    if (is_kept) contest.enter(ranked.key);
-    return across_block(contest.winner, Larger{});
-  }
-
+  const auto mass = [&](Key key) { return contest.mass(key); };
+  const auto own_mass = [&](Key floor) {
+    Key sum = 0;
+    row.for_each_key(floor, [&](Key key) { sum += mass(key); });
+    return sum;
+  };
+  const bool keeps_few = settings.top_k > 0 && settings.top_k <= kMostRanked;
+  const bool has_top_p = settings.top_p < 1;
   Key floor = kBanned + 1;
-  if (settings.top_k > 0) {
+  if (settings.top_k > kMostRanked) {
     // The k-th best of the threads' bests is a cheap first floor.
     floor = raise_floor(OwnKey{own}, floor, top, settings.top_k, CountsOne{});
     floor = raise_floor(all_keys, floor, top, settings.top_k, CountsOne{});
   }
-  if (settings.top_p < 1) {
-    const auto mass = [&](Key key) { return contest.mass(key); };
-    Key total = 0;
-    row.for_each_key(floor, [&](Key key) { total += mass(key); });
-    floor = raise_floor(all_keys, floor, top, contest.kept_mass(total), mass);
+  Key total = 0;
+  if (has_top_p && !keeps_few) {
+    floor = max(floor, contest.floor_for(1));
+    total = own_mass(floor);
+  }
+  floor = max(floor, contest.floor_for(contest.least_mass));
+
+  // Top-p seldom keeps more than can be ranked.
+  if (keeps_few || has_top_p) {
+    const RankedKey best = rank_best(all_keys, own, top, keeps_few ? settings.top_k : kMostRanked);
+    if (keeps_few && best.key != kBanned) total = mass(best.key);
+    const Key kept_mass = has_top_p ? contest.kept_mass(total) : ~Key{0};
+    const bool is_kept = best.key >= floor && best.mass_above < kept_mass;
+    if (is_kept) contest.enter(best.key);
+    if (keeps_few || __syncthreads_and(!is_kept || best.rank + 1 < kMostRanked))
+      return across_block(contest.winner, Larger{});
+    // If min-p has cut more than top-p would, bisection would take all its passes to find nothing.
+    if (across_block(own_mass(floor), Plus{}) >= kept_mass)
+      floor = raise_floor(all_keys, floor, top, kept_mass, mass);
   }
   row.for_each_key(floor, [&](Key key) { contest.enter(key); });
   return across_block(contest.winner, Larger{});
