@@ -13,8 +13,8 @@ namespace {
 // What a thread copies at once, and about how fast.
 constexpr size_t kPartBytes = size_t{128} << 10;
 constexpr double kThreadBytesPerS = 5e9;
-// More would only spin.
-constexpr int kMostThreads = 16;
+// These fill the fastest link, and more only wait for one another.
+constexpr int kMostThreads = 8;
 
 void await(const Stream& stream) {
   check(cudaStreamSynchronize(stream.get()), "copying experts to the device");
