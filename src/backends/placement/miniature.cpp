@@ -130,7 +130,9 @@ class Copier {
     const Value queries = input(2 * size);
     const int cache = builder_.store_kv(rotated(keys), keys, size, real.window > 0 ? kWindow : 0);
     const Value heads = rotated(queries);
-    builder_.attend(heads, cache, op.scale, bias_like(node, 2));
+    const Value attended = builder_.attend(heads, cache, op.scale, bias_like(node, 2));
+    // As before a later layer, all rows attend, so that a GPU stores a lone key in the same kernel.
+    builder_.store_kv(attended, attended, size);
     // Keys are computed for all rows, so the wanted ones are selected for this.
     builder_.scale(keys, {0.5f});
   }

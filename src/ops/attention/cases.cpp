@@ -98,10 +98,13 @@ void for_each_layer_case(const CaseVisitor& visit) {
     visit(attention_case(shape, AttentionInputs::poisoned, steps));
   }
   // More rows than a card takes at once.
-  std::vector<Run> many;
-  for (SequenceId sequence = 0; sequence < 40; ++sequence) many.push_back({sequence, 1});
-  visit(attention_case({32, 16, 32, 0, false, false, kWide, kWide, RopePairing::halves},
-                       AttentionInputs::ordinary, {{{3, 127}}, many, many, {{3, 130}}, many}));
+  std::vector<Run> many(70);
+  for (SequenceId sequence = 0; sequence < std::ssize(many); ++sequence)
+    many[sequence] = {sequence, 1};
+  visit(attention_case({24, 8, 128, 0, false, false, kWide, kWide, RopePairing::halves},
+                       AttentionInputs::ordinary, {{{3, 127}}, many, many}));
+  visit(attention_case({8, 8, 16, 0, false, false, kWide, kWide, RopePairing::halves},
+                       AttentionInputs::ordinary, {many, many, {{3, 260}}, many}));
 }
 
 }  // namespace

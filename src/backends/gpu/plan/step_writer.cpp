@@ -191,7 +191,7 @@ Bucket StepWriter::write(const Batch& batch, const PagedSequences& sequences) {
     RowSetHeader header = plan_attention(batch, set);
     header.runs = static_cast<int>(runs_.size());
     header.runs_at = runs_at;
-    bucket.sets[index].shallow = is_shallow(header, rows_[index]);
+    bucket.sets[index].shallow = bucket.lone_rows && is_shallow(header, rows_[index]);
     bucket.sets[index].items =
         bucket.sets[index].shallow ? 0 : rounded_work(header.items, header.count > 1 ? 32 : 8);
     bucket.sets[index].blocks = std::min(rounded_work(header.blocks, 8), bucket.sets[index].count);

@@ -86,6 +86,25 @@ TEST(Planner, FusesNormsRotationsAndQuantizingIntoTheirNeighbours) {
   EXPECT_NE(std::get<RmsNorm>(plan.calls[9]).sum, nullptr);
 }
 
+TEST(Planner, LeavesOnlyALoneRowsKeyToAttention) {
+  GraphBuilder g;
+  const Value x = g.input(kWidth);
+  const Value attended = g.attend(x, g.store_kv(x, x, kWidth), 1);
+  g.store_kv(attended, attended, kWidth);
+  const Graph graph = g.finish({x});
+
+  const Plan lone(graph, 1, 0);
+  ASSERT_EQ(lone.calls.size(), 2);
+  EXPECT_EQ(std::get<AttendByTiles>(lone.calls[0]).keys.heads, 1);
+  EXPECT_TRUE(std::get<AttendByTiles>(lone.calls[0]).whole_rows);
+
+  // The second row sees the first one's key.
+  const Plan two(graph, 2, 0);
+  ASSERT_TRUE((two.ends_with<PrepareHeads, AttendByTiles, PrepareHeads>()));
+  EXPECT_EQ(std::get<AttendByTiles>(two.calls[1]).keys.heads, 0);
+  EXPECT_FALSE(std::get<AttendByTiles>(two.calls[1]).whole_rows);
+}
+
 TEST(Planner, GivesEachMatMulItsOwnEncoding) {
   const Plan plan(one_layer(TensorType::f16), 1, 0);
   ASSERT_TRUE((plan.ends_with<RmsNorm, MultiplyQuantized, MultiplyFloats, PrepareHeads>()));

@@ -58,7 +58,7 @@ struct Patches {
   ISOBIT_DEVICE Patches from(size_t patch) const {
     return {start + patch * patch_bytes(narrow), narrow};
   }
-  ISOBIT_DEVICE uint8_t* low_byte(int column, int slot) const {
+  ISOBIT_DEVICE uint8_t* low_byte(unsigned column, unsigned slot) const {
     return start + slot / 16 * (kPatchBytes / 2) + column * 16 + slot % 16;
   }
 
@@ -131,7 +131,7 @@ ISOBIT_DEVICE Patches query_patches(const Queries& queries, size_t index) {
 
 // The slot of a key's weight or value. It is where the key's score comes out of the tensor cores,
 // so that weights need not move between lanes.
-ISOBIT_DEVICE int slot_of_key(int key) {
+ISOBIT_DEVICE int slot_of_key(unsigned key) {
   return key % 32 / 16 * 16 + key % 8 / 2 * 4 + key % 16 / 8 * 2 + key % 2;
 }
 
@@ -172,11 +172,12 @@ struct SplitSum {
   int low = 0;
 };
 
-// As below, but for the first `used_rows` alone, at most 8. The columns stay in their lanes.
+// As below. The columns stay in their lanes.
 template <int kChunks, class Column>
-ISOBIT_DEVICE uint4 dot_codes(const SplitRows (&rows)[kChunks], int used_rows, const Column& column,
-                              uint4 before = {}) {
+ISOBIT_DEVICE uint2 dot_few_rows(const uint4 (&rows)[kChunks], int used_rows,
+                                 const Column& column) {
   const int t = lane_index() % 4;
+  uint2 sums{};
 #pragma unroll 1
   for (int row = 0; row < used_rows; ++row) {
     const auto of_row = [&](unsigned word) { return __shfl_sync(kAllLanes, word, 4 * row + t); };
@@ -184,27 +185,25 @@ ISOBIT_DEVICE uint4 dot_codes(const SplitRows (&rows)[kChunks], int used_rows, c
 #pragma unroll
     for (int i = 0; i < kChunks; ++i) {
       const uint4 b = column(i);
-      sum.add(of_row(rows[i].high.x), of_row(rows[i].low.x), b.x, b.z);
-      sum.add(of_row(rows[i].high.z), of_row(rows[i].low.z), b.y, b.w);
+      sum.add(of_row(rows[i].x), of_row(rows[i].z), b.x, b.z);
+      sum.add(of_row(rows[i].y), of_row(rows[i].w), b.y, b.w);
     }
     const unsigned total = across_lanes<1, 2>(sum.total(), Plus{});
     const unsigned left = __shfl_sync(kAllLanes, total, 8 * t);
     const unsigned right = __shfl_sync(kAllLanes, total, 8 * t + 4);
-    if (lane_index() / 4 == row) before = {before.x + left, before.y + right};
+    if (lane_index() / 4 == row) sums = {left, right};
   }
-  return before;
+  return sums;
 }
 
 #else
 
 // column(i) is the lane's fragment for codes 32 i onwards. Parts may wrap; the total fits.
 template <int kChunks, class Column>
-ISOBIT_DEVICE uint4 dot_codes(const SplitRows (&rows)[kChunks], int /*used_rows*/,
-                              const Column& column, uint4 before = {}) {
+ISOBIT_DEVICE uint4 dot_codes(const SplitRows (&rows)[kChunks], const Column& column) {
   int4 high{};
   int4 middle{};
-  int4 low = {static_cast<int>(before.x), static_cast<int>(before.y), static_cast<int>(before.z),
-              static_cast<int>(before.w)};
+  int4 low{};
 #pragma unroll
   for (int i = 0; i < kChunks; ++i) {
     const uint4 b = column(i);
@@ -217,6 +216,33 @@ ISOBIT_DEVICE uint4 dot_codes(const SplitRows (&rows)[kChunks], int /*used_rows*
     return (static_cast<unsigned>(part(high, i)) * 256 + part(middle, i)) * 256 + part(low, i);
   };
   return {total(0), total(1), total(2), total(3)};
+}
+
+// The same for the fragments of at most 8 rows. Their low bytes take the place of rows 8 onwards,
+// and half of each product is dropped.
+template <int kChunks, class Column>
+ISOBIT_DEVICE uint2 dot_few_rows(const uint4 (&rows)[kChunks], int /*used_rows*/,
+                                 const Column& column) {
+  int4 high{};
+  int4 high_low{};
+  int4 low_high{};
+  int4 low{};
+#pragma unroll
+  for (int i = 0; i < kChunks; ++i) {
+    const uint4 a = {rows[i].x, rows[i].z, rows[i].y, rows[i].w};
+    const uint4 b = column(i);
+    high = mma<true, true>(a, b.x, b.y, high);
+    high_low = mma<true, false>(a, b.z, b.w, high_low);
+    low_high = mma<false, true>(a, b.x, b.y, low_high);
+    low = mma<false, false>(a, b.z, b.w, low);
+  }
+  const auto total = [&](int i) {
+    return (static_cast<unsigned>(part(high, i)) * 256 + part(high_low, i) +
+            part(low_high, 2 + i)) *
+               256 +
+           part(low, 2 + i);
+  };
+  return {total(0), total(1)};
 }
 
 #endif

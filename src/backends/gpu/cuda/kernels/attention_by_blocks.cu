@@ -55,7 +55,7 @@ ISOBIT_DEVICE void stage_piece(StagedPatch* to, const Patches& all, int piece) {
 
 template <int kSize>
 ISOBIT_DEVICE void sum_span(const AttendArgs& args, const Task& task, Stage<kSize>& stage,
-                            OwnQueries<kSize>& queries, Numerators<kSize>& num) {
+                            QueryState (&states)[2], Numerators<kSize>& num) {
   using Pieces = HeadPieces<kSize>;
   const int* pages = page_table(args.rows, task.first_row, args.kv);
   // Keys arrive while the last tile's values are in use, and values while the keys are.
@@ -68,6 +68,8 @@ ISOBIT_DEVICE void sum_span(const AttendArgs& args, const Task& task, Stage<kSiz
   int page = pages[task.first_tile];
   copy_keys(page);
 
+  const OwnQueries<kSize> queries(args, task);
+  queries.start(args.window, states);
   SplitRows q[Pieces::kChunks];
   if (Pieces::kCount == 1) queries.read(0, q);
 
@@ -97,7 +99,8 @@ ISOBIT_DEVICE void sum_span(const AttendArgs& args, const Task& task, Stage<kSiz
     for (int strip = 0; strip < kKeyStrips; ++strip)
       softmax.take_dots(strip, sums[strip], stage.key_scales);
     SplitRows weights[kTileKeys / 32];
-    softmax.weigh(stage.value_scales, index * kTileKeys, queries.states, weights);
+    softmax.weigh(stage.value_scales, index * kTileKeys, states);
+    softmax.encode(index * kTileKeys, states, weights);
 
     await_patches();
     if constexpr (kTakesTurns<kSize>) {
@@ -106,7 +109,7 @@ ISOBIT_DEVICE void sum_span(const AttendArgs& args, const Task& task, Stage<kSiz
     } else if (index < task.last_tile) {
       copy_keys(page);
     }
-    add_values(weights, stage.values, queries.states, num);
+    add_values(weights, stage.values, states, num);
     if (kTakesTurns<kSize> && index < task.last_tile) {
       __syncthreads();
       copy_keys(page);
@@ -126,7 +129,7 @@ ISOBIT_DEVICE void fold_in_turn(const AttendArgs& args, const Task& task,
     __threadfence();
     __syncthreads();
   }
-  fold_span<kSize>(args, task, queries, num);
+  fold_span<kSize>(args, task, args.kv.head_size, queries, num);
   if (!task.is_last) {
     __threadfence();
     __syncthreads();
@@ -150,11 +153,11 @@ __global__ void __launch_bounds__(kTaskThreads, kResidentBlocks)
     if (next_ticket >= tasks) return;
     const Task task(args, next_ticket, kPieces);
     if (task.empty()) continue;
-    OwnQueries<kSize> queries(args, task);
+    QueryState queries[2];
     Numerators<kSize> num = {};
     sum_span<kSize>(args, task, *reinterpret_cast<Stage<kSize>*>(shared), queries, num);
     // Worked out again, since the sums need every register.
-    fold_in_turn<kSize>(args, Task(args, next_ticket, kPieces), queries.states, num);
+    fold_in_turn<kSize>(args, Task(args, next_ticket, kPieces), queries, num);
   }
 }
 

@@ -3,50 +3,30 @@
 
 #include <algorithm>
 
+#include "backends/gpu/cuda/kernels/fold_tiles.cuh"
 #include "backends/gpu/cuda/kernels/tile_in_block.cuh"
 
 namespace isobit::gpu {
 namespace {
 
-constexpr int kWarps = kTileWarps;
-constexpr int kTileBlocks = 2;  // on a multiprocessor
-constexpr int kSpanTiles = kSpanKeys / kTileKeys;
-
-struct Sum {
-  ISOBIT_DEVICE void add(const Sum& other) {
-    const FoldFactors factors = fold(partial, other.partial);
-    num = map_four(num, other.num, [&](float a, float b) { return fold_numerator(a, b, factors); });
-  }
-
-  Partial partial;
-  float4 num;
-};
-
-// Elements `at` onwards of one head.
-ISOBIT_DEVICE void write_attended(const AttendArgs& args, int row, int head, int at,
-                                  const Sum& all) {
-  const int size = args.kv.head_size;
-  const float inverse = 1.0f / all.partial.den;
-  const float4 out =
-      map_four(all.num, all.num, [&](float num, float) { return attention_output(num, inverse); });
-  store_four(args.out.floats + (static_cast<size_t>(row) * args.heads + head) * size, at, size,
-             out);
-  if (args.out.quantized.data != nullptr)
-    store_quantized(args.out.quantized, row, head * size + at,
-                    quantize_four(out, args.out.quantized.wide));
-}
+// A block is fastest with a warp for each share of a tile. But its time is mostly latency, so many
+// rows are better served by more blocks of fewer warps.
+constexpr int kFewWarps = 2;
+constexpr int kResidentWarps = 16;
+constexpr int kMostGridDepth = 65535;
 
 template <int kSize>
 struct SharedTile {
   TileWeights weights;
-  HeadCodes<kSize> heads[kWarps + 2];  // the queries, then any new key and value
-  HeadFloats<kSize> floats[kWarps];    // for rotating, and then a whole row's numerators
-  FoldFactors factors[kWarps];
+  HeadCodes<kSize> heads[kTileQueries + 2];  // the queries, then any new key and value
+  HeadFloats<kSize> floats[kTileQueries];    // for rotating, and then a whole row's numerators
+  Partial tiles[kTileQueries];
+  Partial spans[kTileQueries];
 };
 
 // A block's work for some of the queries that share a key head. Its grid is [key head][part of its
 // queries][the first of the rows or tiles that it takes].
-template <int kSize>
+template <int kSize, int kWarps, bool kUnpadded>
 class TileWork {
  public:
   using Pieces = HeadPieces<kSize>;
@@ -56,6 +36,8 @@ class TileWork {
                          SharedTile<kSize>& shared)
       : args_(args),
         shared_(shared),
+        // The shuffle shows the compiler that a warp's lanes take the same branches.
+        warp_(__shfl_sync(kAllLanes, warp_index(), 0)),
         first_head_(blockIdx.x * sharing + blockIdx.y * most_queries),
         queries_(min(most_queries, sharing - static_cast<int>(blockIdx.y) * most_queries)) {}
 
@@ -63,7 +45,6 @@ class TileWork {
     const RowSetHeader& header = *args_.rows.header;
     const int units = args_.whole_rows ? header.count : header.items;
     int prepared_row = -1;
-    Partial span;
     // An idle block leaves at once, to make room for later kernels.
     if (blockIdx.z >= units && blockIdx.z > 0) return;
     for (int unit = blockIdx.z, later = 0; unit < units;) {
@@ -75,24 +56,23 @@ class TileWork {
       const KvTile tile = kv_tile<kSize>(args_.kv, at.page, blockIdx.x);
       // If this kernel stores the new keys, no other of the step writes to the cache.
       if (!stores() && prepared_row < 0) {
-        if (warp_index() == 0) prefetch_tile<kSize>(tile, at.end);
+        if (kReadsAhead) prefetch_whole(tile);
         wait_for_inputs();
       }
-      // A head's first piece is read at once, since this kernel's time is mostly latency.
       Codes codes;
+      codes.share = warp_;
       codes.read_keys(tile, 0, at.end);
       KvScales scales[4];
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const int key = lane_index() + i * kWarp;
-        const bool needed = key < at.end && warp_index() < queries_;
+        const bool needed = key < at.end && warp_ < queries_;
         scales[i] = needed ? KvScales{tile.key_scales[key], tile.value_scales[key]} : KvScales{};
       }
-      codes.read_values(tile, 0, at.end);
-      if (warp_index() == kWarps - 1 && later > 0) {
-        const RowTile next = tile_of(unit, later);
-        if (next.is_seen())
-          prefetch_tile<kSize>(kv_tile<kSize>(args_.kv, next.page, blockIdx.x), next.end);
+      if (kReadsAhead) {
+        prefetch_values<kSize, kWarps * kWarp>(tile.values, at.end);
+        if (later > 0)
+          prefetch_whole(kv_tile<kSize>(args_.kv, tile_of(unit, later).page, blockIdx.x));
       }
       const bool has_new = stores() && at.is_last();
       if (at.row != prepared_row || (has_new && !args_.whole_rows)) {
@@ -103,40 +83,35 @@ class TileWork {
       const int new_key = has_new ? at.end - 1 : -1;
 
       multiply_keys(tile, at.end, new_key, codes);
+      codes.share = warp_;
+      codes.read_values(tile, 0, at.end);
       __syncthreads();
       float* sums =
           args_.tile_sums + (static_cast<size_t>(item) * args_.heads + first_head_) * kSumFloats;
-      if (warp_index() < queries_) {
-#pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          if (lane_index() + i * kWarp == new_key) scales[i] = new_scales();
-        }
-        const Partial partial =
-            shared_.weights.weigh(shared_.heads[warp_index()].scale, scales, at.begin, at.end);
-        if (args_.whole_rows) {
-          if (at.is_first()) span = empty_partial();
-          shared_.factors[warp_index()] = fold(span, partial);
-        } else if (lane_index() == 0) {
-          *reinterpret_cast<Partial*>(sums + warp_index() * kSumFloats) = partial;
-        }
-      }
+      weigh_keys(at, new_key, scales, sums);
+      if (has_new && blockIdx.y == 0) store_new({tile, static_cast<unsigned>(new_key)});
       __syncthreads();
       multiply_values(tile, at, new_key, codes, sums);
-      if (args_.whole_rows && at.is_last()) finish_row(at.row, span);
-      if (has_new && blockIdx.y == 0) store_new({tile, new_key});
+      if (args_.whole_rows && at.is_last()) finish_row(at.row);
     }
     wait_for_inputs();
   }
 
  private:
   static constexpr int kSumFloats = tile_sum_floats(kSize);
+  static constexpr bool kReadsAhead = kWarps == kTileShares;
 
+  ISOBIT_DEVICE int size() const { return kUnpadded ? kSize : args_.kv.head_size; }
   ISOBIT_DEVICE bool stores() const { return args_.keys.values != nullptr; }
   ISOBIT_DEVICE const HeadCodes<kSize>& new_head(int which) const {
     return shared_.heads[queries_ + which];
   }
   ISOBIT_DEVICE KvScales new_scales() const {
     return stored_scales(new_head(0).scale, new_head(1).scale);
+  }
+
+  ISOBIT_DEVICE void prefetch_whole(const KvTile& tile) const {
+    prefetch(tile.key_scales, kv_tile_bytes(kSize, args_.kv.narrow), threadIdx.x, kWarps * kWarp);
   }
 
   // A unit is a row, whose tiles are counted from the first that it sees, or else an item.
@@ -155,97 +130,133 @@ class TileWork {
 
   // A warp takes one head at a time.
   ISOBIT_DEVICE void prepare_heads(int row, bool with_new) {
-    const int size = args_.kv.head_size;
     const int source = args_.rows.info[row].source;
 #pragma unroll 1
-    for (int which = warp_index(); which < queries_ + (with_new ? 2 : 0); which += kWarps) {
+    for (int which = warp_; which < queries_ + (with_new ? 2 : 0); which += kWarps) {
       const bool is_query = which < queries_;
       const bool is_value = which > queries_;
       const HeadJob& job = is_query ? args_.unprepared : args_.keys;
       const size_t index =
           static_cast<size_t>(row) * job.heads + (is_query ? first_head_ + which : blockIdx.x);
       const bool narrow = is_value ? args_.kv.narrow.values : !is_query && args_.kv.narrow.keys;
-      const float* elements = (is_value ? job.values : job.x) + index * size;
-      HeadInLanes<kSize, kWarp> head(size);
+      const float* elements = (is_value ? job.values : job.x) + index * size();
+      HeadInLanes<kSize, kWarp> head(size());
       head.read_gain(job);
       wait_for_inputs();
       head.read(elements);
-      if (!is_value)
-        head.normalize_and_rotate(job, index, source, true, shared_.floats[warp_index()]);
+      if (!is_value) head.normalize_and_rotate(job, index, source, true, shared_.floats[warp_]);
       HeadCodes<kSize>& out = shared_.heads[which];
       const float scale = head.quantize(!is_value && !narrow, narrow, out);
-      out.scale = is_query ? query_scale(scale, job.softmax_scale) : scale;
+      if (lane_index() == 0) out.scale = is_query ? query_scale(scale, job.softmax_scale) : scale;
     }
     __syncthreads();
   }
 
+  // This and multiply_values start with the first piece of the warp's first share in `codes`.
   ISOBIT_DEVICE void multiply_keys(const KvTile& tile, int end, int new_key, Codes& codes) {
-    if (Codes::key_strip(0) * 8 >= end) return;
     const HeadCodes<kSize>& query = shared_.heads[min(lane_index() / 4, queries_ - 1)];
-    uint4 sums[2] = {};
 #pragma unroll 1
-    for (int piece = 0; piece < Pieces::kCount; ++piece) {
-      if (piece > 0) codes.read_keys(tile, piece, end);
-      codes.insert_key(new_key, piece, new_head(0));
-      SplitRows q[Pieces::kChunks];
+    for (int first = 0; first < kTileShares; first += kWarps) {
+      codes.share = first + warp_;
+      if (codes.key_strip(0) * 8 >= end) return;
+      uint4 sums{};
+#pragma unroll 1
+      for (int piece = 0; piece < Pieces::kCount; ++piece) {
+        if (first > 0 || piece > 0) codes.read_keys(tile, piece, end);
+        codes.insert_key(new_key, piece, new_head(0));
+        uint4 q[Pieces::kChunks];
 #pragma unroll
-      for (int i = 0; i < Pieces::kChunks; ++i)
-        q[i] = {query.fragment(piece * Pieces::kChunks + i), {}};
-#pragma unroll
-      for (int n = 0; n < 2; ++n)
-        sums[n] = dot_codes(
-            q, queries_, [&](int i) { return codes.keys[n][i]; }, sums[n]);
+        for (int i = 0; i < Pieces::kChunks; ++i)
+          q[i] = query.fragment(piece * Pieces::kChunks + i);
+        const uint2 left = dot_few_rows(q, queries_, [&](int i) { return codes.keys[0][i]; });
+        const uint2 right = dot_few_rows(q, queries_, [&](int i) { return codes.keys[1][i]; });
+        sums = {sums.x + left.x, sums.y + left.y, sums.z + right.x, sums.w + right.y};
+      }
+      const float4 dots = to_floats(sums);
+      auto* pairs =
+          reinterpret_cast<float2*>(shared_.weights.dots[lane_index() / 4]) + lane_index() % 4;
+      pairs[codes.key_strip(0) * 4] = {dots.x, dots.y};
+      pairs[codes.key_strip(1) * 4] = {dots.z, dots.w};
     }
+  }
+
+  ISOBIT_DEVICE void weigh_keys(const RowTile& at, int new_key, KvScales (&scales)[4],
+                                float* sums) {
+    if (warp_ >= queries_) return;
+    const KvScales of_new = new_scales();
 #pragma unroll
-    for (int n = 0; n < 2; ++n) {
-      const float4 dots = to_floats(sums[n]);
-      auto* pairs = reinterpret_cast<float2*>(shared_.weights.dots[lane_index() / 4]);
-      pairs[Codes::key_strip(n) * 4 + lane_index() % 4] = {dots.x, dots.y};
+    for (int i = 0; i < 4; ++i)
+      scales[i] = lane_index() + i * kWarp == new_key ? of_new : scales[i];
+#pragma unroll 1
+    for (int first = 0; first < kTileQueries && first + warp_ < queries_; first += kWarps) {
+      const int query = first + warp_;
+      const Partial partial = shared_.weights.weigh(query, shared_.heads[query].scale, scales,
+                                                    at.begin, at.end, new_key);
+      if (lane_index() != 0) continue;
+      shared_.tiles[query] = partial;
+      if (!args_.whole_rows) *reinterpret_cast<Partial*>(sums + query * kSumFloats) = partial;
     }
   }
 
   ISOBIT_DEVICE void multiply_values(const KvTile& tile, const RowTile& at, int new_key,
                                      Codes& codes, float* sums) {
     const int query = lane_index() / 4;
-    SplitRows weights[kTileKeys / 32];
+    uint4 weights[kTileKeys / 32];
 #pragma unroll
     for (int i = 0; i < kTileKeys / 32; ++i) {
       const auto read = [](const uint2* from) { return *from; };
-      weights[i] = {wide_patches(shared_.weights.codes).fragment(i, query, read), {}};
+      weights[i] = wide_patches(shared_.weights.codes).fragment(i, query, read);
     }
-    const FoldFactors factors = shared_.factors[query];
+    const unsigned new_code = new_key >= 0 ? shared_.weights.new_codes[query] : 0;
+    if (at.is_first()) span_ = empty_partial();
+    const FoldFactors factors = fold(span_, shared_.tiles[query]);
+    if (warp_ == 0 && lane_index() % 4 == 0) shared_.spans[query] = span_;
 #pragma unroll 1
-    for (int piece = 0; piece < Pieces::kCount; ++piece) {
-      if (piece > 0) codes.read_values(tile, piece, at.end);
-      if (new_key >= 0) codes.insert_value(new_key, piece, new_head(1));
+    for (int step = 0; step < kTileShares / kWarps * Pieces::kCount; ++step) {
+      const int piece = step % Pieces::kCount;
+      codes.share = step / Pieces::kCount * kWarps + warp_;
+      if (step > 0) codes.read_values(tile, piece, at.end);
+      int elements[Codes::kStrips];
+      float4 dots[Codes::kStrips];
 #pragma unroll
       for (int n = 0; n < Codes::kStrips; ++n) {
-        const float4 dots =
-            to_floats(dot_codes(weights, queries_, [&](int i) { return codes.values[n][i]; }));
-        if (query >= queries_ || Codes::value_strip(n) >= Codes::kPieceStrips) continue;
-        const int element =
-            piece * Pieces::kLength + Codes::value_strip(n) * 8 + lane_index() % 4 * 2;
+        elements[n] = piece * Pieces::kLength + codes.value_strip(n) * 8 + lane_index() % 4 * 2;
+        const uint2 old =
+            dot_few_rows(weights, queries_, [&](int i) { return codes.values[n][i]; });
+        const auto added = [&](int i) {
+          return new_code * new_head(1).code(min(elements[n], kSize - 2) + i);
+        };
+        dots[n] = to_floats({old.x + added(0), old.y + added(1)});
+      }
+#pragma unroll
+      for (int n = 0; n < Codes::kStrips; ++n) {
+        if (query >= queries_ || elements[n] >= kSize) continue;
         if (args_.whole_rows) {
-          auto& num = *reinterpret_cast<float2*>(shared_.floats[query].elements + element);
+          auto& num = *reinterpret_cast<float2*>(shared_.floats[query].elements + elements[n]);
           const float2 before = at.is_first() ? float2{} : num;
-          num = {fold_numerator(before.x, dots.x, factors),
-                 fold_numerator(before.y, dots.y, factors)};
+          num = {fold_numerator(before.x, dots[n].x, factors),
+                 fold_numerator(before.y, dots[n].y, factors)};
         } else {
-          *reinterpret_cast<float2*>(sums + query * kSumFloats + 4 + element) = {dots.x, dots.y};
+          *reinterpret_cast<float2*>(sums + query * kSumFloats + 4 + elements[n]) = {dots[n].x,
+                                                                                     dots[n].y};
         }
       }
     }
   }
 
-  ISOBIT_DEVICE void finish_row(int row, const Partial& span) {
+  ISOBIT_DEVICE void finish_row(int row) {
     __syncthreads();
-    if (warp_index() >= queries_) return;
-    const int head = first_head_ + warp_index();
 #pragma unroll 1
-    for (int at = 4 * lane_index(); at < args_.kv.head_size; at += 4 * kWarp) {
-      Sum all = {starting_partial(args_.sinks, head), {}};
-      all.add({span, load_four(shared_.floats[warp_index()].elements, at, kSize)});
-      write_attended(args_, row, head, at, all);
+    for (int first = 0; first < kTileQueries && first + warp_ < queries_; first += kWarps) {
+      const int query = first + warp_;
+#pragma unroll 1
+      for (int start = 0; start < kSize; start += 4 * kWarp) {
+        const int at = start + 4 * lane_index();
+        if (at >= size()) break;
+        Sum all = {starting_partial(args_.sinks, first_head_ + query), {}};
+        all.add({shared_.spans[query], load_four(shared_.floats[query].elements, at, kSize)});
+        write_attended(args_, size(), row, first_head_ + query, at, all);
+      }
     }
   }
 
@@ -262,88 +273,52 @@ class TileWork {
 
   const call::AttendByTiles& args_;
   SharedTile<kSize>& shared_;
+  int warp_;
   int first_head_;
   int queries_;
+  Partial span_ = empty_partial();  // of query lane / 4
 };
 
-template <int kSize>
-__global__ void __launch_bounds__(kWarps* kWarp, kTileBlocks)
+template <int kSize, int kWarps, bool kUnpadded>
+__global__ void __launch_bounds__(kWarps* kWarp, kResidentWarps / kWarps)
     tiles_kernel(const __grid_constant__ call::AttendByTiles args, int sharing, int most_queries) {
   __shared__ SharedTile<kSize> shared;
   let_next_kernel_start();
-  TileWork<kSize>(args, sharing, most_queries, shared).run();
+  TileWork<kSize, kWarps, kUnpadded>(args, sharing, most_queries, shared).run();
 }
 
-// A block takes 128 elements of one head. Its warps fold a span each, and the first folds those.
-__global__ void __launch_bounds__(kWarps* kWarp)
-    fold_kernel(const __grid_constant__ AttendArgs args) {
-  __shared__ Sum spans[kWarps][kWarp];
-  let_next_kernel_start();
-  const int row = blockIdx.x;
-  if (row >= args.rows.header->count) return;
-  const RowInfo info = args.rows.info[row];
-  const int size = args.kv.head_size;
-  const int at = 4 * (blockIdx.z * kWarp + lane_index());
-  const int first_tile = first_visible_key(info.position, args.window) / kTileKeys;
-  const int last_tile = info.last_key / kTileKeys;
-  const int warps = blockDim.x / kWarp;
-  wait_for_inputs();
-  if (info.first_item < 0) return;
-
-  Sum all = {starting_partial(args.sinks, blockIdx.y), {}};
-  for (int first = first_tile / kSpanTiles; first <= last_tile / kSpanTiles; first += warps) {
-    const int span_start = (first + warp_index()) * kSpanTiles;
-    const auto visible = [&](int i) {
-      return span_start + i >= first_tile && span_start + i <= last_tile;
-    };
-    float4 partials[kSpanTiles];
-    float4 nums[kSpanTiles];
-#pragma unroll
-    for (int i = 0; i < kSpanTiles; ++i) {
-      if (!visible(i)) continue;
-      const size_t index =
-          static_cast<size_t>(info.first_item + span_start + i) * args.heads + blockIdx.y;
-      const auto* sums =
-          reinterpret_cast<const float4*>(args.tile_sums + index * tile_sum_floats(size));
-      partials[i] = sums[0];
-      nums[i] = sums[at < size ? 1 + at / 4 : 0];
-    }
-    Sum span = {empty_partial(), {}};
-#pragma unroll
-    for (int i = 0; i < kSpanTiles; ++i) {
-      if (visible(i)) span.add({{partials[i].x, partials[i].y, partials[i].z}, nums[i]});
-    }
-    spans[warp_index()][lane_index()] = span;
-    __syncthreads();
-    for (int i = 0; warp_index() == 0 && i < warps && first + i <= last_tile / kSpanTiles; ++i) {
-      all.add(spans[i][lane_index()]);
-    }
-    __syncthreads();
+void sum_tiles(const Queue& queue, const call::AttendByTiles& call) {
+  const int sharing = call.heads / call.kv.heads;
+  const int units = call.whole_rows ? call.rows.count : call.rows.items;
+  // With blocks to spare, two warps are left for the new key and value.
+  const bool spare =
+      call.keys.values != nullptr && units * call.kv.heads <= queue.multiprocessors / 2;
+  const int most_queries = divide_up(sharing, divide_up(sharing, kTileQueries - (spare ? 2 : 0)));
+  const int parts = divide_up(sharing, most_queries);
+  const auto start = [&](auto kernel, int warps, int blocks) {
+    launch(queue, kernel, dim3(call.kv.heads, parts, std::clamp(blocks, 1, units)), warps * kWarp,
+           {}, call, sharing, most_queries);
+  };
+  const int at_once =
+      kResidentWarps / kTileShares * queue.multiprocessors / (call.kv.heads * parts);
+  // The usual size has kernels of its own.
+  constexpr int kUsual = 128;
+  if (call.kv.head_size != kUsual) {
+    visit_head_size(call.kv.head_size, [&](auto size) {
+      start(tiles_kernel<decltype(size)::value, kTileShares, false>, kTileShares, at_once);
+    });
+  } else if (call.whole_rows && units > 2 * at_once) {
+    start(tiles_kernel<kUsual, kFewWarps, true>, kFewWarps, kMostGridDepth);
+  } else {
+    start(tiles_kernel<kUsual, kTileShares, true>, kTileShares, at_once);
   }
-  if (warp_index() == 0 && at < size) write_attended(args, row, blockIdx.y, at, all);
 }
 
 }  // namespace
 
 void enqueue(const Queue& queue, const call::AttendByTiles& call) {
-  const AttendArgs& args = call;
-  const int sharing = args.heads / args.kv.heads;
-  const int units = call.whole_rows ? args.rows.count : args.rows.items;
-  // With blocks to spare, two warps are left for the new key and value.
-  const bool spare =
-      call.keys.values != nullptr && units * args.kv.heads <= queue.multiprocessors / 2;
-  const int most_queries = divide_up(sharing, divide_up(sharing, spare ? kWarps - 2 : kWarps));
-  const int parts = divide_up(sharing, most_queries);
-  const int at_once = kTileBlocks * queue.multiprocessors / (args.kv.heads * parts);
-  visit_head_size(args.kv.head_size, [&](auto size) {
-    launch(queue, tiles_kernel<decltype(size)::value>,
-           dim3(args.kv.heads, parts, std::clamp(at_once, 1, units)), kWarps * kWarp, {}, call,
-           sharing, most_queries);
-  });
-  if (call.whole_rows) return;
-  const int warps = std::min(kWarps, divide_up(args.rows.items, kSpanTiles * args.rows.count));
-  const dim3 grid(args.rows.count, args.heads, divide_up(args.kv.head_size, 4 * kWarp));
-  launch(queue, fold_kernel, grid, warps * kWarp, {}, args);
+  sum_tiles(queue, call);
+  if (!call.whole_rows) fold_tiles(queue, call);
 }
 
 }  // namespace isobit::gpu

@@ -22,9 +22,11 @@ using Task = SpanTask<kGroups * kGroupQueries>;
 // Passes numbered items, each in stage number % kStages, from the copying thread to the warps.
 class Handover {
  public:
-  ISOBIT_DEVICE void start(int stage) {
-    filled(stage).start(1);
-    emptied(stage).start(kSummingWarps);
+  ISOBIT_DEVICE void start(int takers) {
+    for (int stage = 0; stage < kStages; ++stage) {
+      filled(stage).start(1);
+      emptied(stage).start(takers);
+    }
   }
 
   ISOBIT_DEVICE void await_room(unsigned number) { emptied(number).await(1 - parity(number)); }
@@ -36,11 +38,13 @@ class Handover {
   }
 
   ISOBIT_DEVICE void await(unsigned number) { filled(number).await(parity(number)); }
-  ISOBIT_DEVICE void release(unsigned number) {
-    __syncwarp();
-    if (lane_index() != 0) return;
+  ISOBIT_DEVICE void release_alone(unsigned number) {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(emptied(number).address)
                  : "memory");
+  }
+  ISOBIT_DEVICE void release(unsigned number) {
+    __syncwarp();
+    if (lane_index() == 0) release_alone(number);
   }
 
  private:
@@ -57,10 +61,12 @@ class Handover {
 };
 
 struct Pipeline {
-  Handover tasks;  // an empty one is the last
+  Handover tasks;
+  Handover folds;  // a task's turn to fold
   Handover keys;   // with both scales
   Handover values;
   Task task[kStages];
+  bool ends[kStages];  // in place of a task
 };
 
 template <int kSize>
@@ -80,6 +86,7 @@ ISOBIT_DEVICE void copy_tiles(const AttendArgs& args, Pipeline& pipeline,
     int page = pages[task.first_tile];
     pipeline.tasks.await_room(number);
     pipeline.task[number % kStages] = task;
+    pipeline.ends[number % kStages] = false;
     pipeline.tasks.publish(number++);
     wait_for_inputs();
     for (int index = task.first_tile; index <= task.last_tile; ++index, ++tiles) {
@@ -91,7 +98,10 @@ ISOBIT_DEVICE void copy_tiles(const AttendArgs& args, Pipeline& pipeline,
     }
   }
   pipeline.tasks.await_room(number);
-  pipeline.task[number % kStages].last_query = -1;
+  // Its queries are read, and not used.
+  pipeline.task[number % kStages] = Task{};
+  pipeline.task[number % kStages].sharing = 1;
+  pipeline.ends[number % kStages] = true;
   pipeline.tasks.publish(number);
 }
 
@@ -105,23 +115,25 @@ ISOBIT_DEVICE void end_turn(int group) {
                : "memory");
 }
 
-// Each warp has a count of its own, so that it waits for no other of its block.
-template <int kSize>
-ISOBIT_DEVICE void fold_in_turn(const AttendArgs& args, const Task& task,
-                                const QueryState (&queries)[2], const Numerators<kSize>& num) {
-  const int first = task.first_query + warp_index() * 16;
-  if (first > task.last_query) return;
-  int* folded = args.spans.folded + task.index_of(args, first);
-  for (int seen = 0; seen != task.turn;)
-    asm volatile("ld.acquire.gpu.global.s32 %0, [%1];" : "=r"(seen) : "l"(folded) : "memory");
-  fold_span<kSize>(args, task, queries, num);
-  __syncwarp();
-  if (lane_index() != 0) return;
-  if (task.is_last) {
-    *folded = 0;
-  } else {
-    asm volatile("st.release.gpu.global.s32 [%0], %1;" ::"l"(folded), "r"(task.turn + 1)
-                 : "memory");
+// One thread waits for each task's turn and passes it on, so that the warps wait for no fence.
+ISOBIT_DEVICE void pass_folds(const AttendArgs& args, Pipeline& pipeline) {
+  wait_for_inputs();
+  for (unsigned number = 0;; ++number) {
+    pipeline.tasks.await(number);
+    if (pipeline.ends[number % kStages]) return;
+    const Task task = pipeline.task[number % kStages];
+    pipeline.tasks.release_alone(number);
+    int* folded = args.spans.folded + task.index_of(args, task.first_query);
+    for (int seen = 0; seen != task.turn;)
+      asm volatile("ld.acquire.gpu.global.s32 %0, [%1];" : "=r"(seen) : "l"(folded) : "memory");
+    pipeline.folds.publish(number);
+    pipeline.folds.await_room(number + kStages);
+    if (task.is_last) {
+      *folded = 0;
+    } else {
+      asm volatile("st.release.gpu.global.s32 [%0], %1;" ::"l"(folded), "r"(task.turn + 1)
+                   : "memory");
+    }
   }
 }
 
@@ -130,28 +142,33 @@ ISOBIT_DEVICE void sum_spans(const AttendArgs& args, Pipeline& pipeline,
                              const StageOfBoth<kSize>* stages, int group) {
   if (group == kGroups - 1) end_turn(group);
   wait_for_inputs();
-  unsigned tiles = 0;
-  for (unsigned number = 0;; pipeline.tasks.release(number++)) {
+  QueryState queries[2] = {};
+  Numerators<kSize> num = {};
+  for (unsigned number = 0, tiles = 0;; ++number) {
+    // A task's queries are on their way while the one before it is folded.
     pipeline.tasks.await(number);
-    const Task& shared_task = pipeline.task[number % kStages];
-    const int last_query = uniform(shared_task.last_query);
-    if (last_query < 0) break;
-    const Task task = shared_task;
-    const bool alternates = uniform(last_query - task.first_query) >= kGroupQueries;
-    const unsigned end = tiles + uniform(task.last_tile - task.first_tile + 1);
-    if (group > 0 && !alternates) {
-      for (; tiles != end; ++tiles) {
-        pipeline.keys.await(tiles);
-        pipeline.keys.release(tiles);
-        pipeline.values.await(tiles);
-        pipeline.values.release(tiles);
-      }
-      continue;
-    }
-    OwnQueries<kSize> queries(args, task);
+    const Task& task = pipeline.task[number % kStages];
+    const OwnQueries<kSize> own(args, task);
     SplitRows q[HeadPieces<kSize>::kChunks];
-    queries.read(0, q);
-    Numerators<kSize> num = {};
+    own.read(0, q);
+    if (number > 0) {
+      pipeline.folds.await(number - 1);
+      fold_span<kSize>(args, Task(pipeline.task[(number - 1) % kStages]), kSize, queries, num);
+      pipeline.folds.release(number - 1);
+      pipeline.tasks.release(number - 1);
+    }
+    if (uniform(pipeline.ends[number % kStages])) break;
+    own.start(args.window, queries);
+#pragma unroll
+    for (auto& strip : num) strip[0] = strip[1] = strip[2] = strip[3] = 0;
+    const bool has_both = uniform(task.last_query - task.first_query) >= kGroupQueries;
+    const unsigned end = tiles + uniform(task.last_tile - task.first_tile + 1);
+    for (; group > 0 && !has_both && tiles != end; ++tiles) {
+      pipeline.keys.await(tiles);
+      pipeline.keys.release(tiles);
+      pipeline.values.await(tiles);
+      pipeline.values.release(tiles);
+    }
 #pragma unroll 1
     for (int first_key = task.first_tile * kTileKeys; tiles != end;
          ++tiles, first_key += kTileKeys) {
@@ -161,16 +178,16 @@ ISOBIT_DEVICE void sum_spans(const AttendArgs& args, Pipeline& pipeline,
       multiply_patches(q, stage.keys, [&](int strip, const uint4& sums) {
         softmax.take_dots(strip, sums, stage.key_scales);
       });
-      if (alternates) await_turn(group);
+      if (has_both) await_turn(group);
       SplitRows weights[kTileKeys / 32];
-      softmax.weigh(stage.value_scales, first_key, queries.states, weights);
-      if (alternates) end_turn(group);
+      softmax.weigh(stage.value_scales, first_key, queries);
+      softmax.encode(first_key, queries, weights);
+      if (has_both) end_turn(group);
       pipeline.keys.release(tiles);
       pipeline.values.await(tiles);
-      add_values(weights, stage.values, queries.states, num);
+      add_values(weights, stage.values, queries, num);
       pipeline.values.release(tiles);
     }
-    fold_in_turn<kSize>(args, Task(shared_task), queries.states, num);
   }
   if (group == 0) await_turn(group);
 }
@@ -185,16 +202,18 @@ __global__ void __launch_bounds__(kThreads, 1)
   __shared__ Pipeline pipeline;
   auto* stages = reinterpret_cast<StageOfBoth<kSize>*>(shared);
   let_next_kernel_start();
-  if (threadIdx.x < kStages) {
-    pipeline.tasks.start(threadIdx.x);
-    pipeline.keys.start(threadIdx.x);
-    pipeline.values.start(threadIdx.x);
+  if (threadIdx.x == 0) {
+    pipeline.tasks.start(kSummingWarps + 1);
+    pipeline.folds.start(kSummingWarps);
+    pipeline.keys.start(kSummingWarps);
+    pipeline.values.start(kSummingWarps);
   }
   __syncthreads();
   const int group = uniform(threadIdx.x / kGroupThreads);
   if (group == kGroups) {
     asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
     if (threadIdx.x % kGroupThreads == 0) copy_tiles<kSize>(args, pipeline, stages);
+    if (threadIdx.x % kGroupThreads == kWarp) pass_folds(args, pipeline);
   } else {
     asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
     sum_spans<kSize>(args, pipeline, stages, group);
@@ -204,7 +223,7 @@ __global__ void __launch_bounds__(kThreads, 1)
 
 template <int kSize>
 bool try_launch(const Queue& queue, const AttendArgs& args) {
-  if (padded_head_size(args.kv.head_size) != kSize) return false;
+  if (args.kv.head_size != kSize) return false;
   cudaFuncAttributes compiled{};
   check(cudaFuncGetAttributes(&compiled, hopper_spans_kernel<kSize>), "loading a kernel");
   if (compiled.sharedSizeBytes == 0) return false;  // it is empty

@@ -91,7 +91,9 @@ struct StageOfBoth {
   StagedPatch values[Pieces::kLength / 8][kTileKeys / 32];
 };
 
-// A lane's two queries.
+ISOBIT_DEVICE bool in_all_lanes(bool holds) { return __ballot_sync(kAllLanes, !holds) == 0; }
+
+// A lane's two queries. Nothing waits for their reads until start is called.
 template <int kSize>
 struct OwnQueries {
   using Pieces = HeadPieces<kSize>;
@@ -103,11 +105,19 @@ struct OwnQueries {
       const int query = min(task.own_query(h), task.last_query);
       const RowInfo& info = args.rows.info[task.row_of(query)];
       const unsigned index = task.index_of(args, query);
-      states[h] = {first_visible_key(info.position, args.window), info.last_key + 1,
-                   args.queries.scales[index], empty_partial()};
+      positions[h] = info.position;
+      last_keys[h] = info.last_key;
+      scales[h] = args.queries.scales[index];
       codes[h] =
           query_patches<kSize>(args.queries, index).low_byte(index % 8, lane_index() % 4 * 4);
     }
+  }
+
+  ISOBIT_DEVICE void start(int window, QueryState (&states)[2]) const {
+#pragma unroll
+    for (int h = 0; h < 2; ++h)
+      states[h] = {first_visible_key(positions[h], window), last_keys[h] + 1, scales[h],
+                   empty_partial()};
   }
 
   ISOBIT_DEVICE void read(int piece, SplitRows (&rows)[Pieces::kChunks]) const {
@@ -123,7 +133,9 @@ struct OwnQueries {
     }
   }
 
-  QueryState states[2];
+  int positions[2];
+  int last_keys[2];
+  float scales[2];
   const uint8_t* codes[2];
 };
 
@@ -140,9 +152,9 @@ class TileSoftmax {
     }
   }
 
-  // Turns the scores into weight codes, and folds the tile's partial into each query's span.
-  ISOBIT_DEVICE void weigh(const float* value_scales, int first_key, QueryState (&queries)[2],
-                           SplitRows (&codes)[kTileKeys / 32]) {
+  // Turns the scores into weights.
+  ISOBIT_DEVICE void weigh(const float* value_scales, int first_key,
+                           const QueryState (&queries)[2]) {
     const auto sees_all = [&](const QueryState& query) {
       return query.begin <= first_key && query.end >= first_key + kTileKeys && query.scale > 0;
     };
@@ -154,7 +166,11 @@ class TileSoftmax {
     } else {
       exponentiate<true>(value_scales);
     }
+  }
 
+  // Turns the weights into codes, and folds the tile's partial into each query's span.
+  ISOBIT_DEVICE void encode(int first_key, QueryState (&queries)[2],
+                            SplitRows (&codes)[kTileKeys / 32]) const {
     float inverse_unit[2];
 #pragma unroll
     for (int h = 0; h < 2; ++h) {
@@ -173,9 +189,6 @@ class TileSoftmax {
   }
 
  private:
-  static ISOBIT_DEVICE bool in_all_lanes(bool holds) {
-    return __ballot_sync(kAllLanes, !holds) == 0;
-  }
   static ISOBIT_DEVICE float2 own_pair(const float* scales, int strip) {
     return reinterpret_cast<const float2*>(scales)[strip * 4 + lane_index() % 4];
   }
@@ -279,22 +292,31 @@ template <int kStrips>
 ISOBIT_DEVICE void add_values(const SplitRows (&weights)[kTileKeys / 32],
                               const StagedPatch (&values)[kStrips][kTileKeys / 32],
                               const QueryState (&queries)[2], float (&num)[kStrips][4]) {
+  // Exponents are whole numbers, so most tiles raise none.
+#pragma unroll
+  for (int h = 0; h < 2; ++h) {
+    if (!kPortable && in_all_lanes(queries[h].factors.running == 1.0f)) continue;
+#pragma unroll
+    for (int i = 0; i < 2 * kStrips; ++i) num[i / 2][2 * h + i % 2] *= queries[h].factors.running;
+  }
   multiply_patches(weights, values, [&](int strip, const uint4& products) {
     const float4 dots = to_floats(products);
 #pragma unroll
     for (int i = 0; i < 4; ++i)
-      num[strip][i] = fold_numerator(num[strip][i], part(dots, i), queries[i / 2].factors);
+      num[strip][i] =
+          fold_numerator(num[strip][i], part(dots, i), {1.0f, queries[i / 2].factors.added});
   });
 }
 
 // Once it is the task's turn. The spans folded so far wait in the output. Other blocks wrote them,
 // so reads pass the L1 cache.
 template <int kSize, class Task>
-ISOBIT_DEVICE void fold_span(const AttendArgs& args, const Task& task,
+ISOBIT_DEVICE void fold_span(const AttendArgs& args, const Task& task, int size,
                              const QueryState (&queries)[2], const Numerators<kSize>& num) {
   using Pieces = HeadPieces<kSize>;
   constexpr int kStrips = Pieces::kLength / 8;
   const int first = task.piece * Pieces::kLength + lane_index() % 4 * 2;
+  const auto is_inside = [&](int strip) { return size == kSize || first + strip * 8 < size; };
   float2* partials[2];
   float2* out[2];
   Partial all[2];
@@ -304,7 +326,7 @@ ISOBIT_DEVICE void fold_span(const AttendArgs& args, const Task& task,
     const int query = min(task.own_query(h), task.last_query);
     const size_t index = task.index_of(args, query);
     partials[h] = static_cast<float2*>(args.spans.partials) + index * Pieces::kCount + task.piece;
-    out[h] = reinterpret_cast<float2*>(args.out.floats + index * args.kv.head_size + first);
+    out[h] = reinterpret_cast<float2*>(args.out.floats + index * size + first);
     all[h] = starting_partial(args.sinks, task.head_of(query));
     if (task.turn > 0) {
       const float2 stored = __ldcg(partials[h]);
@@ -312,7 +334,7 @@ ISOBIT_DEVICE void fold_span(const AttendArgs& args, const Task& task,
     }
 #pragma unroll
     for (int strip = 0; strip < kStrips; ++strip) {
-      const bool stored = task.turn > 0 && first + strip * 8 < args.kv.head_size;
+      const bool stored = task.turn > 0 && is_inside(strip);
       before[h][strip] = stored ? __ldcg(out[h] + strip * 4) : float2{};
     }
   }
@@ -321,16 +343,15 @@ ISOBIT_DEVICE void fold_span(const AttendArgs& args, const Task& task,
   for (int h = 0; h < 2; ++h) {
     if (task.own_query(h) > task.last_query) continue;
     const FoldFactors factors = fold(all[h], queries[h].span);
-    const float inverse_den = 1.0f / all[h].den;
+    // Until the last span this changes only the sign of a zero, which that hides anyway.
+    const float inverse_den = task.is_last ? 1.0f / all[h].den : 1.0f;
     if (!task.is_last && lane_index() % 4 == 0) *partials[h] = {all[h].exponent, all[h].den};
 #pragma unroll
     for (int strip = 0; strip < kStrips; ++strip) {
-      if (first + strip * 8 >= args.kv.head_size) continue;
+      if (!is_inside(strip)) continue;
       const float a = fold_numerator(before[h][strip].x, num[strip][2 * h], factors);
       const float b = fold_numerator(before[h][strip].y, num[strip][2 * h + 1], factors);
-      out[h][strip * 4] =
-          task.is_last ? float2{attention_output(a, inverse_den), attention_output(b, inverse_den)}
-                       : float2{a, b};
+      out[h][strip * 4] = {attention_output(a, inverse_den), attention_output(b, inverse_den)};
     }
   }
 }

@@ -7,12 +7,6 @@ namespace {
 
 constexpr int kHeadThreads = 128;
 
-// A lane holds at most 16 elements.
-template <int kSize>
-constexpr int kHeadLanes = kSize <= 128 ? 8 : kSize / 16;
-template <int kSize>
-constexpr int kBlockHeads = kHeadThreads / kHeadLanes<kSize>;
-
 __global__ void rotations_kernel(Rows rows, const double* turns, int pairs, RopeMagnitude magnitude,
                                  Rotation* out) {
   let_next_kernel_start();
@@ -31,11 +25,11 @@ struct Jobs {
 };
 
 // A block takes heads whose codes lie together: one key head of several rows, or adjacent queries.
-template <int kSize>
+template <int kSize, int kLanes>
 __global__ void __launch_bounds__(kHeadThreads)
     heads_kernel(const __grid_constant__ Jobs jobs, int size) {
-  using Head = HeadInLanes<kSize, kHeadLanes<kSize>>;
-  constexpr int kHeads = kBlockHeads<kSize>;
+  using Head = HeadInLanes<kSize, kLanes>;
+  constexpr int kHeads = kHeadThreads / kLanes;
   __shared__ HeadFloats<kSize> rooms[kHeads];
   __shared__ HeadCodes<kSize> value_codes[kHeads];
   let_next_kernel_start();
@@ -48,7 +42,7 @@ __global__ void __launch_bounds__(kHeadThreads)
   };
   const int rows = job.rows.header->count;
   if (row_of(0) >= rows) return;
-  const int slot = threadIdx.x / kHeadLanes<kSize>;
+  const int slot = threadIdx.x / kLanes;
   const bool real = row_of(slot) < rows;
   const int row = min(row_of(slot), rows - 1);
   const int head = (stores ? block : block * kHeads + slot) % job.heads;
@@ -57,8 +51,14 @@ __global__ void __launch_bounds__(kHeadThreads)
   const auto place_of = [&](int which) {
     const int position = job.rows.info[which].position;
     const int page = page_table(job.rows, which, job.kv)[position / kTileKeys];
-    return KvPlace<kSize>{kv_tile<kSize>(job.kv, page, head), position % kTileKeys};
+    return KvPlace<kSize>{kv_tile<kSize>(job.kv, page, head),
+                          static_cast<unsigned>(position) % kTileKeys};
   };
+  if (stores && kLanes == kWarp) {
+    const KvPlace<kSize> place = place_of(row);
+    for (int element = 8 * Head::own_lane(); element < kSize; element += 8 * kLanes)
+      place.prefetch_lines(element);
+  }
   Head x(size);
   x.read_gain(job);
   wait_for_inputs();
@@ -90,7 +90,7 @@ __global__ void __launch_bounds__(kHeadThreads)
   __syncthreads();
   if (row_of(across) >= rows) return;
 #pragma unroll
-  for (int first = 0; first < kSize; first += kHeadLanes<kSize>)
+  for (int first = 0; first < kSize; first += kLanes)
     value_place.put_value(first + threadIdx.x / kHeads, value_codes[across]);
 }
 
@@ -104,11 +104,16 @@ void enqueue(const Queue& queue, const call::Rotations& call) {
 void enqueue(const Queue& queue, const call::PrepareHeads& call) {
   visit_head_size(call.head_size, [&](auto size) {
     constexpr int kSize = decltype(size)::value;
-    const auto blocks = [](const HeadJob& job) {
-      return job.values != nullptr ? divide_up(job.rows.count, kBlockHeads<kSize>) * job.heads
-                                   : divide_up(job.rows.count * job.heads, kBlockHeads<kSize>);
+    // Prefill's many heads take fewer instructions with 16 elements in a lane, but more time each.
+    constexpr int kFewLanes = kSize <= 128 ? 8 : kWarp;
+    const bool prefills = call.first.rows.blocks > 0 || call.second.rows.blocks > 0;
+    const int heads = kHeadThreads / (prefills ? kFewLanes : kWarp);
+    const auto blocks = [&](const HeadJob& job) {
+      return job.values != nullptr ? divide_up(job.rows.count, heads) * job.heads
+                                   : divide_up(job.rows.count * job.heads, heads);
     };
-    launch(queue, heads_kernel<kSize>, blocks(call.first) + blocks(call.second), kHeadThreads, {},
+    launch(queue, prefills ? heads_kernel<kSize, kFewLanes> : heads_kernel<kSize, kWarp>,
+           blocks(call.first) + blocks(call.second), kHeadThreads, {},
            Jobs{{call.first, call.second}, blocks(call.first)}, call.head_size);
   });
 }

@@ -3,6 +3,9 @@
 // A block's 64 rows of 16-bit codes, in registers, times patches in shared memory.
 
 #include "backends/gpu/cuda/kernels/attention.cuh"
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+#include "backends/gpu/cuda/kernels/warp_groups.cuh"
+#endif
 
 namespace isobit::gpu {
 
@@ -81,9 +84,13 @@ class StripProducts {
   // Those that count 256^kWeight times.
   template <int kWeight>
   ISOBIT_DEVICE void start(const SplitRows (&rows)[kChunks], unsigned patches) {
+    // Shifts and multiplications have a pipe each, so half the factors are hidden from the
+    // compiler.
+    const unsigned hidden_256 = 255 + gridDim.z;
 #pragma unroll
     for (int i = 0; i < kStrips && kWeight < 2; ++i)
-      sums_[i] = {sums_[i].x * 256, sums_[i].y * 256, sums_[i].z * 256, sums_[i].w * 256};
+      sums_[i] = {sums_[i].x * 256, sums_[i].y * hidden_256, sums_[i].z * 256,
+                  sums_[i].w * hidden_256};
     pin(sums_);
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
     add<kWeight != 0, kWeight == 2>(rows, patches, kWeight < 2);
@@ -131,7 +138,7 @@ ISOBIT_DEVICE void multiply_patches(const SplitRows (&rows)[kChunks],
                                     const StagedPatch (&patches)[kStrips][kChunks],
                                     const Take& take) {
   constexpr int kLeft = kStrips > 8 ? 8 : 4;
-  const unsigned start = static_cast<unsigned>(__cvta_generic_to_shared(patches)) % (1 << 18) / 16;
+  const unsigned start = uniform(shared_address(patches) % (1 << 18) / 16);
   StripProducts<0, kLeft, kChunks> left;
   StripProducts<kLeft, kStrips - kLeft, kChunks> right;
   left.template start<2>(rows, start);
@@ -200,7 +207,7 @@ ISOBIT_DEVICE void multiply_patches(const SplitRows (&rows)[kChunks],
                                     const Take& take) {
 #pragma unroll
   for (int strip = 0; strip < kStrips; ++strip) {
-    take(strip, dot_codes(rows, kTileRows, [&](int i) {
+    take(strip, dot_codes(rows, [&](int i) {
            const auto* words = reinterpret_cast<const uint4*>(&patches[strip][i]) + lane_index();
            uint4 b;
            asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"

@@ -18,6 +18,11 @@ struct alignas(16) HeadCodes {
     return {highs.x, highs.y, lows.x, lows.y};
   }
 
+  ISOBIT_DEVICE int code(int element) const {
+    const int own_low = kPortable ? static_cast<int8_t>(low[element]) : low[element];
+    return static_cast<int8_t>(high[element]) * 256 + own_low;
+  }
+
   uint8_t low[kSize];
   uint8_t high[kSize];
   float scale;
@@ -35,15 +40,32 @@ template <int kSize>
 struct KvPlace {
   using Pieces = HeadPieces<kSize>;
 
-  template <class Unit>
-  ISOBIT_DEVICE void put_key(int element, Unit low, Unit high) const {
-    const int patch = element / Pieces::kLength * Pieces::kPatches + key / 8 * Pieces::kChunks +
-                      element % Pieces::kLength / 32;
-    tile.keys.from(patch).put(key % 8, element % 32, low, high);
+  ISOBIT_DEVICE Patches key_patch(unsigned element) const {
+    return tile.keys.from(element / Pieces::kLength * Pieces::kPatches + key / 8 * Pieces::kChunks +
+                          element % Pieces::kLength / 32);
   }
-  ISOBIT_DEVICE void put_value(int element, const HeadCodes<kSize>& value) const {
-    tile.values.from(element / 8 * (kTileKeys / 32) + key / 32)
-        .put(element % 8, slot_of_key(key), value.low[element], value.high[element]);
+  ISOBIT_DEVICE Patches value_patch(unsigned element) const {
+    return tile.values.from(element / 8 * (kTileKeys / 32) + key / 32);
+  }
+
+  // Writing part of a line that is not cached would wait for the rest of it.
+  ISOBIT_DEVICE void prefetch_lines(unsigned element) const {
+    const auto fetch = [](const Patches& patch, int slot) {
+      prefetch_line(patch.low_byte(0, slot));
+      if (!patch.narrow) prefetch_line(patch.low_byte(0, slot) + kPatchBytes);
+    };
+    fetch(key_patch(element), element % 32);
+    fetch(value_patch(element), slot_of_key(key));
+    prefetch_line((element == 0 ? tile.key_scales : tile.value_scales) + key);
+  }
+
+  template <class Unit>
+  ISOBIT_DEVICE void put_key(unsigned element, Unit low, Unit high) const {
+    key_patch(element).put(key % 8, element % 32, low, high);
+  }
+  ISOBIT_DEVICE void put_value(unsigned element, const HeadCodes<kSize>& value) const {
+    value_patch(element).put(element % 8, slot_of_key(key), value.low[element],
+                             value.high[element]);
   }
   ISOBIT_DEVICE void put_scales(KvScales scales) const {
     tile.key_scales[key] = scales.key;
@@ -51,7 +73,7 @@ struct KvPlace {
   }
 
   KvTile tile;
-  int key;
+  unsigned key;
 };
 
 // One head in kLanes adjacent lanes, each of which holds every kLanes-th four of its elements. The
@@ -181,9 +203,12 @@ class HeadInLanes {
       for (int i = 0; i < half && half + i < kFours; ++i)
         lanes[i] = map_four(lanes[i], lanes[half + i], Plus{});
     }
-    const float4 sums = map_four(lanes[0], lanes[0], [](float sum, float) {
-      return across_lanes<kLanes / 2, 1>(sum, Plus{});
-    });
+    float4 sums = lanes[0];
+#pragma unroll
+    for (int half = kLanes / 2; half > 0; half /= 2) {
+      const auto other = [&](float own) { return __shfl_xor_sync(kAllLanes, own, half); };
+      sums = map_four(sums, {other(sums.x), other(sums.y), other(sums.z), other(sums.w)}, Plus{});
+    }
     return (sums.x + sums.z) + (sums.y + sums.w);
   }
 

@@ -1,12 +1,14 @@
 #pragma once
 
-// One tile of keys and values in a block's registers, for up to one query for each warp.
+// The parts of a block's work on one tile of keys and values, for a few queries of one row.
 
 #include "backends/gpu/cuda/kernels/prepare_head.cuh"
 
 namespace isobit::gpu {
 
-inline constexpr int kTileWarps = 8;
+inline constexpr int kTileQueries = 8;
+// A tile is cut into this many shares, and a warp's registers hold one.
+inline constexpr int kTileShares = 8;
 
 // One tile of one row.
 struct RowTile {
@@ -28,37 +30,29 @@ struct RowTile {
   int page;
 };
 
-// One warp fetches into L2 the lines that hold the tile's first `end` keys.
-template <int kSize>
-ISOBIT_DEVICE void prefetch_tile(const KvTile& tile, int end) {
-  using Pieces = HeadPieces<kSize>;
+// The block fetches into L2 the lines of values that hold the tile's first `end` keys.
+template <int kSize, int kThreads>
+ISOBIT_DEVICE void prefetch_values(const Patches& values, int end) {
+  // A line has 16 keys, and every 32nd line has the same ones.
   constexpr int kLine = kPatchBytes / 2;
-  const int lane = lane_index();
-  prefetch(tile.key_scales, 2 * kTileKeys * sizeof(float), lane, kWarp);
-  const int key_patches = min(divide_up(end, 8), kTileKeys / 8) * Pieces::kChunks;
+  const int patch = threadIdx.x / (values.narrow ? 2 : 4);
+  if (patch % 4 * 32 + lane_index() % 2 * 16 >= end) return;
+  const int bytes = kSize * kTileKeys / kPatchBytes * patch_bytes(values.narrow);
 #pragma unroll 1
-  for (int piece = 0; piece < Pieces::kCount; ++piece) {
-    prefetch(tile.keys.from(piece * Pieces::kPatches).start,
-             key_patches * patch_bytes(tile.keys.narrow), lane, kWarp);
-  }
-  // A line has 16 keys, and every 32nd has the same ones.
-  const int patch = tile.values.narrow ? lane / 2 : lane / 4;
-  if (patch % 4 * 32 + lane % 2 * 16 >= end) return;
-  const uint8_t* last = tile.values.from(Pieces::kCount * Pieces::kPatches).start;
-  for (const uint8_t* line = tile.values.start + lane * kLine; line < last; line += kWarp * kLine)
-    prefetch_line(line);
+  for (int at = threadIdx.x * kLine; at < bytes; at += kThreads * kLine)
+    prefetch_line(values.start + at);
 }
 
-// A warp has two strips of the keys, and every kTileWarps-th strip of the values, of one piece.
+// A share is two strips of the keys, or every kTileShares-th strip of the values, of one piece.
 template <int kSize>
 struct TileCodes {
   using Pieces = HeadPieces<kSize>;
   static constexpr int kChunks = Pieces::kChunks;
   static constexpr int kPieceStrips = Pieces::kLength / 8;
-  static constexpr int kStrips = divide_up(kPieceStrips, kTileWarps);
+  static constexpr int kStrips = divide_up(kPieceStrips, kTileShares);
 
-  static ISOBIT_DEVICE int key_strip(int n) { return 2 * warp_index() + n; }
-  static ISOBIT_DEVICE int value_strip(int n) { return warp_index() + n * kTileWarps; }
+  ISOBIT_DEVICE int key_strip(int n) const { return 2 * share + n; }
+  ISOBIT_DEVICE int value_strip(int n) const { return share + n * kTileShares; }
 
   ISOBIT_DEVICE void read_keys(const KvTile& tile, int piece, int end) {
     tile.keys.from(piece * Pieces::kPatches + key_strip(0) * kChunks)
@@ -76,12 +70,12 @@ struct TileCodes {
 #pragma unroll
           for (int i = 0; i < 4 * kStrips; ++i) {
             const bool needed = first_key + i % 4 * 32 < end && value_strip(i / 4) < kPieceStrips;
-            values[i / 4][i % 4] = needed ? load(i / 4 * kTileWarps * 4 + i % 4) : uint4{};
+            values[i / 4][i % 4] = needed ? load(i / 4 * kTileShares * 4 + i % 4) : uint4{};
           }
         });
   }
 
-  // These two put in a token that the cache did not hold yet.
+  // Puts in a key that the cache did not hold yet.
   ISOBIT_DEVICE void insert_key(int key, int piece, const HeadCodes<kSize>& codes) {
 #pragma unroll
     for (int n = 0; n < 2; ++n) {
@@ -91,39 +85,19 @@ struct TileCodes {
     }
   }
 
-  ISOBIT_DEVICE void insert_value(int key, int piece, const HeadCodes<kSize>& codes) {
-    const int byte = slot_of_key(key) - lane_index() % 4 * 8;
-    // The second operand's first byte takes the place of the word's own.
-    const auto selector = [](int at) {
-      return at >= 0 && at < 4 ? 0x3210 + ((4 - at) << 4 * at) : 0x3210;
-    };
-#pragma unroll
-    for (int n = 0; n < kStrips; ++n) {
-      const int element = piece * Pieces::kLength + value_strip(n) * 8 + lane_index() / 4;
-      const unsigned high = codes.high[min(element, kSize - 1)];
-      const unsigned low = codes.low[min(element, kSize - 1)];
-#pragma unroll
-      for (int chunk = 0; chunk < kTileKeys / 32; ++chunk) {
-        if (chunk != key / 32) continue;
-        uint4& own = values[n][chunk];
-        own = {
-            __byte_perm(own.x, high, selector(byte)), __byte_perm(own.y, high, selector(byte - 4)),
-            __byte_perm(own.z, low, selector(byte)), __byte_perm(own.w, low, selector(byte - 4))};
-      }
-    }
-  }
-
+  int share;
   uint4 keys[2][kChunks];
   uint4 values[kStrips][kTileKeys / 32];
 };
 
 struct TileWeights {
   // One warp turns one query's dot products into weight codes. Lane l has the scales of keys
-  // l + 32 i.
-  ISOBIT_DEVICE Partial weigh(float scale, const KvScales (&scales)[4], int begin, int end) {
+  // l + 32 i. The code of any new key is kept apart, since the cache did not hold its value yet.
+  ISOBIT_DEVICE Partial weigh(int query, float scale, const KvScales (&scales)[4], int begin,
+                              int end, int new_key) {
     const int lane = lane_index();
-    float* own_dots = dots[warp_index()];
-    float* own_weights = weights[warp_index()];
+    float* own_dots = dots[query];
+    float* own_weights = weights[query];
     const auto visible = [&](int i) { return lane + i * kWarp >= begin && lane + i * kWarp < end; };
     float terms[4];
     float top = -infinity();
@@ -157,8 +131,10 @@ struct TileWeights {
                     __shfl_sync(kAllLanes, sum, kKeyLanes));
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      wide_patches(codes[i]).put(warp_index(), slot_of_key(lane),
-                                 bits_of(weight_code_with_rounder(terms[i], tile.inverse_unit)));
+      const uint16_t code = bits_of(weight_code_with_rounder(terms[i], tile.inverse_unit));
+      const bool is_new = lane + i * kWarp == new_key;
+      wide_patches(codes[i]).put(query, slot_of_key(lane), is_new ? 0 : code);
+      if (is_new) new_codes[query] = code;
     }
     return tile.partial;
   }
@@ -170,9 +146,10 @@ struct TileWeights {
     return float_from_bits(rank >= kSign ? rank ^ kSign : ~rank);
   }
 
-  float dots[kTileWarps][kTileKeys + 8];  // and then the exponentials
-  float weights[kTileWarps][kTileKeys];
+  float dots[kTileQueries][kTileKeys + 8];  // and then the exponentials
+  float weights[kTileQueries][kTileKeys];
   uint4 codes[kTileKeys / 32][kWarp];
+  int new_codes[kTileQueries];
 };
 
 }  // namespace isobit::gpu
