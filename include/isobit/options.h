@@ -22,7 +22,7 @@ struct FunctionOptions {
   ActivationWidth activations = ActivationWidth::int8;
   KvWidth keys = KvWidth::int16;
   KvWidth values = KvWidth::int16;
-  std::string requant;    // the layers' format, as --requant names it; empty: the file's
+  std::string requant;    // the layers' format, as --requant names it; empty: its default
   std::string embedding;  // the same for the embedding table and the output, as --embd names it
 };
 
