@@ -71,10 +71,11 @@ class Copier {
     return small;
   }
 
-  // The ops before an r8 or q16 matmul have kernels of their own, which quantize.
-  void multiply_if_long(Value x) {
+  // The ops around an r8 or q16 matmul have kernels of their own.
+  Value multiply_if_long(Value x) {
     const auto found = std::ranges::find_if(model_.weights, has_long_rows, &Weight::type);
-    if (found != model_.weights.end()) builder_.matmul(weight(found->type, kRows, kWidth), x);
+    if (found == model_.weights.end()) return x;
+    return builder_.matmul(weight(found->type, kRows, builder_.width(x)), x);
   }
 
   // Values near 1.
@@ -109,9 +110,14 @@ class Copier {
     const TensorType type = model_.weights[op.weight].type;
     if (!is_new(node, type)) return;
     const Value x = input(kWidth);
+    const Value residual = input(kExpertRows);
     const Value route = builder_.route(input(kExperts), 2);
     const Weight all = weight(type, kExperts * kExpertRows, kWidth);
-    builder_.mix_experts(builder_.expert_matmul(all, x, route, bias_like(node, all.rows)), route);
+    const Value mixed = builder_.mix_experts(
+        builder_.expert_matmul(all, x, route, bias_like(node, all.rows)), route);
+    if (has_long_rows(type))
+      multiply_if_long(
+          builder_.rms_norm(builder_.add(residual, mixed), floats(kExpertRows), kEpsilon));
   }
 
   void copy(const op::Attend& op, const Node& node) {
@@ -151,8 +157,11 @@ class Copier {
   void copy(const op::Activate& op, const Node& node) {
     const bool gated = node.inputs.size() > 1;
     if (!is_new(node, op.kind, gated)) return;
-    multiply_if_long(builder_.activate(
-        op.kind, normed_, gated ? std::optional(input(kWidth)) : std::nullopt, op.limit));
+    const std::optional<Value> other = gated ? std::optional(input(kWidth)) : std::nullopt;
+    const Value gates = multiply_if_long(normed_);
+    const bool has_matmuls = gates.node != normed_.node;
+    const auto ups = gated && has_matmuls ? multiply_if_long(normed_) : other;
+    multiply_if_long(builder_.activate(op.kind, gates, ups, op.limit));
   }
 
   void copy(const op::LayerNorm& op, const Node& node) {

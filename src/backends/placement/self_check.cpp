@@ -20,7 +20,7 @@ namespace {
 // With either width of activations, these make 1, up to 8, up to 16 and more columns.
 constexpr int kStepSizes[] = {17, 1, 3, 5, 9};
 // The widest kernels of r8 and q16 begin later.
-constexpr int kLongSumStepSize = 65;
+constexpr int kLongSumStepSize = 129;
 
 std::optional<Difference> first_wrong_node(const Backend& backend, const Graph& model,
                                            const FunctionOptions& function) {

@@ -61,6 +61,26 @@ OpCase activation_case(TensorType type, Activation kind, int width, bool gated) 
   return c;
 }
 
+// With many rows, a GPU's matmul may apply the activation.
+OpCase gated_case(TensorType type, int hidden, bool tapped) {
+  constexpr int kWidth = 130;
+  OpCase c(concat("gated pair of ", type_info(type).name, ", ", hidden, " rows",
+                  tapped ? ", tapped" : ""));
+  const int tokens = set_steps(c, {3, 130, 270});
+  const Value x = awkward_input(c, tokens, kWidth);
+  const auto times = [&](int rows, int columns, Value input) {
+    const Weight weight = random_weight(c, type, rows, columns);
+    return c.builder.matmul(weight, input, random_floats(c.random, tapped ? rows : 0));
+  };
+  const Value gates = times(hidden, kWidth, x);
+  const Value ups = times(hidden, kWidth, x);
+  const Value gated = c.builder.swiglu(gates, ups);
+  std::vector<Value> outputs = {times(5, hidden, gated)};
+  if (tapped) outputs.insert(outputs.end(), {gates, ups, gated});
+  c.graph = c.builder.finish(outputs);
+  return c;
+}
+
 OpCase mixed_readers_case() {
   constexpr int kWidth = 256;
   OpCase c("norm into R8, Q16 and other formats");
@@ -91,8 +111,11 @@ OpCase busy_experts_case(TensorType type, TensorType down_type) {
   };
   const Value gates = times(type, kHidden, kWidth, x);
   const Value ups = times(type, kHidden, kWidth, x);
-  const Value downs = times(down_type, kHidden, kHidden, g.swiglu(gates, ups));
-  c.graph = g.finish({downs, times(type, kHidden, kWidth, x)});
+  const Value downs = times(down_type, kWidth, kHidden, g.swiglu(gates, ups));
+  const Value mixed = g.mix_experts(downs, route);
+  const Value normed = random_norm(c, g.add(x, mixed), kWidth);
+  const Value next = g.matmul(random_weight(c, type, 5, kWidth), normed);
+  c.graph = g.finish({next, times(type, kHidden, kWidth, x), type == down_type ? downs : mixed});
   return c;
 }
 
@@ -121,7 +144,8 @@ void for_each_long_neighbour_case(const CaseVisitor& visit) {
     using enum Activation;
     for (const Activation kind : {silu, sigmoid, gelu_tanh, gelu_erf, soft_cap, clamped_silu})
       visit(activation_case(type, kind, 352, kind == silu || kind == clamped_silu));
-    for (const int width : {131, 4356, 16000}) visit(activation_case(type, silu, width, true));
+    for (const int width : {131, 4356, 26000}) visit(activation_case(type, silu, width, true));
+    for (const int hidden : {36, 172, 2560}) visit(gated_case(type, hidden, hidden == 172));
     for (const TensorType down : {TensorType::r8, TensorType::q16, TensorType::q8_0})
       visit(busy_experts_case(type, down));
     for (const TypeInfo& from : all_types()) {

@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "backends/gpu/plan/arguments.h"
+#include "backends/gpu/plan/long_calls.h"
 
 namespace isobit::gpu {
 namespace call {
@@ -41,26 +42,6 @@ struct MultiplyExperts : MatMulArgs {
   bool routes_are_ready;  // whether the call just before is of this kind, and has the same routes
   ExpertGating gating;
   float* mixed;  // if not null, it mixes its products
-};
-struct MultiplyLong : MatMulArgs {  // in r8 or q16
-  LongRows codes;
-  LongRows next_weights[kMaxParts];  // of the next such call, if they are known before it
-};
-struct QuantizeLong {
-  Rows rows;
-  int pieces;  // of a row, each with its own scale
-  int length;  // of a piece
-  const float* a;
-  LongOutput out;
-};
-struct ActivateLong : QuantizeLong {
-  op::Activate op;
-  float* floats;  // this and the next may be null
-  const float* b;
-};
-struct NormalizeLong : NormArgs {
-  float epsilon;
-  LongOutput codes;
 };
 struct Copy : MapArgs {
   bool follows_host = false;

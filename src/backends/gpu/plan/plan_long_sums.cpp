@@ -86,9 +86,19 @@ bool Planner::normalize_long(int index, int sum) {
                          .gain = buffers_.gains[index],
                          .width = width,
                          .out = {normalized}};
-  const LongOutput out = claim_long(matmul).out;
-  calls_.emplace_back(
-      call::NormalizeLong{args, std::get<op::RmsNorm>(node(index).op).epsilon, out});
+  call::NormalizeLong call = {args, std::get<op::RmsNorm>(node(index).op).epsilon};
+  const auto* mix =
+      sum < 0 || calls_.empty() ? nullptr : std::get_if<call::MixExperts>(&calls_.back());
+  if (mix != nullptr && node(sum).inputs[1] == sum - 1 && node(sum).inputs[0] != sum - 1 &&
+      mix->out.rows.floats == args.b && has_same_rows(sum - 1, index)) {
+    call.b = mix->a;
+    call.routes = mix->b;
+    call.chosen = mix->chosen;
+    call.mixed = readers_[sum - 1] > 1 ? floats(sum - 1) : nullptr;
+    calls_.pop_back();
+  }
+  call.codes = claim_long(matmul).out;
+  calls_.emplace_back(call);
   planned_[index] = true;
   return true;
 }
@@ -100,6 +110,19 @@ bool Planner::activate_long(const op::Activate& op, int index) {
   call::ActivateLong call = {claim_long(matmul), op, activated};
   call.a = input(index, 0);
   call.b = node(index).inputs.size() > 1 ? input(index, 1) : nullptr;
+  // With few columns, a matmul is bound by memory, and tiles of both parts would share it out
+  // worse.
+  constexpr int kFewColumns = 128;
+  const auto earlier = last_call<call::MultiplyLong>(calls_);
+  if (op.kind == Activation::silu && node(index).inputs == std::vector{index - 2, index - 1} &&
+      multiplies_long(index - 2) && has_same_rows(index - 2, index) && earlier != calls_.rend()) {
+    auto& both = std::get<call::MultiplyLong>(*earlier);
+    if (both.part_count == 2 && both.parts[0].out == call.a && both.parts[1].out == call.b &&
+        both.longest_run() > kFewColumns) {
+      call.may_be_done = both.gated = floats(index);
+      both.parts_are_read = readers_[index - 2] > 1 || readers_[index - 1] > 1;
+    }
+  }
   calls_.emplace_back(call);
   return true;
 }

@@ -20,18 +20,11 @@ struct LongTiling {
       : lines(tile_lines),
         columns(tile_columns),
         line_blocks(count_row_blocks(args, lines / kTileRows)),
-        splits(divide_up(longest_run(args), columns)),
+        splits(divide_up(args.longest_run(), columns)),
         most_runs(splits * (args.routing.routes == nullptr ? 1
                             : args.routing.groups.pairs == nullptr
                                 ? args.rows.count * args.routing.chosen
                                 : most_expert_blocks(args.rows.count, args.routing))) {}
-
-  // Before it is split.
-  static int longest_run(const call::MultiplyLong& args) {
-    const int rows = args.routing.routes == nullptr ? args.rows.count
-                                                    : std::max(args.routing.groups.block_places, 1);
-    return std::min(rows, args.rows.count) * columns_per_token(args.codes.wide);
-  }
 
   // With experts, these two need the inputs.
   ISOBIT_DEVICE int count_runs(const call::MultiplyLong& args) const {
@@ -87,7 +80,7 @@ struct alignas(8) ColumnTarget {
 // `column` counts from the start of the run, and may lie outside it.
 ISOBIT_DEVICE ColumnTarget target_of(const call::MultiplyLong& args, const ColumnRun& run,
                                      int column) {
-  if (column < 0 || column >= run.count) return {0, -1};
+  if (column < 0 || column >= run.count) return {1, -1};
   const int place = (run.first + column) >> (args.codes.wide ? 1 : 0);
   const ExpertRouting& routing = args.routing;
   return {args.codes.scales[place], routing.groups.pairs != nullptr ? routing.groups.pairs[place]
@@ -116,6 +109,19 @@ ISOBIT_DEVICE void store_if(bool wanted, float* to, float2 x) {
 #endif
 }
 
+// `factors` are the scales of a lane's two rows, and their biases. q16 has only the first result.
+ISOBIT_DEVICE float4 scale_sums(int4 sums, float4 factors, ColumnTarget even, ColumnTarget odd,
+                                bool wide) {
+  const auto product = [&](auto sum, int row, ColumnTarget column) {
+    return scale_long_sum(static_cast<float>(sum), part(factors, row), column.scale) +
+           part(factors, 2 + row);
+  };
+  if (wide)
+    return {product(int64_t{sums.x} * 65536 + (int64_t{sums.y} + sums.z) * 256 + sums.w, 0, even)};
+  return {product(sums.x, 0, even), product(sums.y, 0, odd), product(sums.z, 1, even),
+          product(sums.w, 1, odd)};
+}
+
 // Stores what a lane has of kTileRows lines: two rows of r8, or one of q16.
 class ProductWriter {
  public:
@@ -134,32 +140,32 @@ class ProductWriter {
     }
   }
 
-  ISOBIT_DEVICE void store_wide(int4 sums, ColumnTarget column, ColumnTarget /*same*/) const {
-    const int64_t sum = int64_t{sums.x} * 65536 + (int64_t{sums.y} + sums.z) * 256 + sums.w;
-    store_if(column.token >= 0 && owned_ > 0, address(column),
-             product(static_cast<float>(sum), 0, column));
-  }
+  ISOBIT_DEVICE float4 factors() const { return {scales_[0], scales_[1], biases_[0], biases_[1]}; }
 
   ISOBIT_DEVICE bool has_whole_pairs() const { return rows_ % 2 == 0; }
 
-  template <bool kWholePairs>
-  ISOBIT_DEVICE void store_narrow(int4 sums, ColumnTarget even, ColumnTarget odd) const {
+  // For another matrix of the same shape.
+  ISOBIT_DEVICE void redirect(const float* from, float* to) { out_ = to + (out_ - from); }
+
+  template <bool kWholePairs = false>
+  ISOBIT_DEVICE void store(float4 x, ColumnTarget even, ColumnTarget odd, bool wide) const {
+    if (wide) return store_if(even.token >= 0 && owned_ > 0, address(even), x.x);
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
       const ColumnTarget column = i == 0 ? even : odd;
-      const float2 both = {product(static_cast<float>(part(sums, i)), 0, column),
-                           product(static_cast<float>(part(sums, 2 + i)), 1, column)};
       if (kWholePairs) {
-        store_if(column.token >= 0 && owned_ > 0, address(column), both);
+        store_if(column.token >= 0 && owned_ > 0, address(column),
+                 float2{part(x, i), part(x, 2 + i)});
       } else {
-        store_if(column.token >= 0 && owned_ > 0, address(column), both.x);
-        store_if(column.token >= 0 && owned_ > 1, address(column) + 1, both.y);
+        store_if(column.token >= 0 && owned_ > 0, address(column), part(x, i));
+        store_if(column.token >= 0 && owned_ > 1, address(column) + 1, part(x, 2 + i));
       }
     }
   }
 
+  template <bool kWholePairs = false>
   ISOBIT_DEVICE void store(int4 sums, ColumnTarget even, ColumnTarget odd, bool wide) const {
-    wide ? store_wide(sums, even, odd) : store_narrow<false>(sums, even, odd);
+    store<kWholePairs>(scale_sums(sums, factors(), even, odd, wide), even, odd, wide);
   }
 
  private:
@@ -169,10 +175,6 @@ class ProductWriter {
                                     uint64_t{stride} * static_cast<unsigned>(column.token));
   }
 
-  ISOBIT_DEVICE float product(float sum, int row, ColumnTarget column) const {
-    return scale_long_sum(sum, scales_[row], column.scale) + biases_[row];
-  }
-
   int rows_;
   int owned_;
   float* out_;
@@ -180,7 +182,8 @@ class ProductWriter {
   float biases_[2];
 };
 
-// Returns false, and queues nothing, unless the card runs code for sm_90a. A HIP build lacks it.
-bool multiply_long_by_warp_groups(const Queue& queue, const call::MultiplyLong& args);
+// Whether the card runs code for sm_90a. A HIP build lacks these two.
+bool has_warp_groups();
+void multiply_long_by_warp_groups(const Queue& queue, const call::MultiplyLong& args);
 
 }  // namespace isobit::gpu

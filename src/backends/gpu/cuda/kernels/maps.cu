@@ -64,14 +64,7 @@ struct Activate {
 
 struct Mix {
   ISOBIT_DEVICE float4 operator()(const MapArgs& args, size_t row, int at) const {
-    float4 sum{};
-#pragma unroll 8
-    for (int slot = 0; slot < chosen; ++slot) {
-      const float weight = args.b[(2 * row + 1) * chosen + slot];
-      sum = map_four(load_four(args.a + (row * chosen + slot) * args.width, at, args.width), sum,
-                     [&](float x, float before) { return fused(weight, x, before); });
-    }
-    return sum;
+    return mix_four(args.a, args.b, chosen, args.width, row, at);
   }
   int chosen;
 };

@@ -247,10 +247,10 @@ void launch_tiles(const Queue& queue, void (*kernel)(call::MultiplyLong, LongTil
 
 void enqueue(const Queue& queue, const call::MultiplyLong& call) {
   if constexpr (!kIsHip) {
-    if (multiply_long_by_warp_groups(queue, call)) return;
+    if (has_warp_groups()) return multiply_long_by_warp_groups(queue, call);
   }
   constexpr int kStrips = 4;
-  const int longest = LongTiling::longest_run(call);
+  const int longest = call.longest_run();
   if (longest <= kTileColumns)
     return launch_tiles(queue, narrow_long_kernel<1>, call, {call, kTileRows, kTileColumns});
   const LongTiling squares(call, kSquareSide, kSquareSide);

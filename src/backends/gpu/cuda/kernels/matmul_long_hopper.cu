@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "backends/gpu/cuda/kernels/four_floats.cuh"
 #include "backends/gpu/cuda/kernels/long_tiles.cuh"
 #include "backends/gpu/cuda/kernels/warp_groups.cuh"
 
@@ -20,10 +21,17 @@ constexpr int kMostStages = 16;
 // Up to this width, a kernel leaves most registers to those that run beside it.
 constexpr int kLightWidth = 64;
 constexpr int kPatternBytes = kSwizzleLines * kLongBlock;
+// What two groups pass each other, for each thread.
+struct Passed {
+  static constexpr int kStrips = 4;
+  int4 sums[kStrips][kMostGroups][kGroupWarps * kWarp];
+  float4 factors[kMostGroups][kGroupWarps * kWarp];
+};
 constexpr size_t kMostRingBytes = 220 << 10;
 
 struct Pipeline {
   LongTiling tiling;
+  bool gates;   // if so, each group takes the tile of one of two parts
   int cluster;  // its blocks take neighbouring lines, and share the copying of their columns
   int blocks;
   int width;  // of the room for columns
@@ -36,7 +44,10 @@ struct Pipeline {
   int least_prefetch;
   int most_prefetch;
 
-  ISOBIT_INLINE int groups() const { return divide_up(tiling.lines, kGroupLines); }
+  ISOBIT_INLINE int lines() const { return gates ? 2 * tiling.lines : tiling.lines; }
+  ISOBIT_INLINE int groups() const { return divide_up(lines(), kGroupLines); }
+  ISOBIT_INLINE int passed_bytes() const { return gates ? sizeof(Passed) : 0; }
+  int tiles() const { return round_up(tiling.line_blocks, cluster) * tiling.most_runs; }
 };
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
@@ -81,7 +92,7 @@ class RingCursor {
 // Tiles that run together share the larger side: a matrix's lines, or an expert's columns.
 template <class Work>
 ISOBIT_DEVICE void for_each_tile(const call::MultiplyLong& args, const Pipeline& pipeline,
-                                 const Work& work) {
+                                 const Work& work, int side = 0) {
   const bool has_experts = args.routing.routes != nullptr;
   if (has_experts) wait_for_inputs();
   const int runs = pipeline.tiling.count_runs(args);
@@ -89,7 +100,8 @@ ISOBIT_DEVICE void for_each_tile(const call::MultiplyLong& args, const Pipeline&
   const int bands = divide_up(pipeline.tiling.line_blocks, cluster);
   for (int index = blockIdx.x / cluster; index < runs * bands; index += gridDim.x / cluster) {
     const int band = has_experts ? index % bands : index / runs;
-    work(LongTile(args, pipeline.tiling, band * cluster + blockIdx.x % cluster,
+    work(LongTile(args, pipeline.tiling,
+                  band * cluster + blockIdx.x % cluster + side * pipeline.tiling.line_blocks,
                   has_experts ? index / bands : index % runs));
   }
 }
@@ -162,12 +174,16 @@ ISOBIT_DEVICE void copy_weights(const call::MultiplyLong& args, const Pipeline& 
                                 RingCursor ring, const volatile bool& has_inputs) {
   const uint64_t policy = cache_policy(pipeline.read_once);
   Pacer pacer(has_inputs, pipeline.pace);
+  const ptrdiff_t to_second_part = args.parts[1].matrix.data - args.parts[0].matrix.data;
   for_each_tile(args, pipeline, [&](const LongTile& tile) {
     const int bytes = tile.lines * kLongBlock;
-    copy_steps(pipeline, ring, tile.weights, tile.first_line, 0, bytes,
+    copy_steps(pipeline, ring, tile.weights, tile.first_line, 0, pipeline.gates ? 2 * bytes : bytes,
                [&](unsigned to, const uint8_t* from, PhaseBarrier landed) {
                  pacer.await_turn(bytes);
                  if (bytes > 0) start_bulk_copy(to, from, bytes, landed, policy);
+                 if (pipeline.gates)
+                   start_bulk_copy(to + kGroupLines * kLongBlock, from + to_second_part, bytes,
+                                   landed, policy);
                });
   });
   if (pipeline.most_prefetch > 0) prefetch_next(args, pipeline, pacer);
@@ -182,7 +198,7 @@ ISOBIT_DEVICE void copy_columns(const call::MultiplyLong& args, const Pipeline& 
     const int share = divide_up(run.count, pipeline.cluster);
     const int done = blockIdx.x % pipeline.cluster * share;
     const int bytes = min(share, run.count - done) * kLongBlock;
-    const int offset = (pipeline.tiling.lines + run.first % kSwizzleLines + done) * kLongBlock;
+    const int offset = (pipeline.lines() + run.first % kSwizzleLines + done) * kLongBlock;
     const auto copy_by = [&](const auto& copy) {
       copy_steps(pipeline, ring, args.codes, run.first + done, offset, run.count * kLongBlock,
                  copy);
@@ -212,7 +228,7 @@ ISOBIT_DEVICE void multiply_steps(const Pipeline& pipeline, RingCursor& ring, in
     }
   }
   const int lines_at = group * kGroupLines * kLineVectors;
-  const int columns_at = pipeline.tiling.lines * kLineVectors;
+  const int columns_at = pipeline.lines() * kLineVectors;
   int left = steps;
   do {
     unsigned vector = vector_number(ring.address());
@@ -231,19 +247,56 @@ ISOBIT_DEVICE void multiply_steps(const Pipeline& pipeline, RingCursor& ring, in
   ring.release_previous();
 }
 
+// The first group has the gates and the second what they multiply. Each finishes half the strips,
+// in a loop, since unrolled it would not fit the instruction cache.
+template <bool kWide>
+ISOBIT_DEVICE void store_gated(const ProductWriter& writer, const GroupSums& sums,
+                               const ColumnTarget* targets, int columns, int group,
+                               Passed& passed) {
+  constexpr Activation kKind = Activation::silu;
+  const int own = threadIdx.x % (kGroupWarps * kWarp);
+#pragma unroll 1
+  for (int first = 0; first * kTileColumns < columns; first += Passed::kStrips) {
+    sync_two_warp_groups();
+    if (first == 0) passed.factors[group][own] = writer.factors();
+#pragma unroll
+    for (int strip = 0; strip < kWidestLongTile / kTileColumns; strip += Passed::kStrips) {
+      if (strip != first) continue;
+#pragma unroll
+      for (int i = 0; i < Passed::kStrips; ++i)
+        store_shared(passed.sums[i][group][own], sums[strip + i]);
+    }
+    sync_two_warp_groups();
+#pragma unroll 1
+    for (int i = group; i < Passed::kStrips; i += kMostGroups) {
+      const ColumnTarget even = targets[(first + i) * kTileColumns];
+      const ColumnTarget odd = targets[(first + i) * kTileColumns + 1];
+      const float4 gates =
+          scale_sums(passed.sums[i][0][own], passed.factors[0][own], even, odd, kWide);
+      const float4 ups =
+          scale_sums(passed.sums[i][1][own], passed.factors[1][own], even, odd, kWide);
+      writer.store<true>(
+          kWide ? float4{activate<kKind>(gates.x, ups.x)} : activate_four<kKind>(gates, ups), even,
+          odd, kWide);
+    }
+  }
+}
+
 template <bool kWide, int kWidest>
 ISOBIT_DEVICE void multiply_tiles(const call::MultiplyLong& args, const Pipeline& pipeline,
-                                  RingCursor ring, int warp) {
+                                  RingCursor ring, int warp, Passed& passed) {
   constexpr int kThreads = kGroupWarps * kWarp;
   constexpr int kOwnTargets = divide_up(kWidest, kThreads);
   __shared__ __align__(16) ColumnTarget group_targets[kMostGroups][kOwnTargets * kThreads];
   const int group = warp / kGroupWarps;
   ColumnTarget* targets = group_targets[group];
+  const bool gates = kWidest > kLightWidth && pipeline.gates;
   GroupSums sums = {};
   for_each_tile(
-      args, pipeline, [&](const LongTile& tile) __attribute__((always_inline)) {
+      args, pipeline,
+      [&](const LongTile& tile) __attribute__((always_inline)) {
         // What the stores need is on its way while the products run.
-        const ProductWriter writer(tile, warp * kTileRows, kWide);
+        ProductWriter writer(tile, (gates ? warp % kGroupWarps : warp) * kTileRows, kWide);
         const int skipped = tile.run.first % kSwizzleLines;
         const int columns = skipped + tile.run.count;
         wait_for_inputs();
@@ -268,14 +321,17 @@ ISOBIT_DEVICE void multiply_tiles(const call::MultiplyLong& args, const Pipeline
             store(sums[strip], two[strip * kTileColumns], two[strip * kTileColumns + 1]);
           }
         };
-        if (kWide) {
-          store_by([&](auto... strip) { writer.store_wide(strip...); });
-        } else if (writer.has_whole_pairs()) {
-          store_by([&](auto... strip) { writer.store_narrow<true>(strip...); });
-        } else {
-          store_by([&](auto... strip) { writer.store_narrow<false>(strip...); });
+        if (!kWide && !writer.has_whole_pairs()) {
+          store_by([&](auto... strip) { writer.store<false>(strip..., kWide); });
+        } else if (!gates || args.parts_are_read) {
+          store_by([&](auto... strip) { writer.store<true>(strip..., kWide); });
         }
-      });
+        if (gates) {
+          writer.redirect(args.parts[group].out, args.gated);
+          store_gated<kWide>(writer, sums, two, columns, group, passed);
+        }
+      },
+      gates ? group : 0);
 }
 
 #endif
@@ -290,8 +346,9 @@ __global__ void __launch_bounds__(kMostThreads, kWidest > kLightWidth ? 1 : 2)
   __shared__ bool has_inputs;
   let_next_kernel_start();
   const int multipliers = pipeline.groups() * kGroupWarps;
-  const RingCursor ring(pipeline, uniform(shared_address(barriers)),
-                        uniform(round_up<unsigned>(shared_address(shared), kPatternBytes)));
+  const RingCursor ring(
+      pipeline, uniform(shared_address(barriers)),
+      uniform(round_up<unsigned>(shared_address(shared) + pipeline.passed_bytes(), kPatternBytes)));
   if (threadIdx.x == 0) has_inputs = args.routing.routes != nullptr;
   if (threadIdx.x < pipeline.stages) {
     ring.filled(threadIdx.x).start(kCopyWarps);
@@ -305,60 +362,69 @@ __global__ void __launch_bounds__(kMostThreads, kWidest > kLightWidth ? 1 : 2)
 
   const int warp = uniform(warp_index());
   if (warp < multipliers) {
-    multiply_tiles<kWide, kWidest>(args, pipeline, ring, warp);
+    multiply_tiles<kWide, kWidest>(args, pipeline, ring, warp, *reinterpret_cast<Passed*>(shared));
   } else if (is_elected()) {
     warp == multipliers ? copy_weights(args, pipeline, ring, has_inputs)
                         : copy_columns(args, pipeline, ring, has_inputs);
   }
   // The other blocks may still be releasing this one's stages.
-  if (pipeline.cluster > 1) sync_cluster();
+  if (pipeline.cluster > 1) {
+    asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+  }
 #endif
 }
 
-// Roughly, in cycles. Memory's own speed is left out, since it is the same for every tiling.
-double cost_of(const LongTiling& tiling, int cluster, int blocks, const LongRows& input,
-               int multiprocessors) {
+// Roughly, in cycles.
+double cost_of(const Pipeline& pipeline, const call::MultiplyLong& args, int multiprocessors) {
   // In bytes a cycle, for each multiprocessor.
-  const double kCacheRate = 28;
-  const double kPortRate = 56;
+  const double kCacheRate = 32;
+  constexpr double kMemoryRate = 13;
   constexpr double kStoreRate = 40;
   constexpr int kTileCycles = 400;
-  const int width = product_width(tiling.columns);
-  const int tiles = round_up(tiling.line_blocks, cluster) * tiling.most_runs;
-  const int turns = divide_up(tiles, blocks);
-  const double products = divide_up(tiling.lines, kGroupLines) * std::max(2 * width, 80 + width);
-  const double own =
-      turns * std::max(products, (tiling.lines + tiling.columns) * kLongBlock / kPortRate);
-  const double of_cache = (tiling.lines + 1.0 * tiling.columns / cluster) * kLongBlock * tiles /
+  const int lines = pipeline.lines();
+  const double columns = pipeline.tiling.columns;
+  const int width = product_width(pipeline.tiling.columns);
+  const int turns = divide_up(pipeline.tiles(), pipeline.blocks);
+  const double products = pipeline.groups() * 2 * width;
+  // Shared memory gives or takes a line a cycle.
+  const double of_shared = 1.1 * (pipeline.groups() * (kGroupLines + width) + lines + columns);
+  const double own = turns * std::max(products, of_shared);
+  const double of_cache = (lines + columns / pipeline.cluster) * kLongBlock * pipeline.tiles() /
                           (kCacheRate * multiprocessors);
-  const double stores = tiling.lines * tiling.columns * (input.wide ? 1 : 4) / kStoreRate;
-  // The two overlap, but not perfectly.
-  return input.steps * (std::max(own, of_cache) + std::min(own, of_cache) / 4) +
+  const double stores = lines * columns * (args.codes.wide ? 1 : 4) / kStoreRate;
+  const double of_memory =
+      1.0 * count_row_blocks(args, 1) * kTileRows * kLongBlock / (kMemoryRate * multiprocessors);
+  // They overlap, but not perfectly.
+  return args.codes.steps * (std::max({own, of_cache, of_memory}) + own / 3 + of_cache / 8) +
          turns * (stores + kTileCycles);
 }
 
 Pipeline choose_tiling(const Queue& queue, const call::MultiplyLong& args) {
   constexpr int kLeastSharedColumns = 48;
-  const int widest = std::min(LongTiling::longest_run(args), kWidestLongTile);
+  const int widest = std::min(args.longest_run(), kWidestLongTile);
   const bool has_experts = args.routing.routes != nullptr;
+  const bool gates = args.gated != nullptr;
   Pipeline best = {{args, kTileRows, widest}};
   double least = infinity();
   for (int cluster = 1; cluster <= (has_experts ? 1 : kMostCluster); ++cluster) {
     const int narrowest = std::max(has_experts ? widest : 1, cluster > 1 ? kLeastSharedColumns : 1);
-    const int blocks = queue.multiprocessors / cluster * cluster;
-    for (int lines = kMostGroups * kGroupLines; blocks > 0 && lines > 0; lines -= kTileRows) {
+    for (int lines = kMostGroups * kGroupLines; lines > 0; lines -= kTileRows) {
+      if (gates && lines != kGroupLines) continue;
       for (int width = widest; width >= narrowest; width = (width - 1) / 16 * 16) {
-        const LongTiling tiling(args, lines, width);
-        double cost = cost_of(tiling, cluster, blocks, args.codes, queue.multiprocessors);
+        Pipeline pipeline = {{args, lines, width}, gates, cluster};
+        if (gates && (pipeline.tiling.line_blocks /= 2) % cluster != 0) continue;
+        pipeline.blocks = std::min(queue.multiprocessors / cluster * cluster, pipeline.tiles());
+        double cost = cost_of(pipeline, args, queue.multiprocessors);
         if (cost >= least) continue;
         least = cost;
-        best = {tiling, cluster,
-                std::min(blocks, round_up(tiling.line_blocks, cluster) * tiling.most_runs)};
+        best = pipeline;
       }
     }
   }
   return best;
 }
+
+}  // namespace
 
 // Only code for sm_90a declares shared memory.
 bool has_warp_groups() {
@@ -368,31 +434,28 @@ bool has_warp_groups() {
   return compiled.sharedSizeBytes > 0;
 }
 
-}  // namespace
-
-bool multiply_long_by_warp_groups(const Queue& queue, const call::MultiplyLong& args) {
-  if (!has_warp_groups()) return false;
+void multiply_long_by_warp_groups(const Queue& queue, const call::MultiplyLong& args) {
   Pipeline pipeline = choose_tiling(queue, args);
   const LongTiling& tiling = pipeline.tiling;
   const bool grouped = args.routing.groups.pairs != nullptr;
   pipeline.width = product_width(tiling.columns + (grouped ? kSwizzleLines - 1 : 0));
-  pipeline.step_bytes = (tiling.lines + pipeline.width) * kLongBlock;
-  const bool light = pipeline.width <= kLightWidth;
+  pipeline.step_bytes = (pipeline.lines() + pipeline.width) * kLongBlock;
+  const bool light = pipeline.width <= kLightWidth && !pipeline.gates;
   pipeline.pace = 90 * pipeline.blocks / queue.multiprocessors;
   pipeline.least_prefetch = light ? 48 << 10 : 0;
   pipeline.most_prefetch = light ? 160 << 10 : 0;
   pipeline.read_once = tiling.splits == 1 && 1;
-  const int tiles = round_up(tiling.line_blocks, pipeline.cluster) * tiling.most_runs;
   const int blocks = pipeline.blocks;
 
   // A product reads whole groups of lines, so it may reach past the last step's.
-  const int slack = kPatternBytes + kLongBlock * std::max(0, pipeline.groups() * kGroupLines -
-                                                                 tiling.lines - pipeline.width);
+  const int slack =
+      pipeline.passed_bytes() + kPatternBytes +
+      kLongBlock * std::max(0, pipeline.groups() * kGroupLines - pipeline.lines() - pipeline.width);
   const int room = (light ? 196 << 10 : kMostRingBytes) - slack;
   const int steps = args.codes.steps;
   pipeline.stage_steps = std::clamp((32 << 10) / pipeline.step_bytes, 1, steps);
   const int stage_bytes = pipeline.stage_bytes = pipeline.stage_steps * pipeline.step_bytes;
-  const int needed = divide_up(tiles, blocks) * divide_up(steps, pipeline.stage_steps);
+  const int needed = divide_up(pipeline.tiles(), blocks) * divide_up(steps, pipeline.stage_steps);
   pipeline.stages = std::min({room / stage_bytes, needed, kMostStages});
 
   const auto kernel = args.codes.wide ? (light ? hopper_long_kernel<true, kLightWidth>
@@ -403,7 +466,6 @@ bool multiply_long_by_warp_groups(const Queue& queue, const call::MultiplyLong& 
          (pipeline.groups() * kGroupWarps + kCopyWarps) * kWarp,
          SharedBytes::on_sm_90<kMostRingBytes>(pipeline.stages * stage_bytes + slack), args,
          pipeline);
-  return true;
 }
 
 }  // namespace isobit::gpu

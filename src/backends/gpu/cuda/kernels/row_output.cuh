@@ -29,6 +29,19 @@ ISOBIT_DEVICE float4 map_four(float4 a, float4 b, Function function) {
   return {function(a.x, b.x), function(a.y, b.y), function(a.z, b.z), function(a.w, b.w)};
 }
 
+// Of MixExperts.
+ISOBIT_DEVICE float4 mix_four(const float* products, const float* routes, int chosen, int width,
+                              size_t row, int at) {
+  float4 sum{};
+#pragma unroll 8
+  for (int slot = 0; slot < chosen; ++slot) {
+    const float weight = routes[(2 * row + 1) * chosen + slot];
+    sum = map_four(load_four(products + (row * chosen + slot) * width, at, width), sum,
+                   [&](float x, float before) { return fused(weight, x, before); });
+  }
+  return sum;
+}
+
 // Four of a group's codes, with its scale and its scaled sum.
 struct QuantizedFour {
   unsigned low_bytes;

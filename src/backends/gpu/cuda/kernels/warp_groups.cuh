@@ -106,6 +106,17 @@ ISOBIT_DEVICE void sync_warp_group(int group) {
   asm volatile("bar.sync %0, %1;" ::"r"(group + 1), "n"(kGroupWarps * kWarp) : "memory");
 }
 
+ISOBIT_DEVICE void sync_two_warp_groups() {
+  asm volatile("bar.sync 3, %0;" ::"n"(2 * kGroupWarps * kWarp) : "memory");
+}
+
+// Unlike an assignment, the compiler cannot merge several into one from an array in local memory.
+ISOBIT_DEVICE void store_shared(int4& to, int4 x) {
+  asm volatile("st.shared.v4.b32 [%0], {%1, %2, %3, %4};" ::"r"(shared_address(&to)), "r"(x.x),
+               "r"(x.y), "r"(x.z), "r"(x.w)
+               : "memory");
+}
+
 // A product names its sides by their first vector in shared memory, which starts a pattern of
 // byte_in_step's.
 ISOBIT_DEVICE unsigned vector_number(unsigned address) {
