@@ -30,7 +30,7 @@ ISOBIT_INLINE uint8_t* step_of(const LongRows& rows, unsigned step) {
   return rows.codes + uint64_t{step} * (static_cast<unsigned>(rows.lines) * kLongBlock);
 }
 
-ISOBIT_INLINE uint8_t* code_of(const LongRows& rows, unsigned line, unsigned element) {
+ISOBIT_INLINE uint8_t* code_address(const LongRows& rows, unsigned line, unsigned element) {
   return step_of(rows, element / kLongBlock) + byte_in_step(line, element % kLongBlock);
 }
 

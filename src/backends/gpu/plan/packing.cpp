@@ -22,10 +22,10 @@ void pack_long_row(const LongRows& weights, const uint8_t* source, int row) {
   for (int i = 0; i < weights.steps * kLongBlock; ++i) {
     if (weights.wide) {
       const int code = load_u16(codes + 2 * static_cast<size_t>(i));
-      *code_of(weights, weight_line(2 * row), i) = (code + 128) >> 8;
-      *code_of(weights, weight_line(2 * row + 1), i) = code;
+      *code_address(weights, weight_line(2 * row), i) = (code + 128) >> 8;
+      *code_address(weights, weight_line(2 * row + 1), i) = code;
     } else {
-      *code_of(weights, weight_line(row), i) = codes[i];
+      *code_address(weights, weight_line(row), i) = codes[i];
     }
   }
 }

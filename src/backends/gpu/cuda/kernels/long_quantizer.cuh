@@ -85,7 +85,7 @@ ISOBIT_DEVICE unsigned high_bytes_of(int4 codes) {
 }
 
 ISOBIT_DEVICE unsigned& word_of(const LongRows& rows, int line, int element) {
-  return *reinterpret_cast<unsigned*>(code_of(rows, line, element));
+  return *reinterpret_cast<unsigned*>(code_address(rows, line, element));
 }
 
 // Of the magnitude bits of elements, and of q16's block_squares.
