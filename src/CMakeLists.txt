@@ -23,6 +23,7 @@ if(with_cuda)
     set_property(SOURCE backends/gpu/cuda/kernels/attention_by_blocks.cu
                         backends/gpu/cuda/kernels/attention_hopper.cu
                         backends/gpu/cuda/kernels/matmul_long_hopper.cu
+                        backends/gpu/cuda/kernels/matmul_teams.cu
                  PROPERTY COMPILE_OPTIONS -gencode=arch=compute_90a,code=sm_90a)
   endif()
 elseif(ISOBIT_HIP)

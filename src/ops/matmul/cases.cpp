@@ -116,7 +116,7 @@ OpCase siblings_case(ActivationWidth width) {
   constexpr int kColumns = 512;
   OpCase c(concat("matmul, three formats of one input, act ", static_cast<int>(width)));
   c.function.activations = width;
-  const int tokens = set_steps(c, {9, 200});
+  const int tokens = set_steps(c, {1, 5, 9, 200});
   const Value x = c.add_input(kColumns, awkward_rows(c.random, tokens, kColumns));
   std::vector<Value> products;
   for (const TensorType type : {TensorType::q4_k, TensorType::q6_k, TensorType::q8_0}) {
@@ -125,6 +125,27 @@ OpCase siblings_case(ActivationWidth width) {
     products.push_back(c.builder.matmul(weight, x));
   }
   c.graph = c.builder.finish({c.builder.add(c.builder.add(products[0], products[1]), products[2])});
+  return c;
+}
+
+// A GPU may activate and quantize in the kernel of the first two matmuls.
+OpCase gated_case(TensorType type, int rows, ActivationWidth width) {
+  constexpr int kColumns = 512;
+  constexpr int kOutputs = 17;
+  OpCase c(concat("matmul, gated, ", type_info(type).name, " ", rows, "x", kColumns, ", act ",
+                  static_cast<int>(width)));
+  c.function.activations = width;
+  const int tokens = set_steps(c, {1, 3, 11, 19});
+  const Value x = c.add_input(kColumns, awkward_rows(c.random, tokens, kColumns));
+  const auto multiply = [&](TensorType format, int outputs, int inputs, Value input) {
+    return c.builder.matmul(
+        c.add_weight(format, outputs, inputs, random_weights(c.random, format, outputs, inputs)),
+        input);
+  };
+  const Value gate = multiply(type, rows, kColumns, x);
+  const Value up = multiply(type, rows, kColumns, x);
+  const Value hidden = c.builder.activate(Activation::silu, gate, up);
+  c.graph = c.builder.finish({multiply(TensorType::q8_0, kOutputs, rows, hidden)});
   return c;
 }
 
@@ -160,6 +181,7 @@ void for_each_matmul_case(const CaseVisitor& visit) {
   for (const auto width : {ActivationWidth::int8, ActivationWidth::int16}) {
     visit(every_exponent_case(width));
     visit(siblings_case(width));
+    for (const int rows : {96, 512}) visit(gated_case(TensorType::q4_k, rows, width));
   }
 }
 
@@ -174,6 +196,12 @@ void for_each_tall_matmul_case(const CaseVisitor& visit) {
     visit(matmul_case(type, 1001, 531, ActivationWidth::int8, {40, 200}));
     visit(matmul_case(type, 13001, 262, ActivationWidth::int8, {260}));
   }
+  for (const TensorType type :
+       {TensorType::q8_0, TensorType::q4_k, TensorType::q6_k, TensorType::iq4_nl}) {
+    visit(gated_case(type, 8480, ActivationWidth::int8));
+  }
+  // A block of the kernel for one team has every step, and a last turn is split between two.
+  visit(matmul_case(type_info(TensorType::q4_k), 17000, 512, ActivationWidth::int8, {20, 67}));
 }
 
 // Rows as long as a real model's, for which a GPU's kernels take the most shared memory, at every

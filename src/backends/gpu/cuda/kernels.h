@@ -69,8 +69,22 @@ void multiply_few_pairs(const Queue& queue, const call::MultiplyExperts& call);
 // For the portable set, with or without experts.
 void multiply_by_dots(const Queue& queue, const MatMulArgs& args);
 
+// What follows a matmul's kernel that leaves args.gated alone.
+inline void enqueue_gating(const Queue& queue, const MatMulArgs& args) {
+  if (args.gated.data == nullptr) return;
+  const int width = args.parts[0].matrix.rows;
+  enqueue(
+      queue,
+      call::Activate{
+          {args.rows, args.parts[0].out, width, args.parts[1].out, width, {{nullptr, args.gated}}},
+          {kGatedBy}});
+}
+
 inline void enqueue(const Queue& queue, const call::MultiplyQuantized& call) {
-  if (queue.kernels == KernelSet::portable) return multiply_by_dots(queue, call);
+  if (queue.kernels == KernelSet::portable) {
+    multiply_by_dots(queue, call);
+    return enqueue_gating(queue, call);
+  }
   if constexpr (!kIsHip) {
     if (call.routing.routes == nullptr) return multiply_quantized(queue, call);
     multiply_experts(queue, call);

@@ -43,6 +43,13 @@ inline int most_expert_blocks(int rows, const ExpertRouting& routing) {
   return blocks < pairs ? blocks : pairs;
 }
 
+struct Stretch {
+  const uint8_t* start;
+  int bytes;
+};
+
+inline constexpr Activation kGatedBy = Activation::silu;
+
 // Up to three matrices of one format and row length, times one input. With experts, a matrix's rows
 // and tiles are those of one expert.
 struct MatMulArgs {
@@ -58,7 +65,12 @@ struct MatMulArgs {
   QuantizedRows input;
   float* slice_sums;
   ExpertRouting routing;
-  bool follows_sibling;  // whether the work queued just before is a matmul of the same input
+  bool follows_sibling;   // whether the work queued just before is a matmul of the same input
+  bool precedes_sibling;  // the same, of the work just after
+  // If it has data, it gets activate<kGatedBy> of the two parts' products, which nothing else
+  // reads. They have no biases, and as many rows as whole groups.
+  QuantizedRows gated;
+  Stretch upcoming;  // weights that the next such call reads; may be empty
 };
 
 // Where a row op's result goes. Either may be null.

@@ -1,5 +1,6 @@
 // Matmuls, and the quantized rows that earlier kernels leave for them.
 
+#include "backends/gpu/plan/packing.h"
 #include "backends/gpu/plan/planner.h"
 
 namespace isobit::gpu {
@@ -105,6 +106,46 @@ void Planner::multiply_floats(int index, MatMulArgs args) {
   calls_.emplace_back(call);
 }
 
+// The last call, if it is a quantized matmul without experts.
+call::MultiplyQuantized* Planner::last_plain_matmul() {
+  auto* last = calls_.empty() ? nullptr : std::get_if<call::MultiplyQuantized>(&calls_.back());
+  return last != nullptr && last->routing.routes == nullptr ? last : nullptr;
+}
+
+// Tells the quantized matmul before, if it is near, which weights come next.
+void Planner::announce(const DeviceMatrix& matrix) {
+  constexpr int kNear = 2;  // calls
+  constexpr size_t kMostBytes = 24 << 20;
+  const size_t bytes = shape_of(matrix.type, matrix.rows, matrix.columns).data_bytes;
+  for (int back = 1; back <= kNear && back <= std::ssize(calls_); ++back) {
+    if (auto* earlier = std::get_if<call::MultiplyQuantized>(&calls_.end()[-back])) {
+      earlier->upcoming = {matrix.data, static_cast<int>(std::min(bytes, kMostBytes))};
+      return;
+    }
+  }
+}
+
+// Whether the last call took on this activation of its two products.
+bool Planner::gate_in_matmul(const call::Activate& activation, int index) {
+  call::MultiplyQuantized* matmul = last_plain_matmul();
+  const QuantizedRows& codes = activation.out.rows.quantized;
+  // Its blocks must not write what others still read.
+  if (matmul == nullptr || matmul->part_count != 2 || matmul->follows_sibling ||
+      codes.data == nullptr || codes.data == matmul->input.data || activation.op.kind != kGatedBy ||
+      activation.b == nullptr || activation.out.chosen != 0 || readers_[index] != 1) {
+    return false;
+  }
+  for (int which = 0; which < 2; ++which) {
+    const int source = node(index).inputs[which];
+    const MatMulArgs::Part& own = matmul->parts[which];
+    if (source != index - 2 + which || own.out != floats(source) || readers_[source] != 1 ||
+        !has_same_rows(source, index) || own.bias != nullptr || own.matrix.rows != activation.width)
+      return false;
+  }
+  matmul->gated = codes;
+  return true;
+}
+
 void Planner::multiply(int index) {
   if (multiplies_long(index)) return multiply_long(index);
   MatMulArgs args = {.parts = {part(index)},
@@ -116,9 +157,13 @@ void Planner::multiply(int index) {
   if (!multiplies_quantized(index)) return multiply_floats(index, args);
   if (has_few_pairs(index)) return multiply_few_pairs(index, args);
   args.input = prepare_input(index);
-  args.follows_sibling = args.routing.routes == nullptr && multiplies_quantized(index - 1) &&
-                         node(index - 1).inputs == node(index).inputs &&
-                         form_of(index - 1) == form_of(index) && has_same_rows(index - 1, index);
+  call::MultiplyQuantized* before = last_plain_matmul();
+  if (before != nullptr && args.routing.routes == nullptr && multiplies_quantized(index - 1) &&
+      node(index - 1).inputs == node(index).inputs && form_of(index - 1) == form_of(index) &&
+      has_same_rows(index - 1, index)) {
+    before->precedes_sibling = args.follows_sibling = true;
+  }
+  if (args.routing.routes == nullptr) announce(args.parts[0].matrix);
   calls_.emplace_back(call::MultiplyQuantized{args});
 }
 

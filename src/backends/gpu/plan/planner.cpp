@@ -132,7 +132,8 @@ void Planner::add(const op::Columns& op, int index) {
 
 void Planner::add(const op::Activate& op, int index) {
   if (activate_long(op, index)) return;
-  calls_.emplace_back(call::Activate{map_args(index), op});
+  const call::Activate activation = {map_args(index), op};
+  if (!gate_in_matmul(activation, index)) calls_.emplace_back(activation);
 }
 
 void Planner::add(const op::SelectWanted& /*op*/, int index) {

@@ -82,6 +82,9 @@ class Planner {
   QuantizedRows prepare_input(int index);
   void add_siblings(int index, MatMulArgs& args);
   void multiply_floats(int index, MatMulArgs args);
+  call::MultiplyQuantized* last_plain_matmul();
+  void announce(const DeviceMatrix& matrix);
+  bool gate_in_matmul(const call::Activate& activation, int index);
   void multiply(int index);
   void add(const op::MatMul& /*op*/, int index) { multiply(index); }
   void add(const op::ExpertMatMul& /*op*/, int index) { multiply(index); }

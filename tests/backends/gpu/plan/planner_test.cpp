@@ -133,6 +133,40 @@ TEST(Planner, QuantizesForLongSumsInTheNormAndTheActivation) {
   }
 }
 
+// Its tap is the gates if `tapped`.
+Graph feed_forward(int hidden, TensorType up_type, bool tapped = false) {
+  GraphBuilder g;
+  const Value x = g.embed({"table", TensorType::q8_0, kWidth, kWidth, nullptr});
+  const Value gates = g.matmul({"gate", TensorType::q8_0, hidden, kWidth, nullptr}, x);
+  const Value up = g.matmul({"up", up_type, hidden, kWidth, nullptr}, x);
+  const Value down =
+      g.matmul({"down", TensorType::q8_0, kWidth, hidden, nullptr}, g.swiglu(gates, up));
+  return g.finish(down, {tapped ? gates : x});
+}
+
+TEST(Planner, GatesInTheMatMulUnlessTheProductsOrTheInputAreStillRead) {
+  const Plan plan(feed_forward(2 * kWidth, TensorType::q8_0), 3, 3);
+  ASSERT_TRUE((plan.ends_with<MultiplyQuantized, MultiplyQuantized, call::Draw>()));
+  const auto& gating = std::get<MultiplyQuantized>(plan.calls.end()[-3]);
+  const auto& down = std::get<MultiplyQuantized>(plan.calls.end()[-2]);
+  EXPECT_EQ(gating.gated.data, down.input.data);
+  EXPECT_EQ(gating.upcoming.start, down.parts[0].matrix.data);
+
+  for (const Graph& graph :
+       {feed_forward(2 * kWidth, TensorType::q8_0, true), feed_forward(kWidth, TensorType::q8_0)})
+    EXPECT_TRUE((Plan(graph, 3, 3).ends_with<Activate, MultiplyQuantized, call::Draw>()));
+}
+
+TEST(Planner, MarksBothOfTwoMatMulsOfOneInput) {
+  const Plan plan(feed_forward(2 * kWidth, TensorType::q4_0), 3, 3);
+  ASSERT_TRUE((plan.ends_with<MultiplyQuantized, MultiplyQuantized, Activate, MultiplyQuantized,
+                              call::Draw>()));
+  const auto& gate = std::get<MultiplyQuantized>(plan.calls.end()[-5]);
+  const auto& up = std::get<MultiplyQuantized>(plan.calls.end()[-4]);
+  EXPECT_TRUE(gate.precedes_sibling && up.follows_sibling);
+  EXPECT_FALSE(gate.follows_sibling || up.precedes_sibling);
+}
+
 TEST(Planner, ComputesNoLogitsForRowsThatWantOnlyTaps) {
   EXPECT_TRUE(
       (Plan(one_layer(), 40, 0, 40).ends_with<AttendByBlocks, Copy, MultiplyQuantized, Add>()));

@@ -7,6 +7,9 @@
 
 namespace isobit::gpu {
 
+// Copies to shared memory are much slower unless they start at a multiple of this.
+inline constexpr int kSharedLine = 128;
+
 // Which of a matmul's parts a block falls in, when each part takes whole blocks of `block_tiles`.
 // Leaves `block` relative to that part.
 ISOBIT_DEVICE const MatMulArgs::Part& find_part(const MatMulArgs& args, int block_tiles,
@@ -26,6 +29,11 @@ inline int count_row_blocks(const MatMulArgs& args, int block_tiles) {
     blocks += divide_up(args.parts[i].matrix.tiles, block_tiles);
   return blocks;
 }
+
+// Some kernels gain a little speed and cost much time to compile, so only these formats have them.
+template <class Format>
+inline constexpr bool kIsCommon =
+    Format::kBits >= 4 && !Format::kHasLevels && Format::kBlocksPerScale == 1;
 
 // Calls visit(Format{}, bool_constant<wide>{}) for a quantized matmul.
 template <class Visit>

@@ -40,14 +40,37 @@ struct HalfFactors {
 // together, and read fewer registers.
 ISOBIT_DEVICE void keep_order() { asm volatile("pmevent 0;"); }
 
+// The tiles of columns whose sums are held at once.
+inline constexpr int kRunTiles = 4;
+
+// A lane's share of one group of them.
+struct RunOfColumns {
+  ISOBIT_DEVICE RunOfColumns(const ActivationStep* tiles, int group) {
+    const int lane = lane_index();
+#pragma unroll
+    for (int j = 0; j < kRunTiles; ++j) {
+      const auto read = [&](const float4& two_groups, float* to) {
+        const float2 own = reinterpret_cast<const float2*>(&two_groups)[group % 2];
+        to[2 * j] = own.x;
+        to[2 * j + 1] = own.y;
+      };
+      codes[j] = reinterpret_cast<const uint2*>(&tiles[j].codes[group / 2][lane])[group % 2];
+      read(tiles[j].scales[group / 2][lane % 4], scales);
+      read(tiles[j].scaled_sums[group / 2][lane % 4], scaled_sums);
+    }
+  }
+
+  uint2 codes[kRunTiles];
+  float scales[2 * kRunTiles];
+  float scaled_sums[2 * kRunTiles];
+};
+
 // One step. acc is [tile][tile of columns][row][column].
 template <class Format, int kTiles, int kColumnTiles>
 ISOBIT_DEVICE void multiply_halves(const StepRegisters<Format> (&registers)[kTiles],
-                                   const ActivationStep (&columns)[kColumnTiles],
+                                   const ActivationStep* columns,
                                    float (&acc)[kTiles][kColumnTiles][2][2]) {
   static_assert(WeightStep<Format>::kShift >= 2 && Format::kLargestSubScale <= 128);
-  constexpr int kRun = 4;  // tiles of columns whose sums are held at once
-  const int lane = lane_index();
 #pragma unroll
   for (int group = 0; group < kStepGroups; ++group) {
     uint4 codes[kTiles];
@@ -59,26 +82,24 @@ ISOBIT_DEVICE void multiply_halves(const StepRegisters<Format> (&registers)[kTil
       factors[row] = {part(registers[row / 2].words[0], group), row % 2, w.scale[row % 2]};
     }
 #pragma unroll
-    for (int first = 0; first < kColumnTiles; first += kRun) {
-      int4 sums[kTiles][kRun][2];
-      float2 scales[kRun];
+    for (int first = 0; first < kColumnTiles; first += kRunTiles) {
+      int4 sums[kTiles][kRunTiles][2];
+      const RunOfColumns x(columns + first, group);
 #pragma unroll
-      for (int j = 0; j < kRun; ++j) {
-        const ActivationStep& x = columns[first + j];
-        const uint2 b = reinterpret_cast<const uint2*>(&x.codes[group / 2][lane])[group % 2];
-        scales[j] = reinterpret_cast<const float2*>(&x.scales[group / 2][lane % 4])[group % 2];
+      for (int j = 0; j < kRunTiles; ++j) {
+        const uint2 b = x.codes[j];
 #pragma unroll
         for (int i = 0; i < kTiles; ++i) {
           sums[i][j][0] = half_mma(codes[i].x, codes[i].y, b.x, kHalfBias);
           sums[i][j][1] = half_mma(codes[i].z, codes[i].w, b.y, kHalfBias);
         }
       }
-      float terms[2 * kTiles][2 * kRun];
+      float terms[2 * kTiles][2 * kRunTiles];
 #pragma unroll
       for (int row = 0; row < 2 * kTiles; ++row) {
         if (row % 2 == 0) keep_order();
 #pragma unroll
-        for (int column = 0; column < 2 * kRun; ++column) {
+        for (int column = 0; column < 2 * kRunTiles; ++column) {
           const int4(&halves)[2] = sums[row / 2][column / 2];
           const int at = row % 2 * 2 + column % 2;
           terms[row][column] = factors[row].term(part(halves[0], at), part(halves[1], at));
@@ -86,12 +107,11 @@ ISOBIT_DEVICE void multiply_halves(const StepRegisters<Format> (&registers)[kTil
       }
       keep_order();
 #pragma unroll
-      for (int column = 0; column < 2 * kRun; ++column) {
-        const float scale = column % 2 == 0 ? scales[column / 2].x : scales[column / 2].y;
+      for (int column = 0; column < 2 * kRunTiles; ++column) {
 #pragma unroll
         for (int row = 0; row < 2 * kTiles; ++row) {
           float& total = acc[row / 2][first + column / 2][row % 2][column % 2];
-          total = fused(terms[row][column], scale, total);
+          total = fused(terms[row][column], x.scales[column], total);
         }
       }
     }

@@ -56,6 +56,55 @@ __global__ void __launch_bounds__(kNormThreads)
   }
 }
 
+// The same for many short rows, with a block for each, which reads it only once.
+constexpr int kFewRows = 16;
+constexpr int kRowVectors = 4;  // of a thread
+constexpr int kShortRow = 4 * kRowVectors * kNormThreads;
+
+template <bool kAdds>
+__global__ void __launch_bounds__(kNormThreads, 4)
+    short_norm_kernel(const __grid_constant__ NormArgs args, float epsilon) {
+  __shared__ float lane_sums[kSquareLanes];
+  __shared__ float4 values[kRowVectors][kNormThreads];
+  let_next_kernel_start();
+  const int row = blockIdx.x;
+  const int width = args.width;
+  const size_t start = static_cast<size_t>(row) * width;
+  const auto place = [](int i) { return 4 * (i * kNormThreads + static_cast<int>(threadIdx.x)); };
+  const auto read = [&](const float* from, int i) {
+    return place(i) < width ? *reinterpret_cast<const float4*>(from + place(i)) : float4{};
+  };
+  float4 gains[kRowVectors];
+#pragma unroll
+  for (int i = 0; i < kRowVectors; ++i) gains[i] = read(args.gain, i);
+  if (row >= args.rows.header->count) return;
+  wait_for_inputs();
+
+  float4 x[kRowVectors];
+#pragma unroll
+  for (int i = 0; i < kRowVectors; ++i) {
+    x[i] = read(args.a + start, i);
+    if (kAdds) x[i] = map_four(x[i], read(args.b + start, i), Plus{});
+  }
+#pragma unroll
+  for (int i = 0; i < kRowVectors; ++i) values[i][threadIdx.x] = x[i];
+  __syncthreads();
+  float squares = 0;
+#pragma unroll
+  for (int at = 0; at < kShortRow; at += kNormThreads) {
+    const float value = reinterpret_cast<const float*>(values)[at + threadIdx.x];
+    squares = fused(value, value, squares);
+  }
+  const float factor = rms_factor(sum_across_block(squares, lane_sums), width, epsilon);
+#pragma unroll
+  for (int i = 0; i < kRowVectors; ++i) {
+    if (place(i) >= width) break;
+    if (kAdds) store_four(args.sum + start, place(i), width, x[i]);
+    store_output(args.out, row, place(i), width,
+                 map_four(x[i], gains[i], [&](float a, float g) { return a * factor * g; }));
+  }
+}
+
 __global__ void __launch_bounds__(kNormThreads)
     layer_norm_kernel(const __grid_constant__ NormArgs args, float epsilon) {
   __shared__ float lane_sums[2][kSquareLanes];
@@ -92,6 +141,10 @@ void enqueue(const Queue& queue, const call::LayerNorm& call) {
 
 void enqueue(const Queue& queue, const call::RmsNorm& call) {
   const NormArgs& args = call;
+  if (args.rows.count > kFewRows && args.width % 4 == 0 && args.width <= kShortRow) {
+    return launch(queue, args.b != nullptr ? short_norm_kernel<true> : short_norm_kernel<false>,
+                  args.rows.count, kNormThreads, {}, args, call.epsilon);
+  }
   const int shares =
       args.rows.count < queue.multiprocessors ? divide_up(args.width, 4 * kNormThreads) : 1;
   launch(queue, args.b != nullptr ? norm_kernel<true> : norm_kernel<false>,
