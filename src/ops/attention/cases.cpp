@@ -103,6 +103,8 @@ void for_each_layer_case(const CaseVisitor& visit) {
     many[sequence] = {sequence, 1};
   visit(attention_case({24, 8, 128, 0, false, false, kWide, kWide, RopePairing::halves},
                        AttentionInputs::ordinary, {{{3, 127}}, many, many}));
+  visit(attention_case({6, 2, 256, 100, true, false, kNarrow, kNarrow, RopePairing::halves},
+                       AttentionInputs::ordinary, {{{3, 140, 9}, {4, 230, 9}}, many}));
   visit(attention_case({8, 8, 16, 0, false, false, kWide, kWide, RopePairing::halves},
                        AttentionInputs::ordinary, {many, many, {{3, 260}}, many}));
 }

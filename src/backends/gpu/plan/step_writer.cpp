@@ -59,7 +59,11 @@ int rounded_work(int count, int least) {
 
 // Taking a row's tiles in turn saves a kernel, unless the other rows would then wait for it.
 bool is_shallow(const RowSetHeader& header, std::span<const RowInfo> rows) {
-  const int tiles = std::clamp(header.items / 64, 2, kSpanKeys / kTileKeys);
+  // So few items all have a block at once.
+  constexpr int kFewItems = 32;
+  const int tiles = header.items <= kFewItems
+                        ? 1
+                        : std::clamp(header.items / (2 * kFewItems), 2, kSpanKeys / kTileKeys);
   return header.blocks == 0 && std::ranges::all_of(rows, [&](const RowInfo& row) {
            return row.last_key < tiles * kTileKeys;
          });

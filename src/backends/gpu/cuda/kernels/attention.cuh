@@ -73,25 +73,32 @@ struct Patches {
   }
 
   // A fragment is eight codes: their high bytes, then their low bytes. Any eight will do, if both
-  // sides of a product agree. In this one, lane t of four has slots 8 t onwards.
-  template <bool kNarrow = false, class Read>
-  ISOBIT_DEVICE uint4 fragment(int patch, int column, const Read& read) const {
-    const uint8_t* bytes = low_byte(column, lane_index() % 4 * 8) + patch * patch_bytes(kNarrow);
-    const uint2 low = read(reinterpret_cast<const uint2*>(bytes));
-    const uint2 high = kNarrow ? uint2{sign_bytes(low.x), sign_bytes(low.y)}
-                               : read(reinterpret_cast<const uint2*>(bytes + kPatchBytes));
-    return {high.x, high.y, low.x, low.y};
+  // sides of a product agree. In these, lane 4 * g + t has slots 8 t onwards of column g.
+  ISOBIT_DEVICE const uint8_t* own_bytes() const {
+    return low_byte(lane_index() / 4, lane_index() % 4 * 8);
   }
 
   // Calls visit(load), where load(patch) gives the lane's fragment, so that a loop tests the width
   // once.
   template <class Visit>
   ISOBIT_DEVICE void with_loader(const Visit& visit) const {
-    const auto once = [](const uint2* from) { return __ldcs(from); };
+    const uint8_t* own = own_bytes();
+#if !ISOBIT_PORTABLE_KERNELS
+    // Or the compiler would work it out again for each load.
+    asm("" : "+l"(own));
+#endif
+    const auto read = [&](int at) { return __ldcs(reinterpret_cast<const uint2*>(own + at)); };
     if (narrow) {
-      visit([&](int patch) { return fragment<true>(patch, lane_index() / 4, once); });
+      visit([&](int patch) {
+        const uint2 low = read(patch * kPatchBytes);
+        return uint4{sign_bytes(low.x), sign_bytes(low.y), low.x, low.y};
+      });
     } else {
-      visit([&](int patch) { return fragment<false>(patch, lane_index() / 4, once); });
+      visit([&](int patch) {
+        const uint2 low = read(2 * patch * kPatchBytes);
+        const uint2 high = read((2 * patch + 1) * kPatchBytes);
+        return uint4{high.x, high.y, low.x, low.y};
+      });
     }
   }
 
@@ -141,6 +148,14 @@ ISOBIT_DEVICE unsigned warp_maximum(unsigned x) {
 #else
   return __reduce_max_sync(kAllLanes, x);
 #endif
+}
+
+// A fragment for the rows of dot_few_rows, from shared memory. Its words are read one by one, since
+// the tensor cores take them in another order.
+ISOBIT_DEVICE uint4 row_fragment(const uint8_t* low, const uint8_t* high) {
+  const auto* lows = reinterpret_cast<const volatile unsigned*>(low);
+  const auto* highs = reinterpret_cast<const volatile unsigned*>(high);
+  return {highs[0], highs[1], lows[0], lows[1]};
 }
 
 // 16 rows of 32 codes.

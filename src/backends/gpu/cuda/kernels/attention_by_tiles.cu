@@ -13,6 +13,8 @@ namespace {
 // rows are better served by more blocks of fewer warps.
 constexpr int kFewWarps = 2;
 constexpr int kResidentWarps = 16;
+// Heads of this size, with 16-bit codes, have kernels of their own.
+constexpr int kUsualSize = 128;
 constexpr int kMostGridDepth = 65535;
 
 template <int kSize>
@@ -26,7 +28,7 @@ struct SharedTile {
 
 // A block's work for some of the queries that share a key head. Its grid is [key head][part of its
 // queries][the first of the rows or tiles that it takes].
-template <int kSize, int kWarps, bool kUnpadded>
+template <int kSize, int kWarps, bool kUsual>
 class TileWork {
  public:
   using Pieces = HeadPieces<kSize>;
@@ -53,7 +55,7 @@ class TileWork {
       later = args_.whole_rows && !at.is_last() ? later + 1 : 0;
       if (later == 0) unit += gridDim.z;
       if (!at.is_seen()) continue;
-      const KvTile tile = kv_tile<kSize>(args_.kv, at.page, blockIdx.x);
+      const KvTile tile = codes_of(at);
       // If this kernel stores the new keys, no other of the step writes to the cache.
       if (!stores() && prepared_row < 0) {
         if (kReadsAhead) prefetch_whole(tile);
@@ -71,8 +73,9 @@ class TileWork {
       }
       if (kReadsAhead) {
         prefetch_values<kSize, kWarps * kWarp>(tile.values, at.end);
-        if (later > 0)
-          prefetch_whole(kv_tile<kSize>(args_.kv, tile_of(unit, later).page, blockIdx.x));
+        if (later > 0) prefetch_whole(codes_of(tile_of(unit, later)));
+      } else {
+        prefetch_second_keys(tile.keys, at.end);
       }
       const bool has_new = stores() && at.is_last();
       if (at.row != prepared_row || (has_new && !args_.whole_rows)) {
@@ -101,7 +104,13 @@ class TileWork {
   static constexpr int kSumFloats = tile_sum_floats(kSize);
   static constexpr bool kReadsAhead = kWarps == kTileShares;
 
-  ISOBIT_DEVICE int size() const { return kUnpadded ? kSize : args_.kv.head_size; }
+  ISOBIT_DEVICE int size() const { return kUsual ? kSize : args_.kv.head_size; }
+  ISOBIT_DEVICE KvNarrow narrow() const { return kUsual ? KvNarrow{} : args_.kv.narrow; }
+  ISOBIT_DEVICE KvTile codes_of(const RowTile& at) const {
+    KvView kv = args_.kv;
+    kv.narrow = narrow();
+    return kv_tile<kSize>(kv, at.page, blockIdx.x);
+  }
   ISOBIT_DEVICE bool stores() const { return args_.keys.values != nullptr; }
   ISOBIT_DEVICE const HeadCodes<kSize>& new_head(int which) const {
     return shared_.heads[queries_ + which];
@@ -111,7 +120,15 @@ class TileWork {
   }
 
   ISOBIT_DEVICE void prefetch_whole(const KvTile& tile) const {
-    prefetch(tile.key_scales, kv_tile_bytes(kSize, args_.kv.narrow), threadIdx.x, kWarps * kWarp);
+    prefetch(tile.key_scales, kv_tile_bytes(kSize, narrow()), threadIdx.x, kWarps * kWarp);
+  }
+
+  // These keep the memory busy while heads are prepared. Fetching the values too is slower.
+  ISOBIT_DEVICE void prefetch_second_keys(const Patches& keys, int end) const {
+    constexpr int kStrips = 2 * kWarps;
+    const int patches = min(divide_up(end, 8) - kStrips, kStrips) * Pieces::kChunks;
+    prefetch(keys.from(kStrips * Pieces::kChunks).start, patches * patch_bytes(keys.narrow),
+             threadIdx.x, kWarps * kWarp);
   }
 
   // A unit is a row, whose tiles are counted from the first that it sees, or else an item.
@@ -138,7 +155,7 @@ class TileWork {
       const HeadJob& job = is_query ? args_.unprepared : args_.keys;
       const size_t index =
           static_cast<size_t>(row) * job.heads + (is_query ? first_head_ + which : blockIdx.x);
-      const bool narrow = is_value ? args_.kv.narrow.values : !is_query && args_.kv.narrow.keys;
+      const bool is_narrow = is_value ? narrow().values : !is_query && narrow().keys;
       const float* elements = (is_value ? job.values : job.x) + index * size();
       HeadInLanes<kSize, kWarp> head(size());
       head.read_gain(job);
@@ -146,7 +163,7 @@ class TileWork {
       head.read(elements);
       if (!is_value) head.normalize_and_rotate(job, index, source, true, shared_.floats[warp_]);
       HeadCodes<kSize>& out = shared_.heads[which];
-      const float scale = head.quantize(!is_value && !narrow, narrow, out);
+      const float scale = head.quantize(!is_value && !is_narrow, is_narrow, out);
       if (lane_index() == 0) out.scale = is_query ? query_scale(scale, job.softmax_scale) : scale;
     }
     __syncthreads();
@@ -166,8 +183,7 @@ class TileWork {
         codes.insert_key(new_key, piece, new_head(0));
         uint4 q[Pieces::kChunks];
 #pragma unroll
-        for (int i = 0; i < Pieces::kChunks; ++i)
-          q[i] = query.fragment(piece * Pieces::kChunks + i);
+        for (int i = 0; i < Pieces::kChunks; ++i) q[i] = query.as_row(piece * Pieces::kChunks + i);
         const uint2 left = dot_few_rows(q, queries_, [&](int i) { return codes.keys[0][i]; });
         const uint2 right = dot_few_rows(q, queries_, [&](int i) { return codes.keys[1][i]; });
         sums = {sums.x + left.x, sums.y + left.y, sums.z + right.x, sums.w + right.y};
@@ -204,8 +220,8 @@ class TileWork {
     uint4 weights[kTileKeys / 32];
 #pragma unroll
     for (int i = 0; i < kTileKeys / 32; ++i) {
-      const auto read = [](const uint2* from) { return *from; };
-      weights[i] = wide_patches(shared_.weights.codes).fragment(i, query, read);
+      const uint8_t* own = wide_patches(shared_.weights.codes[i]).own_bytes();
+      weights[i] = row_fragment(own, own + kPatchBytes);
     }
     const unsigned new_code = new_key >= 0 ? shared_.weights.new_codes[query] : 0;
     if (at.is_first()) span_ = empty_partial();
@@ -279,12 +295,12 @@ class TileWork {
   Partial span_ = empty_partial();  // of query lane / 4
 };
 
-template <int kSize, int kWarps, bool kUnpadded>
+template <int kSize, int kWarps, bool kUsual>
 __global__ void __launch_bounds__(kWarps* kWarp, kResidentWarps / kWarps)
     tiles_kernel(const __grid_constant__ call::AttendByTiles args, int sharing, int most_queries) {
   __shared__ SharedTile<kSize> shared;
   let_next_kernel_start();
-  TileWork<kSize, kWarps, kUnpadded>(args, sharing, most_queries, shared).run();
+  TileWork<kSize, kWarps, kUsual>(args, sharing, most_queries, shared).run();
 }
 
 void sum_tiles(const Queue& queue, const call::AttendByTiles& call) {
@@ -301,16 +317,14 @@ void sum_tiles(const Queue& queue, const call::AttendByTiles& call) {
   };
   const int at_once =
       kResidentWarps / kTileShares * queue.multiprocessors / (call.kv.heads * parts);
-  // The usual size has kernels of its own.
-  constexpr int kUsual = 128;
-  if (call.kv.head_size != kUsual) {
+  if (call.kv.head_size != kUsualSize || call.kv.narrow.keys || call.kv.narrow.values) {
     visit_head_size(call.kv.head_size, [&](auto size) {
       start(tiles_kernel<decltype(size)::value, kTileShares, false>, kTileShares, at_once);
     });
   } else if (call.whole_rows && units > 2 * at_once) {
-    start(tiles_kernel<kUsual, kFewWarps, true>, kFewWarps, kMostGridDepth);
+    start(tiles_kernel<kUsualSize, kFewWarps, true>, kFewWarps, kMostGridDepth);
   } else {
-    start(tiles_kernel<kUsual, kTileShares, true>, kTileShares, at_once);
+    start(tiles_kernel<kUsualSize, kTileShares, true>, kTileShares, at_once);
   }
 }
 

@@ -6,6 +6,7 @@ namespace isobit::gpu {
 namespace {
 
 constexpr int kHeadThreads = 128;
+constexpr int kResidentHeadBlocks = 6;
 
 __global__ void rotations_kernel(Rows rows, const double* turns, int pairs, RopeMagnitude magnitude,
                                  Rotation* out) {
@@ -26,7 +27,7 @@ struct Jobs {
 
 // A block takes heads whose codes lie together: one key head of several rows, or adjacent queries.
 template <int kSize, int kLanes>
-__global__ void __launch_bounds__(kHeadThreads)
+__global__ void __launch_bounds__(kHeadThreads, kResidentHeadBlocks)
     heads_kernel(const __grid_constant__ Jobs jobs, int size) {
   using Head = HeadInLanes<kSize, kLanes>;
   constexpr int kHeads = kHeadThreads / kLanes;

@@ -10,12 +10,17 @@ namespace isobit::gpu {
 // A quantized head in shared memory. The padding spreads several over the banks.
 template <int kSize>
 struct alignas(16) HeadCodes {
-  // The lane's, for elements 32 * chunk onwards, as Patches::fragment has it.
+  // The lane's, for elements 32 * chunk onwards, as Patches has it.
   ISOBIT_DEVICE uint4 fragment(int chunk) const {
     const int at = chunk * 4 + lane_index() % 4;
     const uint2 lows = reinterpret_cast<const uint2*>(low)[at];
     const uint2 highs = reinterpret_cast<const uint2*>(high)[at];
     return {highs.x, highs.y, lows.x, lows.y};
+  }
+
+  ISOBIT_DEVICE uint4 as_row(int chunk) const {
+    const int at = chunk * 32 + lane_index() % 4 * 8;
+    return row_fragment(low + at, high + at);
   }
 
   ISOBIT_DEVICE int code(int element) const {
@@ -203,13 +208,19 @@ class HeadInLanes {
       for (int i = 0; i < half && half + i < kFours; ++i)
         lanes[i] = map_four(lanes[i], lanes[half + i], Plus{});
     }
-    float4 sums = lanes[0];
-#pragma unroll
-    for (int half = kLanes / 2; half > 0; half /= 2) {
-      const auto other = [&](float own) { return __shfl_xor_sync(kAllLanes, own, half); };
-      sums = map_four(sums, {other(sums.x), other(sums.y), other(sums.z), other(sums.w)}, Plus{});
-    }
-    return (sums.x + sums.z) + (sums.y + sums.w);
+    // In each of the first two steps, a lane gives away half of its sums.
+    const auto add_halves = [](int half, float lower, float upper) {
+      const bool keeps_upper = (own_lane() & half) != 0;
+      return (keeps_upper ? upper : lower) +
+             __shfl_xor_sync(kAllLanes, keeps_upper ? lower : upper, half);
+    };
+    const float even = add_halves(kLanes / 2, lanes[0].x, lanes[0].z);
+    const float odd = add_halves(kLanes / 2, lanes[0].y, lanes[0].w);
+    const float one = across_lanes<kLanes / 8, 1>(add_halves(kLanes / 4, even, odd), Plus{});
+    const auto sum = [&](int which) {
+      return __shfl_sync(kAllLanes, one, which * kLanes / 4, kLanes);
+    };
+    return (sum(0) + sum(2)) + (sum(1) + sum(3));
   }
 
   int size_;
