@@ -268,6 +268,7 @@ void enqueue(const Queue& queue, const call::ActivateLong& call) {
 
 void enqueue(const Queue& queue, const call::NormalizeLong& call) {
   const bool mixes = call.routes != nullptr;
+  // While all rows run at once, more threads wait for fewer loads in turn.
   const int threads =
       call.rows.count <= 2 * queue.multiprocessors
           ? kMostRowThreads
