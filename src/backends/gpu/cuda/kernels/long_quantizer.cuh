@@ -100,8 +100,11 @@ ISOBIT_DEVICE uint2 warp_largest(uint2 own) {
 // The blocks that quantize one row, in turns. All their threads call every member.
 class RowQuantizer {
  public:
-  ISOBIT_DEVICE RowQuantizer(int length, int shares)
-      : length_(length), shares_(shares), share_(blockIdx.x & (shares - 1)) {
+  ISOBIT_DEVICE RowQuantizer(int length, int shares, uint4* shared)
+      : held_(reinterpret_cast<float4*>(shared)),
+        length_(length),
+        shares_(shares),
+        share_(blockIdx.x & (shares - 1)) {
     if (shares_ > 1) arrive_in_cluster();
   }
 
@@ -114,7 +117,6 @@ class RowQuantizer {
   template <bool kWeights, class Fetch, class Finish>
   ISOBIT_DEVICE void quantize(const LongOutput& out, int row, const Fetch& fetch,
                               const Finish& finish) const {
-    extern __shared__ uint4 shared[];
     const bool wide = out.rows.wide;
     const int end = out.rows.steps * kLongBlock;
     const int turn_elements = blockDim.x * 4 * kLaneFours;
@@ -123,7 +125,7 @@ class RowQuantizer {
     const int* places = out.places + (out.places == nullptr ? 0 : row * copies);
     const int first_place = out.places == nullptr ? row : places[0];
     const auto held = [&](int slot, int i) -> float4& {
-      return reinterpret_cast<float4*>(shared)[(slot + i * kFoursApart) / 4];
+      return held_[(slot + i * kFoursApart) / 4];
     };
 
     // Up the row for its largest, and then down again. Turns that were not held are computed anew.
@@ -236,6 +238,7 @@ class RowQuantizer {
     return warp_largest(own);
   }
 
+  float4* held_;
   int length_;
   int shares_;
   int share_;

@@ -23,7 +23,8 @@ ISOBIT_DEVICE void quantize_floats(const RowQuantizer& quantizer, const LongOutp
 
 __global__ void __launch_bounds__(kMostRowThreads)
     encode_kernel(LongRows weights, const float* floats, int length, int first_row) {
-  quantize_floats<true>(RowQuantizer(length, 1), {weights}, first_row + blockIdx.x,
+  extern __shared__ uint4 shared[];
+  quantize_floats<true>(RowQuantizer(length, 1, shared), {weights}, first_row + blockIdx.x,
                         floats + static_cast<size_t>(blockIdx.x) * length, length);
 }
 
@@ -34,7 +35,8 @@ __global__ void __launch_bounds__(kMostRowThreads, kPortable ? 1 : 2)
   const int row = blockIdx.x >> (__ffs(shares) - 1);
   if (row >= args.rows.header->count * args.pieces) return;
   const int length = kWholeFours ? whole_fours(args.length) : args.length;
-  const RowQuantizer quantizer(length, shares);
+  extern __shared__ uint4 shared[];
+  const RowQuantizer quantizer(length, shares, shared);
   wait_for_inputs();
   quantize_floats<false>(quantizer, args.out, row, args.a + static_cast<size_t>(row) * length,
                          length);
@@ -52,7 +54,8 @@ __global__ void __launch_bounds__(kMostRowThreads, kPortable ? 1 : 2)
   const int row = blockIdx.x >> (__ffs(shares) - 1);
   if (row >= args.rows.header->count * args.pieces) return;
   const int length = whole_fours(args.length);
-  const RowQuantizer quantizer(length, shares);
+  extern __shared__ uint4 shared[];
+  const RowQuantizer quantizer(length, shares, shared);
   const size_t start = static_cast<size_t>(row) * length;
   const auto fetch = [&](int at, int /*i*/) {
     return TwoFours{load_four(args.a + start, at, length),
@@ -79,7 +82,7 @@ __global__ void __launch_bounds__(kMostRowThreads, kPortable ? 1 : 2)
   const int first = 4 * threadIdx.x;
   const int stride = 4 * blockDim.x;
   auto* held = reinterpret_cast<float4*>(shared);
-  const RowQuantizer quantizer(width, 1);
+  const RowQuantizer quantizer(width, 1, shared);
   LaneElements gains;  // of the first turn
 #pragma unroll
   for (int i = 0; i < kLaneFours; ++i)

@@ -78,11 +78,22 @@ class StripSums {
 };
 
 // Blocks that read the same weights are neighbours, so that all but one find them cached.
+ISOBIT_DEVICE int run_of_block(const LongTiling& tiling) {
+  return blockIdx.x / tiling.splits / tiling.line_blocks * tiling.splits +
+         blockIdx.x % tiling.splits;
+}
+
 ISOBIT_DEVICE LongTile tile_of_block(const call::MultiplyLong& args, const LongTiling& tiling) {
-  const int index = blockIdx.x / tiling.splits;
-  return {
-      args, tiling, index % tiling.line_blocks,
-      index / tiling.line_blocks * tiling.splits + static_cast<int>(blockIdx.x) % tiling.splits};
+  return {args, tiling, static_cast<int>(blockIdx.x / tiling.splits % tiling.line_blocks),
+          run_of_block(tiling)};
+}
+
+// Waits for the inputs, and returns whether the block has any columns.
+ISOBIT_DEVICE bool await_run(const call::MultiplyLong& args, const LongTiling& tiling) {
+  let_next_kernel_start();
+  wait_for_inputs();
+  const int run = run_of_block(tiling);
+  return run < tiling.count_runs(args) && tiling.run(args, run).count > 0;
 }
 
 // A block takes kTileRows lines, and its warps take the steps in turn.
@@ -90,13 +101,9 @@ template <int kStrips>
 __global__ void __launch_bounds__(kLongThreads)
     narrow_long_kernel(const __grid_constant__ call::MultiplyLong args, LongTiling tiling) {
   __shared__ int4 warp_sums[kStrips][kLongWarps][kWarp];
-  let_next_kernel_start();
-  wait_for_inputs();
-  if (blockIdx.x / tiling.splits / tiling.line_blocks * tiling.splits >= tiling.count_runs(args))
-    return;
+  if (!await_run(args, tiling)) return;
   const LongTile tile = tile_of_block(args, tiling);
   const ColumnRun& run = tile.run;
-  if (run.count <= 0) return;
   const int lane = lane_index();
 
   StripSums sums[kStrips];
@@ -189,13 +196,9 @@ __global__ void __launch_bounds__(kLongThreads)
     square_long_kernel(const __grid_constant__ call::MultiplyLong args, LongTiling tiling) {
   constexpr int kStages = square_stages(kKernelSet);
   extern __shared__ uint4 shared[];
-  let_next_kernel_start();
-  wait_for_inputs();
-  if (blockIdx.x / tiling.splits / tiling.line_blocks * tiling.splits >= tiling.count_runs(args))
-    return;
+  if (!await_run(args, tiling)) return;
   const LongTile tile = tile_of_block(args, tiling);
   const ColumnRun& run = tile.run;
-  if (run.count <= 0) return;
   const int line = warp_index() % 2 * kWarpTiles * kTileRows;
   const int column = warp_index() / 2 * kWarpTiles * kTileColumns;
   const bool has_work = line < tile.lines && column < run.count;
