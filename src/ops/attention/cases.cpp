@@ -176,6 +176,10 @@ void for_each_attention_case(const CaseVisitor& visit) {
     visit(attention_case(shape, AttentionInputs::ordinary, deep));
     visit(attention_case(shape, AttentionInputs::awkward, deep));
   }
+  // More spans than a GPU's block folds at once.
+  visit(attention_case({2, 1, 40, 0}, AttentionInputs::ordinary, {{{0, 34000, 34000}}, {{0, 1}}}));
+  // More tasks than a card has blocks, though the rows are few.
+  visit(attention_case({136, 136, 64, 0}, AttentionInputs::ordinary, {{{0, 9}}}));
 }
 
 }  // namespace isobit::op_suite

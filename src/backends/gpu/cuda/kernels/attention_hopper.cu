@@ -16,10 +16,11 @@ constexpr int kStages = 2;
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 
 constexpr int kGroupQueries = 64;
-constexpr int kSummingWarps = kGroups * kGroupThreads / kWarp;
+constexpr int kSummingThreads = kGroups * kGroupThreads;
 using Task = SpanTask<kGroups * kGroupQueries>;
 
-// Passes numbered items, each in stage number % kStages, from the copying thread to the warps.
+// Passes numbered items, each in stage number % kStages, from one thread to the `takers`, each of
+// which releases it.
 class Handover {
  public:
   ISOBIT_DEVICE void start(int takers) {
@@ -38,13 +39,9 @@ class Handover {
   }
 
   ISOBIT_DEVICE void await(unsigned number) { filled(number).await(parity(number)); }
-  ISOBIT_DEVICE void release_alone(unsigned number) {
+  ISOBIT_DEVICE void release(unsigned number) {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(emptied(number).address)
                  : "memory");
-  }
-  ISOBIT_DEVICE void release(unsigned number) {
-    __syncwarp();
-    if (lane_index() == 0) release_alone(number);
   }
 
  private:
@@ -107,12 +104,11 @@ ISOBIT_DEVICE void copy_tiles(const AttendArgs& args, Pipeline& pipeline,
 
 // Each group's turn at the softmax is a named barrier, at which the other arrives.
 ISOBIT_DEVICE void await_turn(int group) {
-  asm volatile("bar.sync %0, %1;" ::"r"(group + 1), "n"(kGroups * kGroupThreads) : "memory");
+  asm volatile("bar.sync %0, %1;" ::"r"(group + 1), "n"(kSummingThreads) : "memory");
 }
 
 ISOBIT_DEVICE void end_turn(int group) {
-  asm volatile("bar.arrive %0, %1;" ::"r"(kGroups - group), "n"(kGroups * kGroupThreads)
-               : "memory");
+  asm volatile("bar.arrive %0, %1;" ::"r"(kGroups - group), "n"(kSummingThreads) : "memory");
 }
 
 // One thread waits for each task's turn and passes it on, so that the warps wait for no fence.
@@ -122,7 +118,7 @@ ISOBIT_DEVICE void pass_folds(const AttendArgs& args, Pipeline& pipeline) {
     pipeline.tasks.await(number);
     if (pipeline.ends[number % kStages]) return;
     const Task task = pipeline.task[number % kStages];
-    pipeline.tasks.release_alone(number);
+    pipeline.tasks.release(number);
     int* folded = args.spans.folded + task.index_of(args, task.first_query);
     for (int seen = 0; seen != task.turn;)
       asm volatile("ld.acquire.gpu.global.s32 %0, [%1];" : "=r"(seen) : "l"(folded) : "memory");
@@ -203,10 +199,10 @@ __global__ void __launch_bounds__(kThreads, 1)
   auto* stages = reinterpret_cast<StageOfBoth<kSize>*>(shared);
   let_next_kernel_start();
   if (threadIdx.x == 0) {
-    pipeline.tasks.start(kSummingWarps + 1);
-    pipeline.folds.start(kSummingWarps);
-    pipeline.keys.start(kSummingWarps);
-    pipeline.values.start(kSummingWarps);
+    pipeline.tasks.start(kSummingThreads + 1);
+    pipeline.folds.start(kSummingThreads);
+    pipeline.keys.start(kSummingThreads);
+    pipeline.values.start(kSummingThreads);
   }
   __syncthreads();
   const int group = uniform(threadIdx.x / kGroupThreads);
