@@ -106,6 +106,8 @@ void for_each_expert_case(const CaseVisitor& visit) {
   visit(experts_case(TensorType::q8_0, ActivationWidth::int8, {2, 2, 4384, 32}, {}));
   visit(experts_case(TensorType::q8_0, ActivationWidth::int8, {5, 2, 64, 64},
                      {.activation = Activation::gelu_erf}));
+  visit(experts_case(TensorType::q4_k, ActivationWidth::int8, {6, 2, 2304, 256}, {}));
+  visit(experts_case(TensorType::q8_0, ActivationWidth::int8, {3, 2, 64, 1312}, {true}));
   for (const bool taps : {false, true}) {
     for (const auto width : {ActivationWidth::int8, ActivationWidth::int16}) {
       visit(experts_case(TensorType::q8_0, width, {40, 2, 160, 96},

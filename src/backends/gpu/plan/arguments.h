@@ -14,7 +14,8 @@ namespace isobit::gpu {
 struct alignas(kVectorBytes) ExpertBlock {
   int expert;
   int first;
-  int count;  // 0 if the block is unused
+  int count;     // 0 if the block is unused
+  int finished;  // 0, until a matmul counts the warps that have done with the block
 };
 
 // A pair is a row and one of its chosen experts, numbered row * chosen + slot. Grouping gives each

@@ -40,6 +40,10 @@ struct MultiplyExperts : MatMulArgs {
   static constexpr int kWarpSlices = 4;
   RouteArgs route;        // if it has logits, the call routes first
   bool routes_are_ready;  // whether the call just before is of this kind, and has the same routes
+  // A gated call's blocks are long, and its last leave the card idle. So the call that reads its
+  // results may take each block of the groups as soon as that is finished.
+  bool counts_finished;
+  bool awaits_finished;
   ExpertGating gating;
   float* mixed;  // if not null, it mixes its products
 };

@@ -153,10 +153,12 @@ void Planner::multiply_few_pairs(int index, const MatMulArgs& args) {
     const int places = round_up(divide_up(2 * pairs, experts), kTileColumns);
     call.routing = group(index, std::min(places, call.kMostColumns), false);
   }
-  const auto* before =
-      calls_.empty() ? nullptr : std::get_if<call::MultiplyExperts>(&calls_.back());
+  auto* before = calls_.empty() ? nullptr : std::get_if<call::MultiplyExperts>(&calls_.back());
   call.routes_are_ready = before != nullptr && call.route.logits == nullptr &&
                           before->routing.routes == call.routing.routes;
+  if (groups && call.routes_are_ready && before->gating.out.quantized.data == call.input.data &&
+      std::holds_alternative<call::GroupByExpert>(calls_.end()[-2]))
+    before->counts_finished = call.awaits_finished = true;
   fuse_gating(index, call);
   if (!groups && call.route.logits == nullptr) fuse_mixing(index, call);
   calls_.emplace_back(call);

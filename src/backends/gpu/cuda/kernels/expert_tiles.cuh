@@ -108,12 +108,12 @@ using StepVectors = uint4[kStepVectors<Format>];
 using StepScales = uint2[8];
 inline constexpr int kScaleVectors = sizeof(StepScales) / sizeof(uint4);
 
-// `step` and `scales` are in shared memory.
+// `step` is in shared memory.
 template <class Format>
-ISOBIT_DEVICE StepRegisters<Format> load_step(const uint4* step, const uint2* scales) {
+ISOBIT_DEVICE StepRegisters<Format> load_step(const uint4* step, uint2 scales) {
   StepRegisters<Format> registers;
   registers.load(reinterpret_cast<const uint8_t*>(step),
-                 WeightStep<Format>::kHasBlockScales ? scales[lane_index() / 4] : uint2{},
+                 WeightStep<Format>::kHasBlockScales ? scales : uint2{},
                  [](const auto* from) { return *from; });
   return registers;
 }

@@ -18,7 +18,8 @@ constexpr int kMostWarps = 4;
 constexpr int kWarpTiles = 2;
 constexpr int kQuad = kTileColumns / kWarpTiles;
 constexpr int kQuads = Args::kMostColumns / kQuad;
-constexpr size_t kMostWindowBytes = 20 << 10;
+constexpr size_t kQuadBytes = kWarp * sizeof(float4);
+constexpr size_t kMostWindowBytes = 10 << 10;
 
 // Some steps of a block's columns in shared memory, as [step][tile of columns].
 struct Window {
@@ -31,7 +32,7 @@ union Ring {
   // Copies are much faster if they keep a step's alignment.
   struct alignas(128) Stage {
     StepVectors<Format> steps[kWarpTiles];
-    StepScales scales[kWarpTiles];
+    StepScales scales[kWarpTiles];  // of this step, if it is even, and the next
   };
   static constexpr int kStages = sizeof(Stage) > 4096 ? 2 : sizeof(Stage) > 2048 ? 3 : 4;
 
@@ -62,7 +63,8 @@ class WeightStream {
                              left_ > 0);
     codes_ += kVectors;
     if constexpr (WeightStep<Format>::kHasBlockScales) {
-      copy_weights<kWarpTiles * kScaleVectors>(to_ + offsetof(Stage, scales), scales_, left_ > 0);
+      copy_weights<kWarpTiles * kScaleVectors>(to_ + offsetof(Stage, scales), scales_,
+                                               left_ > 0 && left_ % 2 == 0);
       scales_ += (left_ & 1) * kScaleVectors;
     }
     --left_;
@@ -105,12 +107,16 @@ ISOBIT_DEVICE void gather_columns(const QuantizedRows& input, int count, int own
 // One step of both tiles, unpacked.
 template <class Format>
 struct StepPair {
-  ISOBIT_DEVICE explicit StepPair(const typename Ring<Format>::Stage& stage) {
+  // `scales` are the lane's, of each tile and then of its own. They last for two steps.
+  ISOBIT_DEVICE StepPair(const typename Ring<Format>::Stage& stage, bool even,
+                         uint2 (&scales)[kWarpTiles + 1]) {
     const int own = lane_index() / 2 % 2;
-    const auto step = [&](int tile) {
-      return load_step<Format>(stage.steps[tile], stage.scales[tile]);
+    const auto step = [&](int tile, uint2& held) {
+      if (even) held = stage.scales[tile][lane_index() / 4];
+      return load_step<Format>(stage.steps[tile], held);
     };
-    const StepRegisters<Format> steps[] = {step(0), step(1), step(own)};
+    const StepRegisters<Format> steps[] = {step(0, scales[0]), step(1, scales[1]),
+                                           step(own, scales[2])};
 #pragma unroll
     for (int group = 0; group < kStepGroups; ++group) {
 #pragma unroll
@@ -150,6 +156,14 @@ struct StepPair {
   WeightGroup factors[kStepGroups];            // of the lane's own tile
 };
 
+// Returns, in one thread, once that many warps have finished the block and their results are
+// visible. They have all started, since this kernel has.
+ISOBIT_DEVICE void await_finished(const ExpertBlock& block, int warps) {
+  if (threadIdx.x != 0) return;
+  while (*static_cast<const volatile int*>(&block.finished) < warps) __nanosleep(100);
+  __threadfence();
+}
+
 // Along x are an expert's tiles, and along y the blocks of pairs.
 //
 // The next kernel starts only once the groups are there for it to read.
@@ -179,9 +193,19 @@ __global__ void __launch_bounds__(kMostWarps* kWarp, 4)
   WeightStream<Format> stream(ring, target.matrix, block.expert * target.matrix.tiles + tile);
 #pragma unroll 1
   for (int stage = 0; stage < kStages; ++stage) stream.copy_next();
-  if (args.routes_are_ready) wait_for_inputs();
+  ExpertBlock& progress = args.routing.groups.blocks[blockIdx.y];
+  if (args.awaits_finished) {
+    await_finished(progress, 2 * target.matrix.columns / kGroupSize);
+  } else if (args.routes_are_ready) {
+    wait_for_inputs();
+  }
 
-  float totals[kQuads][2][2] = {};
+  // The finished slices' totals wait in shared memory, for want of registers.
+  const int quads = divide_up(count, kQuad);
+  float4* totals = reinterpret_cast<float4*>(columns + window.steps * window.tiles) +
+                   warp * 2 * window.tiles * kWarp + lane;
+  for (int quad = 0; quad < quads; ++quad) totals[quad * kWarp] = {};
+  uint2 scales[kWarpTiles + 1] = {};
   int stage = 0;
 #pragma unroll 1
   for (int step = 0, window_end = 0; step < steps;) {
@@ -194,21 +218,27 @@ __global__ void __launch_bounds__(kMostWarps* kWarp, 4)
         window_end += window.steps;
       }
       await_own_copies<kStages - 1>();
-      const StepPair<Format> weights(ring.stages[stage]);
+      const StepPair<Format> weights(ring.stages[stage], step % 2 == 0, scales);
       __syncwarp();
       stream.copy_next();
       stage = stage + 1 == kStages ? 0 : stage + 1;
       weights.multiply(columns + (step + window.steps - window_end) * window.tiles, count, acc);
     }
 #pragma unroll
-    for (int i = 0; i < 4 * kQuads; ++i)
-      totals[i / 4][i / 2 % 2][i % 2] += acc[i / 4][i / 2 % 2][i % 2];
+    for (int quad = 0; quad < kQuads && quad < quads; ++quad) {
+      const auto& sums = acc[quad];
+      totals[quad * kWarp] =
+          map_four(totals[quad * kWarp], {sums[0][0], sums[0][1], sums[1][0], sums[1][1]}, Plus{});
+    }
   }
 
+#pragma unroll 1
+  for (int quad = 0; quad < quads; ++quad) {
+    const float4 four = totals[quad * kWarp];
 #pragma unroll
-  for (int i = 0; i < 4 * kQuads; ++i) {
-    ring.products[i / 4 * kQuad + lane % 2 * 2 + i % 2][lane / 2 % 2 * kTileRows + i / 2 % 2 * 8 +
-                                                        lane / 4] = totals[i / 4][i / 2 % 2][i % 2];
+    for (int i = 0; i < 4; ++i)
+      ring.products[quad * kQuad + lane % 2 * 2 + i % 2]
+                   [lane / 2 % 2 * kTileRows + i / 2 * 8 + lane / 4] = part(four, i);
   }
   __syncwarp();
   const int row = tile * kTileRows + lane;
@@ -222,6 +252,7 @@ __global__ void __launch_bounds__(kMostWarps* kWarp, 4)
     if (target.out != nullptr) target.out[pair * target.matrix.rows + row] = product;
   }
 
+  if (args.awaits_finished && blockIdx.x + blockIdx.y == 0) wait_for_inputs();
   if (args.gating.layout == ExpertGating::Layout::none) return;
   __syncthreads();
   const Ring<Format>* both = rings + warp / 2 * 2;
@@ -231,6 +262,10 @@ __global__ void __launch_bounds__(kMostWarps* kWarp, 4)
         args, __shfl_sync(kAllLanes, own_pair, place), (blockIdx.x * warps + warp) / 2,
         [&](unsigned at) { return both[at / kWarp].products[place][at % kWarp]; });
   }
+  if (!args.counts_finished) return;
+  __threadfence();
+  __syncwarp();
+  if (lane == 0) atomicAdd(&progress.finished, 1);
 }
 
 }  // namespace
@@ -249,8 +284,9 @@ void multiply_few_pairs(const Queue& queue, const call::MultiplyExperts& call) {
     using Format = decltype(format);
     const SharedBytes shared =
         SharedBytes::within<KernelSet::compact,
-                            kMostWarps * sizeof(Ring<Format>) + kMostWindowBytes>(
-            warps * sizeof(Ring<Format>) + window.steps * step_bytes);
+                            kMostWarps*(sizeof(Ring<Format>) + kQuads * kQuadBytes) +
+                                kMostWindowBytes>(
+            warps * (sizeof(Ring<Format>) + 2 * tiles * kQuadBytes) + window.steps * step_bytes);
     launch(queue, experts_kernel<Format>, grid, warps * kWarp, shared, call, window);
   });
 }

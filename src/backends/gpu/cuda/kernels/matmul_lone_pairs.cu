@@ -16,7 +16,7 @@ constexpr int kWarpSlices = Args::kWarpSlices;
 constexpr int kMostWarps = Args::kMostWarps;
 
 struct Schedule {
-  int tile_warps;
+  int tile_warps;  // 1 or 2
   int warp_slices;
   int stages;  // 1 or 2
 };
@@ -90,7 +90,7 @@ ISOBIT_DEVICE void multiply_round(const StageHead<kWide>& stage, int slices, flo
   const auto step = [&](int slice) {
     return load_step<Format>(
         reinterpret_cast<const uint4*>(&stage + 1) + slice * kStepVectors<Format>,
-        stage.block_scales[slice]);
+        stage.block_scales[slice][lane_index() / 4]);
   };
   const auto inputs = [&](int group) -> ActivationPair {
     const auto spread = [&](float4 four) {
@@ -128,7 +128,7 @@ ISOBIT_DEVICE void multiply_round(const StageHead<kWide>& stage, int slices, flo
 //
 // The next kernel starts only once the routes are there for it to read.
 template <class Format, bool kWide>
-__global__ void __launch_bounds__(kMostWarps* kWarp, 3)
+__global__ void __launch_bounds__(kMostWarps* kWarp, 2)
     lone_pairs_kernel(const __grid_constant__ Args args, const Schedule schedule) {
   if (kPortable) return;
   const auto [tile_warps, warp_slices, stages] = schedule;
@@ -143,12 +143,11 @@ __global__ void __launch_bounds__(kMostWarps* kWarp, 3)
   const auto stage_of = [&, stages = stages](int round) {
     return reinterpret_cast<StageHead<kWide>*>(space + (round & (stages - 1)) * stage_size);
   };
-  const unsigned addresses[] = {lane_address(stage_of(0)), lane_address(stage_of(1))};
   const ExpertRouting& routing = args.routing;
   const bool mixes = args.mixed != nullptr;
   const bool routes = args.route.logits != nullptr;
   const int row = mixes ? blockIdx.x : blockIdx.x / routing.chosen;
-  if (row >= args.rows.header->count) return;
+  if (row > 0 && row >= args.rows.header->count) return;
   if (routes && blockIdx.y + 1 == gridDim.y) {
     if (blockIdx.x != row * routing.chosen || warp > 0) return;
     wait_for_inputs();
@@ -157,20 +156,28 @@ __global__ void __launch_bounds__(kMostWarps* kWarp, 3)
     return;
   }
 
-  const int block_tiles = blockDim.x / kWarp / tile_warps;
-  const int in_block = warp / tile_warps;
+  const int block_tiles = blockDim.x / kWarp >> (tile_warps - 1);
+  const int in_block = warp >> (tile_warps - 1);
+  const int in_tile = warp & (tile_warps - 1);
   const int slot = mixes ? in_block : blockIdx.x - row * routing.chosen;
   const int pair = row * routing.chosen + slot;
+  const float* route = routing.routes + 2 * row * routing.chosen;
+  // Asked for first, since a busy memory is slow to answer.
+  float listed_expert = args.routes_are_ready ? __ldcg(route + slot) : 0.0f;
   int tile = mixes ? blockIdx.y : blockIdx.y * block_tiles + in_block;
   const MatMulArgs::Part& target = find_expert_part(args, tile);
   const DeviceMatrix matrix = target.matrix;
   const int slice_steps = slice_length(matrix.columns) / kStepWeights;
-  const int first_step = warp % tile_warps * warp_slices * slice_steps;
+  const int first_step = in_tile * warp_slices * slice_steps;
   const Slices slices = {slice_steps, min(warp_slices * slice_steps, matrix.steps - first_step)};
   const int rounds = min(slices.steps, slices.length);
   RoundCopier<Format, kWide> copier(matrix, tile * matrix.steps + first_step, slices);
 
-  const int column = pair / routing.pairs_per_input * columns_per_token(kWide);
+  const auto copy_weights_of = [&](int round) {
+    copier.copy(lane_address(stage_of(round)), round);
+  };
+
+  const int column = (routing.pairs_per_input == 1 ? pair : row) * columns_per_token(kWide);
   const ActivationStep* input =
       args.input.data + column / kTileColumns * matrix.steps + first_step + lane / 8 * slices.steps;
   const auto copy_inputs = [&](int round) {
@@ -187,13 +194,14 @@ __global__ void __launch_bounds__(kMostWarps* kWarp, 3)
   if (routes) {
     if (warp == 0) find_expert_in_slot(args.route, row, slot, routed_expert);
     __syncthreads();
+  } else if (!args.routes_are_ready) {
+    listed_expert = __ldcg(route + slot);
   }
-  const float* route = routing.routes + 2 * row * routing.chosen;
-  const int expert = routes ? routed_expert : static_cast<int>(__ldcg(route + slot));
+  const int expert = routes ? routed_expert : static_cast<int>(listed_expert);
   copier.seek(expert);
-  const bool has_second = stages > 1 && rounds > 1;
-  copier.copy(addresses[0], 0);
-  if (has_second) copier.copy(addresses[1], 1);
+  const int first_rounds = min(stages, rounds);
+#pragma unroll 1
+  for (int round = 0; round < first_rounds; ++round) copy_weights_of(round);
   let_next_kernel_start();
   const float weight =
       mixes && lane < routing.chosen ? __ldcg(route + routing.chosen + lane) : 0.0f;
@@ -202,8 +210,8 @@ __global__ void __launch_bounds__(kMostWarps* kWarp, 3)
   const float bias = target.bias != nullptr ? target.bias[expert * matrix.rows + own_row] : 0.0f;
 
   if (args.routes_are_ready) wait_for_inputs();
-  copy_inputs(0);
-  if (has_second) copy_inputs(1);
+#pragma unroll 1
+  for (int round = 0; round < first_rounds; ++round) copy_inputs(round);
   commit_copies();
   commit_copies();
 
@@ -221,7 +229,7 @@ __global__ void __launch_bounds__(kMostWarps* kWarp, 3)
     for (int i = 0; i < 2; ++i) sums[i] = slices.has(lane % 4, round) ? acc[i][0] : sums[i];
     if (round + stages < rounds) {
       __syncwarp();
-      copier.copy(round % 2 == 0 ? addresses[0] : addresses[1], round + stages);
+      copy_weights_of(round + stages);
       copy_inputs(round + stages);
     }
     commit_copies();
@@ -230,7 +238,7 @@ __global__ void __launch_bounds__(kMostWarps* kWarp, 3)
 #pragma unroll
   for (int i = 0; i < 2; ++i) slice_sums[warp * kWarpSlices + lane % 4][8 * i + lane / 4] = sums[i];
   __syncthreads();
-  if (warp % tile_warps == 0 && lane < kTileRows) {
+  if (in_tile == 0 && lane < kTileRows) {
     float total = 0;
 #pragma unroll
     for (int i = 0; i < kMaxSlices; ++i)

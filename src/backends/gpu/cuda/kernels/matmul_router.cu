@@ -32,7 +32,6 @@ __global__ void __launch_bounds__(kRouterThreads)
   __shared__ float lane_sums[kSquareLanes];
   auto* weights = reinterpret_cast<float4*>(shared);
   float4* inputs = weights + kSteps * kWarp;
-  let_next_kernel_start();
   const int token = blockIdx.y;
   if (token >= args.rows.header->count) return;
   const DeviceMatrix& matrix = args.parts[0].matrix;
@@ -67,6 +66,8 @@ __global__ void __launch_bounds__(kRouterThreads)
   const float bias =
       args.parts[0].bias != nullptr && row < matrix.rows ? args.parts[0].bias[row] : 0.0f;
   wait_for_inputs();
+  // Any sooner, the experts' blocks would crowd on the few multiprocessors that are free.
+  let_next_kernel_start();
   read_own(normalizes ? norm.a : args.x, start, x);
   read_own(norm.b, start, added);
   if (normalizes) {
