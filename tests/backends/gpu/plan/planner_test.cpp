@@ -167,6 +167,51 @@ TEST(Planner, MarksBothOfTwoMatMulsOfOneInput) {
   EXPECT_FALSE(gate.follows_sibling || up.precedes_sibling);
 }
 
+// A layer of 8 experts, 2 of them chosen.
+Graph sparse_layer(Activation activation = Activation::silu) {
+  constexpr int kExperts = 8;
+  GraphBuilder g;
+  const Value x = g.rms_norm(g.embed({"table", TensorType::q8_0, kWidth, kWidth, nullptr}),
+                             std::vector<float>(kWidth, 1), 1e-5f);
+  const Value route =
+      g.route(g.matmul({"router", TensorType::f32, kExperts, kWidth, nullptr}, x), 2);
+  const auto times = [&](const char* name, Value input) {
+    return g.expert_matmul({name, TensorType::q8_0, kExperts * kWidth, kWidth, nullptr}, input,
+                           route);
+  };
+  const Value gates = times("gate", x);
+  const Value ups = times("up", x);
+  return g.finish({g.mix_experts(times("down", g.activate(activation, gates, ups)), route)});
+}
+
+TEST(Planner, GivesALoneRowsExpertsThreeCalls) {
+  const Plan plan(sparse_layer(), 1, 1);
+  ASSERT_TRUE(
+      (plan.ends_with<Embed, MultiplyFloats, MultiplyExperts, MultiplyExperts, call::Draw>()));
+  EXPECT_NE(std::get<MultiplyFloats>(plan.calls[1]).norm.gain, nullptr);
+  const auto& gates = std::get<MultiplyExperts>(plan.calls[2]);
+  const auto& downs = std::get<MultiplyExperts>(plan.calls[3]);
+  EXPECT_NE(gates.route.logits, nullptr);
+  EXPECT_EQ(gates.gating.out.quantized.data, downs.input.data);
+  EXPECT_FALSE(gates.routes_are_ready);
+  EXPECT_TRUE(downs.routes_are_ready);
+  EXPECT_NE(downs.mixed, nullptr);
+}
+
+TEST(Planner, AwaitsBlocksOfPairsOnlyFromTheCallThatCountsThem) {
+  const Plan plan(sparse_layer(), 4, 4);
+  ASSERT_TRUE((plan.ends_with<Route, GroupByExpert, MultiplyExperts, MultiplyExperts, MixExperts,
+                              call::Draw>()));
+  EXPECT_TRUE(std::get<MultiplyExperts>(plan.calls.end()[-4]).counts_finished);
+  EXPECT_TRUE(std::get<MultiplyExperts>(plan.calls.end()[-3]).awaits_finished);
+
+  const Plan unfused(sparse_layer(Activation::gelu_erf), 4, 4);
+  ASSERT_TRUE(
+      (unfused.ends_with<MultiplyExperts, Activate, MultiplyExperts, MixExperts, call::Draw>()));
+  const auto& downs = std::get<MultiplyExperts>(unfused.calls.end()[-3]);
+  EXPECT_FALSE(downs.awaits_finished || downs.routes_are_ready);
+}
+
 TEST(Planner, ComputesNoLogitsForRowsThatWantOnlyTaps) {
   EXPECT_TRUE(
       (Plan(one_layer(), 40, 0, 40).ends_with<AttendByBlocks, Copy, MultiplyQuantized, Add>()));
@@ -209,7 +254,7 @@ TEST(Planner, BorrowsALayersExpertsIfItHasRowsEnoughForTheLink) {
     std::string letters;
     for (const Call& call : plan.calls) {
       if (std::holds_alternative<Borrow>(call)) letters += '(';
-      if (std::holds_alternative<MultiplyQuantized>(call)) letters += 'M';
+      if (std::holds_alternative<MultiplyExperts>(call)) letters += 'M';
       if (std::holds_alternative<GiveBack>(call)) letters += ')';
       if (std::holds_alternative<Host>(call)) letters += 'H';
     }
