@@ -21,7 +21,8 @@ struct ExpertVariant {
   bool biased = false;
   Gates gates = Gates::apart;
   Activation activation = Activation::silu;
-  bool taps = false;  // whether every node is an output
+  bool taps = false;   // whether every node is an output
+  int most_rows = 13;  // in a step, unless the experts are narrow
 };
 
 // The steps sit on both sides of where a GPU starts to group rows by expert, and to pad the groups.
@@ -31,8 +32,8 @@ OpCase experts_case(TensorType type, ActivationWidth activations, const ExpertSh
                   ", width ", shape.width, ", act ", static_cast<int>(activations), ", gates ",
                   static_cast<int>(variant.gates)));
   c.function.activations = activations;
-  const int tokens =
-      shape.hidden == 32 ? set_steps(c, {1, 2, 7, 16, 30, 150}) : set_steps(c, {1, 3, 9, 17});
+  const int tokens = shape.hidden == 32 ? set_steps(c, {1, 2, 7, 16, 30, 150})
+                                        : set_steps(c, {1, 3, variant.most_rows});
   GraphBuilder& g = c.builder;
   std::vector<Value> nodes;
   const auto noted = [&](Value value) { return nodes.emplace_back(value); };
@@ -108,6 +109,8 @@ void for_each_expert_case(const CaseVisitor& visit) {
                      {.activation = Activation::gelu_erf}));
   visit(experts_case(TensorType::q4_k, ActivationWidth::int8, {6, 2, 2304, 256}, {}));
   visit(experts_case(TensorType::q8_0, ActivationWidth::int8, {3, 2, 64, 1312}, {true}));
+  for (const TensorType type : {TensorType::q4_k, TensorType::q6_k})
+    visit(experts_case(type, ActivationWidth::int8, {2, 2, 256, 256}, {.most_rows = 17}));
   for (const bool taps : {false, true}) {
     for (const auto width : {ActivationWidth::int8, ActivationWidth::int16}) {
       visit(experts_case(TensorType::q8_0, width, {40, 2, 160, 96},

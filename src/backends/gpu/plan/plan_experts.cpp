@@ -8,7 +8,7 @@ namespace {
 // For each expert. Up to so many, reading its weights once a pair is faster than padded groups.
 constexpr int kUngroupedPairs = 3;
 // Up to so many, reading the weights takes longer than the arithmetic.
-constexpr int kFewPairs = 32;
+constexpr int kFewPairs = 16;
 
 }  // namespace
 
