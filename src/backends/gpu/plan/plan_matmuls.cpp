@@ -115,7 +115,7 @@ call::MultiplyQuantized* Planner::last_plain_matmul() {
 // Tells the quantized matmul before, if it is near, which weights come next.
 void Planner::announce(const DeviceMatrix& matrix) {
   constexpr int kNear = 2;  // calls
-  constexpr size_t kMostBytes = 24 << 20;
+  constexpr size_t kMostBytes = 32 << 20;
   const size_t bytes = shape_of(matrix.type, matrix.rows, matrix.columns).data_bytes;
   for (int back = 1; back <= kNear && back <= std::ssize(calls_); ++back) {
     if (auto* earlier = std::get_if<call::MultiplyQuantized>(&calls_.end()[-back])) {

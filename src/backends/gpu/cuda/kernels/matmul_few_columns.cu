@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "backends/gpu/cuda/kernels/multiply_group.cuh"
 #include "backends/gpu/cuda/kernels/row_output.cuh"
+#include "backends/gpu/cuda/kernels/slice_readers.cuh"
 
 namespace isobit::gpu {
 namespace {
@@ -13,202 +13,73 @@ constexpr int kMostColumns = 2 * kTileColumns;
 constexpr int kResidentBlocks = 2;
 constexpr size_t kRoomyWindowBytes = 56 << 10;
 constexpr size_t kOverAThirdBytes = 77 << 10;  // of a roomy multiprocessor's shared memory
-// Steps are read and multiplied in batches of a K-quant's block.
-constexpr int kBatch = 2;
-constexpr int kPairs = kStepGroups / 2;
 
-// One batch of the columns in use, in a warp's window of shared memory. Read from global memory
-// they would queue behind the weights being fetched, even when cached.
+// With one token, the four lanes of a row would each work out the same scales.
 template <class Format, int kColumns>
-struct ActivationBatch {
-  static constexpr int kTiles = divide_up(kColumns, kTileColumns);
-  static constexpr int kLanes = 4 * kColumns / kTiles;
-  static constexpr int kCodeVectors = kPairs * kLanes;
-  static constexpr int kVectors = kCodeVectors + kPairs * (Format::kHasOffset ? 8 : 4);
+constexpr bool kSharesGroups =
+    kColumns == 1 &&
+    kIsCommon<Format>&& Format::kHasOffset&& Format::kSubScales == SubScales::per_32;
 
-  ISOBIT_DEVICE void start_copy(const QuantizedRows& input, int first_step) {
-#pragma unroll
-    for (int start = 0; start < kVectors; start += kWarp) {
-      const int to = start + lane_index();
-      if (start + kWarp > kVectors && to >= kVectors) break;
-      const int from = kLanes == kWarp     ? to
-                       : to < kCodeVectors ? to / kLanes * kWarp + to % kLanes
-                                           : to - kCodeVectors + kPairs * kWarp;
-#pragma unroll
-      for (int i = 0; i < kTiles * kBatch; ++i) {
-        const ActivationStep* step =
-            input.data + i / kBatch * input.steps + first_step + i % kBatch;
-        copy_vector_async(&vectors[i / kBatch][i % kBatch][to],
-                          reinterpret_cast<const uint4*>(step) + from);
-      }
-    }
-  }
-
-  // Unused columns repeat the used ones.
-  ISOBIT_DEVICE ActivationPair load(int tile, int step, int pair) const {
-    const uint4* from = vectors[tile][step];
-    const auto* scales =
-        reinterpret_cast<const float4*>(from + kCodeVectors) + 4 * pair + lane_index() % 4;
-    return {from[pair * kLanes + lane_index() % kLanes], scales[0],
-            Format::kHasOffset ? scales[4 * kPairs] : float4{}};
-  }
-
-  uint4 vectors[kTiles][kBatch][kVectors];
-};
-
-// Which tiles a block takes. To gate, it takes all four that make a group of the result: a tile of
-// each part, and then the next of each.
-template <bool kCanGate>
-struct TileOrder {
-  static constexpr int kGatedTiles = 4;
-
-  ISOBIT_DEVICE bool gates() const { return kCanGate && args.gated.data != nullptr; }
-  ISOBIT_DEVICE int first() const { return gates() ? kGatedTiles * blockIdx.x : blockIdx.x; }
-
-  ISOBIT_DEVICE int after(int index) const {
-    if (!gates()) return index + gridDim.x;
-    return ++index % kGatedTiles != 0 ? index : index + kGatedTiles * (gridDim.x - 1);
-  }
-
-  // Leaves `index` relative to the part.
-  ISOBIT_DEVICE const MatMulArgs::Part& find(int& index) const {
-    if (!gates()) return find_part(args, 1, index);
-    const int which = index & 1;
-    index >>= 1;
-    return args.parts[which];
-  }
-
-  const MatMulArgs& args;
-  int count;
-};
-
-// One batch of a warp's weights, in shared memory.
+// So the columns are a batch's eight groups instead. Lane 4 * g + t scales the sums of groups 2t
+// and 2t + 1, whose `fields` it has, and the four lanes then pass the totals along.
 template <class Format>
-struct StagedBatch {
-  using Layout = WeightStep<Format>;
-
-  ISOBIT_DEVICE void load(StepRegisters<Format> (&batch)[kBatch]) const {
-    const uint2 scales = Layout::kHasBlockScales ? block_scales[lane_index() / 4] : uint2{};
+ISOBIT_DEVICE void multiply_one_token(const StepRegisters<Format> (&batch)[kBatch], uint2 fields,
+                                      const ActivationBatch<Format, 1>& columns,
+                                      float (&acc)[2][2]) {
+  static_assert(kBatch * kStepGroups == kTileColumns);
+  const int t = lane_index() % 4;
+  const int column = lane_index() / 4;
+  const uint4& both = columns.vectors[0][column / kStepGroups][column / 2 % kPairs * 4 + t];
+  const uint2 codes = reinterpret_cast<const uint2*>(&both)[column % 2];
+  const int start = bits_of(kRounder);
+  int4 sums{};
 #pragma unroll
-    for (int i = 0; i < kBatch; ++i) {
-      batch[i].load(reinterpret_cast<const uint8_t*>(codes) + i * Layout::kBytes, scales,
-                    [](const auto* from) { return *from; });
+  for (int group = 0; group < kTileColumns; ++group) {
+    const uint4 weights = unpack_group(batch[group / kStepGroups], group % kStepGroups).codes;
+    const int4 all = mma<WeightStep<Format>::kSigned, true>(weights, codes.x, codes.y,
+                                                            {start, start, start, start});
+    if (group >= 2 && t != group / 2) continue;
+    sums = group % 2 == 0 ? int4{all.x, sums.y, all.z, sums.w} : int4{sums.x, all.y, sums.z, all.w};
+  }
+
+  StepRegisters<Format> own = batch[0];
+  own.words[0] = {fields.x, fields.y};
+  const WeightGroup w[2] = {unpack_group(own, 0), unpack_group(own, 1)};
+  const ActivationPair x = columns.load_factors(0, t / kPairs, t % kPairs, 0);
+#pragma unroll
+  for (int turn = 0; turn < 4; ++turn) {
+#pragma unroll
+    for (int row = 0; row < 2; ++row) {
+      float total = acc[row][0];
+#pragma unroll
+      for (int i = 0; i < 2; ++i) {
+        const float term =
+            scale_sum<Format, false>(sums, row, i, w[i].scale[row], w[i].rounder_term[row]);
+        total = fused(term, part(x.scales, 2 * i), total);
+        total = fused(w[i].offset[row], part(x.scaled_sums, 2 * i), total);
+      }
+      acc[row][0] = __shfl_sync(kAllLanes, total, turn, 4);
     }
   }
-
-  uint4 codes[kBatch * Layout::kBytes / kVectorBytes];
-  uint2 block_scales[8];
-};
-
-// The warp starts copying bytes that will not be read again.
-template <int kBytes>
-ISOBIT_DEVICE void stream_async([[maybe_unused]] void* to, [[maybe_unused]] const void* from) {
-#if __CUDA_ARCH__ >= 900
-  constexpr int kStride = kWarp * kVectorBytes;
-  const int own = lane_index() * kVectorBytes;
-  uint64_t policy = 0;
-  asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
-#pragma unroll
-  for (int at = 0; at < kBytes; at += kStride) {
-    if (at + kStride > kBytes && at + own >= kBytes) break;
-    asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(
-                     static_cast<unsigned>(__cvta_generic_to_shared(to)) + own + at),
-                 "l"(static_cast<const char*>(from) + own + at), "l"(policy)
-                 : "memory");
-  }
-#endif
 }
 
-// Reads a warp's slice of each of its block's tiles, a batch at a time.
-template <class Format, class Order>
-class WeightReader {
- public:
-  ISOBIT_DEVICE WeightReader(Order order, int first, int last)
-      : order_(order), first_(first), length_(last - first), index_(order.first()) {
-    if (length_ > 0) seek();
-  }
-
-  // These two do nothing once all are read.
-  ISOBIT_DEVICE void read(StepRegisters<Format> (&batch)[kBatch]) {
-    if (left_ <= 0) return;
-    const uint2 scales =
-        Layout::kHasBlockScales ? __ldcs(block_scales_ + lane_index() / 4) : uint2{};
+template <class Format, bool kWide, int kColumns, int kTiles>
+ISOBIT_DEVICE void multiply_batch(const StepRegisters<Format> (&batch)[kBatch], bool has_one_step,
+                                  const ActivationBatch<Format, kColumns>& columns,
+                                  float (&acc)[kTiles][2][2]) {
 #pragma unroll
-    for (int i = 0; i < kBatch; ++i) {
-      batch[i].load(weights_ + i * Layout::kBytes, scales,
-                    [](const auto* from) { return __ldcs(from); });
+  for (int i = 0; i < kBatch * kPairs; ++i) {
+    if (!WeightStep<Format>::kHasBlockScales && i == kPairs && has_one_step) break;
+    ActivationPair x[kTiles];
+#pragma unroll
+    for (int tile = 0; tile < kTiles; ++tile) x[tile] = columns.load(tile, i / kPairs, i % kPairs);
+#pragma unroll
+    for (int group = i % kPairs * 2; group < i % kPairs * 2 + 2; ++group) {
+      const WeightGroup w = unpack_group(batch[i / kPairs], group);
+#pragma unroll
+      for (int tile = 0; tile < kTiles; ++tile)
+        multiply_group<Format, kWide, kWide || kColumns == 1>(w, x[tile], group, acc[tile]);
     }
-    advance();
-  }
-
-  ISOBIT_DEVICE void start_copy(StagedBatch<Format>& batch) {
-    if (left_ > 0) {
-      stream_async<sizeof(batch.codes)>(batch.codes, weights_);
-      if constexpr (Layout::kHasBlockScales)
-        stream_async<sizeof(batch.block_scales)>(batch.block_scales, block_scales_);
-      advance();
-    }
-    commit_copies();
-  }
-
- private:
-  using Layout = WeightStep<Format>;
-
-  ISOBIT_DEVICE void advance() {
-    weights_ += kBatch * Layout::kBytes;
-    block_scales_ += 8;
-    left_ -= kBatch;
-    if (left_ <= 0 && (index_ = order_.after(index_)) < order_.count) seek();
-  }
-
-  ISOBIT_DEVICE void seek() {
-    int tile = index_;
-    const DeviceMatrix& matrix = order_.find(tile).matrix;
-    const size_t step = static_cast<unsigned>(tile * order_.args.input.steps + first_);
-    weights_ = matrix.data + step * Layout::kBytes;
-    block_scales_ = block_scales_of(matrix) + step / 2 * 8;
-    left_ = length_;
-  }
-
-  Order order_;
-  int first_;
-  int length_;
-  int index_;
-  int left_ = 0;
-  const uint8_t* weights_;
-  const uint2* block_scales_;
-};
-
-// One lane of the warp asks L2 for whole vectors.
-ISOBIT_DEVICE void prefetch_stretch([[maybe_unused]] const void* start,
-                                    [[maybe_unused]] int bytes) {
-#if __CUDA_ARCH__ >= 900
-  if (lane_index() == 0)
-    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(start), "r"(bytes));
-#endif
-}
-
-// The block's second warp asks for the next matmul's weights, until the first has seen the inputs.
-// It asks no faster than memory answers, or the loads of the running kernels would wait behind it.
-ISOBIT_DEVICE void prefetch_until_inputs(const Stretch& upcoming) {
-  constexpr int kPiece = 4 << 10;
-  constexpr unsigned kPieceCycles = 700;
-  __shared__ int has_inputs;
-  if (threadIdx.x == 0) has_inputs = 0;
-  __syncthreads();
-  if (warp_index() == 0) {
-    wait_for_inputs();
-    if (threadIdx.x == 0) atomicExch(&has_inputs, 1);
-  }
-  if (warp_index() != 1) return;
-  await_own_copies<0>();
-  const int bytes = upcoming.bytes;
-  for (int at = blockIdx.x * kPiece; at < bytes; at += gridDim.x * kPiece) {
-    const unsigned start = clock();
-    prefetch_stretch(upcoming.start + at, min(kPiece, bytes - at));
-    do {
-      if (__any_sync(kAllLanes, atomicOr(&has_inputs, 0))) return;
-    } while (static_cast<unsigned>(clock()) - start < kPieceCycles);
   }
 }
 
@@ -351,26 +222,18 @@ __global__ void __launch_bounds__(kMaxSlices* kWarp, kResidentBlocks)
     if (first < last) {
       Columns& columns = window[streams ? turn : static_cast<unsigned>(step - first) / kBatch];
       await_own_copies<kTurnCommits>();
+      constexpr bool kShares = kStages && kSharesGroups<Format, kColumns>;
+      [[maybe_unused]] uint2 fields{};
+      if constexpr (kShares) fields = stages[turn].fields_of_two_groups();
       if constexpr (kStages) {
         stages[turn].load(batches[turn]);
         __syncwarp();
         reader.start_copy(stages[turn]);
       }
-#pragma unroll
-      for (int i = 0; i < kBatch * kPairs; ++i) {
-        if (!WeightStep<Format>::kHasBlockScales && i == kPairs && step + 1 == last) break;
-        ActivationPair x[Columns::kTiles];
-#pragma unroll
-        for (int tile = 0; tile < Columns::kTiles; ++tile)
-          x[tile] = columns.load(tile, i / kPairs, i % kPairs);
-#pragma unroll
-        for (int group = i % kPairs * 2; group < i % kPairs * 2 + 2; ++group) {
-          const WeightGroup w = unpack_group(batches[turn][i / kPairs], group);
-#pragma unroll
-          for (int tile = 0; tile < Columns::kTiles; ++tile) {
-            multiply_group<Format, kWide, kWide || kColumns == 1>(w, x[tile], group, acc[tile]);
-          }
-        }
+      if constexpr (kShares) {
+        multiply_one_token(batches[turn], fields, columns, acc[0]);
+      } else {
+        multiply_batch<Format, kWide>(batches[turn], step + 1 == last, columns, acc);
       }
       if (streams) {
         if (copied >= last) copied = first;
