@@ -116,7 +116,8 @@ call::MultiplyQuantized* Planner::last_plain_matmul() {
 void Planner::announce(const DeviceMatrix& matrix) {
   constexpr int kNear = 2;  // calls
   constexpr size_t kMostBytes = 32 << 20;
-  const size_t bytes = shape_of(matrix.type, matrix.rows, matrix.columns).data_bytes;
+  const MatrixShape shape = shape_of(matrix.type, matrix.rows, matrix.columns);
+  const size_t bytes = shape.data_bytes + shape.scale_bytes;
   for (int back = 1; back <= kNear && back <= std::ssize(calls_); ++back) {
     if (auto* earlier = std::get_if<call::MultiplyQuantized>(&calls_.end()[-back])) {
       earlier->upcoming = {matrix.data, static_cast<int>(std::min(bytes, kMostBytes))};

@@ -198,7 +198,11 @@ __global__ void __launch_bounds__(kMaxSlices* kWarp, kResidentBlocks)
     // Memory would idle while the kernels before end, if the block has all its weights already.
     const bool idles = kKernelSet == KernelSet::roomy && slice_steps <= 2 * kBatch &&
                        order.after(order.first()) >= tiles;
-    if (idles) prefetch_until_inputs(args.upcoming);
+    if (args.precedes_sibling) {
+      prefetch_share(args.upcoming);  // which starts too late to ask in time
+    } else if (idles) {
+      prefetch_until_inputs(args.upcoming);
+    }
     wait_for_inputs();
   }
   if (args.precedes_sibling) let_next_kernel_start();

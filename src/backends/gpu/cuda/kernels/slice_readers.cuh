@@ -195,11 +195,18 @@ ISOBIT_DEVICE void prefetch_stretch([[maybe_unused]] const void* start,
 #endif
 }
 
+// Each of the grid's warps asks L2 for its share of the start of the next matmul's weights.
+ISOBIT_DEVICE void prefetch_share(const Stretch& upcoming) {
+  constexpr int kPiece = 3 << 10;
+  const int at = (blockIdx.x * kMaxSlices + warp_index()) * kPiece;
+  if (at < upcoming.bytes) prefetch_stretch(upcoming.start + at, min(kPiece, upcoming.bytes - at));
+}
+
 // The block's second warp asks for the next matmul's weights, until the first has seen the inputs.
 // It asks no faster than memory answers, or the loads of the running kernels would wait behind it.
 ISOBIT_DEVICE void prefetch_until_inputs(const Stretch& upcoming) {
   constexpr int kPiece = 4 << 10;
-  constexpr unsigned kPieceCycles = 500;
+  constexpr unsigned kPieceCycles = 400;
   __shared__ int has_inputs;
   if (threadIdx.x == 0) has_inputs = 0;
   __syncthreads();
