@@ -51,10 +51,16 @@ std::deque<SolvedCase> gather_cases(const Subject& subject) {
   const std::string& backend = subject.device.backend;
   if (!subject.options.short_form && (backend == "cuda" || backend == "hip")) {
     for_each_tall_matmul_case(take);
+    for_each_tall_long_sum_case(take);
   }
   for (const auto for_each : {for_each_attention_case, for_each_row_op_case, for_each_matmul_case,
                               for_each_expert_case, for_each_recurrent_case}) {
     for_each(take);
+  }
+  // A backend that is not exact computes with other formats in their place.
+  if (subject.device.exact) {
+    for_each_long_sum_case(take);
+    for_each_long_sum_expert_case(take);
   }
   return cases;
 }

@@ -15,6 +15,7 @@
 #include "cli/terminal/terminal.h"
 #include "families/model.h"
 #include "formats/encode.h"
+#include "io/json.h"
 #include "io/sha256.h"
 #include "os/machine.h"
 #include "receipts/receipt.h"

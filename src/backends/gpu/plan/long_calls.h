@@ -18,7 +18,7 @@ struct MultiplyLong : MatMulArgs {
   LongRows next_weights[kMaxParts];  // of the next such call, if they are known before it
   // A backend may write SiLU of the first part times the second here, and leave out the parts
   // unless others read them. It must then skip that work in the ActivateLong that `may_be_done`.
-  float* gated;
+  float* activated;
   bool parts_are_read;
 };
 

@@ -119,7 +119,7 @@ bool Planner::activate_long(const op::Activate& op, int index) {
     auto& both = std::get<call::MultiplyLong>(*earlier);
     if (both.part_count == 2 && both.parts[0].out == call.a && both.parts[1].out == call.b &&
         both.longest_run() > kFewColumns) {
-      call.may_be_done = both.gated = floats(index);
+      call.may_be_done = both.activated = floats(index);
       both.parts_are_read = readers_[index - 2] > 1 || readers_[index - 1] > 1;
     }
   }

@@ -142,14 +142,6 @@ ISOBIT_DEVICE int slot_of_key(unsigned key) {
   return key % 32 / 16 * 16 + key % 8 / 2 * 4 + key % 16 / 8 * 2 + key % 2;
 }
 
-ISOBIT_DEVICE unsigned warp_maximum(unsigned x) {
-#if ISOBIT_PORTABLE_KERNELS
-  return across_lanes<1, 16>(x, Larger{});
-#else
-  return __reduce_max_sync(kAllLanes, x);
-#endif
-}
-
 // A fragment for the rows of dot_few_rows, from shared memory. Its words are read one by one, since
 // the tensor cores take them in another order.
 ISOBIT_DEVICE uint4 row_fragment(const uint8_t* low, const uint8_t* high) {

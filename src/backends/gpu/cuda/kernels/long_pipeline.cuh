@@ -75,7 +75,7 @@ inline Pipeline choose_tiling(const Queue& queue, const call::MultiplyLong& args
   constexpr int kLeastSharedColumns = 48;
   const int widest = std::min(args.longest_run(), kWidestLongTile);
   const bool has_experts = args.routing.routes != nullptr;
-  const bool gates = args.gated != nullptr;
+  const bool gates = args.activated != nullptr;
   Pipeline best = {{args, kTileRows, widest}};
   double least = infinity();
   for (int cluster = 1; cluster <= (has_experts ? 1 : kMostCluster); ++cluster) {

@@ -126,7 +126,7 @@ ISOBIT_DEVICE void multiply_tiles(const call::MultiplyLong& args, const Pipeline
           store_by([&](auto... strip) { writer.store<true>(strip..., kWide); });
         }
         if (gates) {
-          writer.redirect(args.parts[group].out, args.gated);
+          writer.redirect(args.parts[group].out, args.activated);
           store_gated<kWide>(writer, sums, two, columns, group, passed);
         }
       },

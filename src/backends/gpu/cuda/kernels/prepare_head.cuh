@@ -191,7 +191,7 @@ class HeadInLanes {
 #pragma unroll
     for (int i = 0; i < 4 * kFours; ++i)
       largest = max(largest, magnitude_bits(part(x_[i / 4], i % 4)));
-    if constexpr (kLanes == kWarp) return warp_maximum(largest);
+    if constexpr (kLanes == kWarp) return largest_in_warp(largest);
     return across_lanes<1, kLanes / 2>(largest, Larger{});
   }
 

@@ -7,14 +7,6 @@
 
 namespace isobit::gpu {
 
-ISOBIT_DEVICE unsigned largest_in_warp(unsigned x) {
-#if ISOBIT_PORTABLE_KERNELS
-  return across_lanes<16, 1>(x, Larger{});
-#else
-  return __reduce_max_sync(kAllLanes, x);
-#endif
-}
-
 // Lane r has the expert with the r-th largest logit, if r is less than the number chosen.
 struct RankedExpert {
   // Keys are in the order of the logits. A row with a logit that is not finite has only this one.

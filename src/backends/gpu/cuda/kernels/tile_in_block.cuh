@@ -119,7 +119,7 @@ struct TileWeights {
       heaviest = max(heaviest, bits_of(terms[i]));
     }
     __syncwarp();
-    heaviest = warp_maximum(heaviest);
+    heaviest = largest_in_warp(heaviest);
     // Eight lanes sum the exponentials, and eight the weights.
     const float* summed = (lane / kKeyLanes % 2 == 0 ? own_dots : own_weights) + lane % kKeyLanes;
     float sum = 0;
@@ -142,7 +142,7 @@ struct TileWeights {
   // Of floats that are not NaN, by way of integers in the same order.
   static ISOBIT_DEVICE float highest_in_warp(float x) {
     constexpr uint32_t kSign = 0x80000000;
-    const uint32_t rank = warp_maximum(bits_of(x) >= kSign ? ~bits_of(x) : bits_of(x) ^ kSign);
+    const uint32_t rank = largest_in_warp(bits_of(x) >= kSign ? ~bits_of(x) : bits_of(x) ^ kSign);
     return float_from_bits(rank >= kSign ? rank ^ kSign : ~rank);
   }
 
