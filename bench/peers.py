@@ -8,7 +8,8 @@ from typing import Any
 
 
 def output_of(command: Sequence[object]) -> str:
-    words = [str(word) for word in command]
+    # A Path drops the "./" that keeps a program from being looked for on PATH.
+    words = [str(word.absolute() if isinstance(word, Path) else word) for word in command]
     done = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     if done.returncode != 0:
         raise SystemExit(f"{' '.join(words)} failed:\n{done.stderr[-2000:]}")
