@@ -3,7 +3,6 @@
 #include <cstring>
 #include <numeric>
 #include <set>
-#include <utility>
 
 #include "base/arithmetic.h"
 #include "base/front_end.h"
@@ -68,7 +67,10 @@ void choose_device_types(Graph& graph) {
     if (node.multiplied_weight() < 0) continue;
     Weight& weight = graph.weights[node.multiplied_weight()];
     // It is for integer arithmetic, and the device's is in floats.
-    if (weight.type == TensorType::q16) weight.type = *std::exchange(weight.file_type, {});
+    if (weight.type == TensorType::q16) {
+      weight.type = weight.stored_type();
+      weight.file_type.reset();
+    }
     if (bits_of_type(weight.type) > 0) continue;
     const TypeInfo& type = type_info(weight.type);
     if (type.quantized && weight.mapping != nullptr) widened.insert(type.name);

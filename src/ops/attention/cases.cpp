@@ -22,11 +22,11 @@ struct AttentionShape {
 
 enum class AttentionInputs { ordinary, awkward, poisoned };
 
-Graph attend_in_layer(OpCase& c, const AttentionShape& shape, Value keys, Value values,
-                      Value queries, const std::vector<float>& sinks) {
+Graph attend_in_layer(OpCase& c, const AttentionShape& shape, RopePairing pairing, Value keys,
+                      Value values, Value queries, const std::vector<float>& sinks) {
   GraphBuilder& g = c.builder;
   const int size = shape.head_size;
-  const int table = g.add_rope_table({*shape.in_layer, std::vector<double>(size * 3 / 8, 0.0137)});
+  const int table = g.add_rope_table({pairing, std::vector<double>(size * 3 / 8, 0.0137)});
   const auto rotated = [&](Value heads) {
     return g.rope(g.rms_norm(heads, random_floats(c.random, size), 1e-6f), table, size);
   };
@@ -72,7 +72,7 @@ OpCase attention_case(const AttentionShape& shape, AttentionInputs kind,
   const Value values = input(shape.kv_heads);
   const std::vector<float> sinks = random_floats(c.random, shape.sinks ? shape.heads : 0, 9);
   if (shape.in_layer) {
-    c.graph = attend_in_layer(c, shape, keys, values, input(shape.heads), sinks);
+    c.graph = attend_in_layer(c, shape, *shape.in_layer, keys, values, input(shape.heads), sinks);
     return c;
   }
   const int cache = c.builder.store_kv(keys, values, shape.head_size, shape.window);

@@ -144,7 +144,8 @@ LongMethod method_for(TensorType type, int tokens) {
   constexpr LongForm kForMany =
       kBytes == LongForm::signed_bytes ? LongForm::planes : LongForm::pairs;
   constexpr int kMany = 4;
-  return tokens < kMany ? kMethod<LongForm::pairs> : kMethod<kForMany>;
+  if (tokens >= kMany) return kMethod<kForMany>;
+  return kMethod<LongForm::pairs>;
 }
 
 float quantize(TensorType type, const float* x, int columns, float* scratch, uint8_t* codes) {

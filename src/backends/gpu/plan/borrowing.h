@@ -14,6 +14,7 @@ inline constexpr int kPieceRows = 128;
 inline const Graph& with_experts(const Graph& graph) {
   return graph.lent_experts ? graph.lent_experts->whole : graph;
 }
+void with_experts(const Graph&& graph) = delete;
 
 // Whether its panels go by way of a file's rows.
 bool is_packed_from_rows(TensorType type);
