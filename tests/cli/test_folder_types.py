@@ -25,7 +25,12 @@ def test_a_folder_as_the_base_is_in_its_original_precision(measure, tmp_path, dt
     folder = write_folder(tmp_path / "model", weights=weights)
     measured = measure(folder, "--base-model", folder)
     assert measured["kld"]["mean"] > 1e-6 and measured["base"] == f"{folder}:{name}"
-    assert measure(f"{folder}:{name}", "--base-model", folder)["kld"]["max"] == 0
+    original = (f"{folder}:{name}", "--base-model", folder)
+    assert (
+        measure(*original, "--requant", "none")["kld"]["max"]
+        == 0
+        < measure(*original)["kld"]["max"]
+    )
     assert measure(folder, "--base-model", f"{folder}:q8_0")["kld"]["max"] == 0
     written = measure(folder, "--kl-divergence-base", tmp_path / "base.kld")
     assert written["perplexity"] == measured["base_perplexity"]

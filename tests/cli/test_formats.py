@@ -53,6 +53,7 @@ def logits(isobit, folder, table, kind):
     writer.close()
     (folder / "forced.json").write_text(json.dumps(list(range(40))))
     options = ("--raw", "a", "--force-tokens", folder / "forced.json", "--json")
+    options += ("--requant", "none")
     return json.loads(isobit("run", folder / "model.gguf", *options).stdout)["row_hashes"]
 
 

@@ -41,8 +41,10 @@ def server(isobit, tiny_model):
 
 @pytest.fixture(scope="module", params=["-d", "-v"])
 def capped(request, isobit, tiny_model, tmp_path_factory):
+    # The program's own size, which varies with its GPU kernels, counts against -v.
+    kib = (350 << 10) + (isobit.path.stat().st_size >> 10) if request.param == "-v" else 400 << 10
     program = started_after(
-        f"ulimit {request.param} {400 << 10}", isobit, tmp_path_factory.mktemp("capped")
+        f"ulimit {request.param} {kib}", isobit, tmp_path_factory.mktemp("capped")
     )
     with Server(program, tiny_model) as running:
         yield running

@@ -50,7 +50,7 @@ TEST(Engine, TheBitsAreThoseOfThisNumericsVersion) {
                            .ffn_width = 2304,
                            .long_rope_from = 1034});
     for (const auto width : {ActivationWidth::int8, ActivationWidth::int16}) {
-      const Result result = model.engine({}, {width})
+      const Result result = model.engine({}, {.activations = width, .requant = "none"})
                                 ->open_session()
                                 .generate({.prompt = random_tokens(1, 1030),
                                            .max_tokens = 8,
@@ -59,6 +59,19 @@ TEST(Engine, TheBitsAreThoseOfThisNumericsVersion) {
     }
   }
   EXPECT_EQ(digest, 2723905806391703436U);
+}
+
+// Receipts name these functions, so they cannot change either.
+TEST(Engine, TheBitsOfLongSumsAreFixed) {
+  const TestModel model({.type = TensorType::bf16, .width = 160, .ffn_width = 288});
+  const auto last_hash = [&](const char* requant) {
+    return model.engine({}, {.requant = requant})
+        ->open_session()
+        .generate({.prompt = random_tokens(1, 40), .max_tokens = 4})
+        .row_hashes.back();
+  };
+  EXPECT_EQ(last_hash("r8"), 18230133614800515337U);
+  EXPECT_EQ(last_hash("q16"), 5996265710806156787U);
 }
 
 TEST(Engine, NeighboursInABatchChangeNothing) {

@@ -30,6 +30,7 @@ Graph graph_of(TensorType tables, std::initializer_list<std::pair<TensorType, in
 std::vector<TensorType> types_of(Graph graph, const FunctionOptions& function) {
   choose_weight_types(graph, function, kVocabulary);
   std::vector<TensorType> types;
+  types.reserve(graph.weights.size());
   for (const Weight& weight : graph.weights) types.push_back(weight.type);
   return types;
 }
