@@ -295,9 +295,8 @@ class TileWork {
   Partial span_ = empty_partial();  // of query lane / 4
 };
 
-// To HIP the second bound counts waves, and an AMD card's shared memory cannot hold so many.
 template <int kSize, int kWarps, bool kUsual>
-__global__ void __launch_bounds__(kWarps* kWarp, kIsHip ? 1 : kResidentWarps / kWarps)
+__global__ void __launch_bounds__(kWarps* kWarp, kResidentWarps / kWarps)
     tiles_kernel(const __grid_constant__ call::AttendByTiles args, int sharing, int most_queries) {
   __shared__ SharedTile<kSize> shared;
   let_next_kernel_start();

@@ -10,6 +10,12 @@
 #undef __grid_constant__
 #define __grid_constant__
 
+// The second bound counts NVIDIA's resident blocks, and HIP would take it for waves.
+#ifdef __HIP__
+#undef __launch_bounds__
+#define __launch_bounds__(threads, ...) __attribute__((amdgpu_flat_work_group_size(1, threads)))
+#endif
+
 // In older HIP headers, these and atomicInc call functions that newer compilers lack.
 #define ISOBIT_FENCED(barrier, scope)                        \
   (__builtin_amdgcn_fence(__ATOMIC_RELEASE, scope), barrier, \
