@@ -14,6 +14,7 @@ from sentence_transformers import CrossEncoder, SentenceTransformer
 
 from text.samples import mixed_text
 
+OWN_FLOATS = ("--requant", "none")
 QUERY = "How many people live in Berlin?"
 TEXTS = [
     "Berlin has a population of 3,520,031 registered inhabitants.",
@@ -112,18 +113,19 @@ def test_a_random_bert_equals_transformers(cross_encoder, convert, embed, rerank
 
     states = [model.bert(**encode(text)).last_hidden_state[0].numpy() for text in TEXTS]
     for pooling, rows in [("mean", slice(None)), ("cls", slice(1)), ("last", slice(-1, None))]:
-        ours = embed(path, "--pooling", pooling, "--no-normalize")
+        ours = embed(path, "--pooling", pooling, "--no-normalize", *OWN_FLOATS)
         assert error(ours, [state[rows].mean(0) for state in states]) < 3e-4
     assert error(ours, [state[0] for state in states]) > 0.1
 
-    scores, pairs = rerank(path), [encode(QUERY, text) for text in TEXTS]
+    scores, pairs = rerank(path, *OWN_FLOATS), [encode(QUERY, text) for text in TEXTS]
     assert error(scores, [model(**pair).logits.item() for pair in pairs]) < 1e-4
     assert error(scores, [model(pair["input_ids"]).logits.item() for pair in pairs]) > 1e-2
 
 
 def test_minilm_equals_sentence_transformers(embedder, convert, embed):
     theirs = SentenceTransformer(embedder).encode(TEXTS)
-    assert error(embed(convert(embedder)), theirs) < 5e-5
+    assert error(embed(convert(embedder), *OWN_FLOATS), theirs) < 5e-5
+    assert error(embed(convert(embedder)), theirs) < 2e-4
     assert error(embed(convert(embedder), "--ctx", 512), theirs) > 1e-3
     # A folder runs as Q8_0.
     assert error((embed(embedder) * theirs).sum(1), 1) < 2e-3
