@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "formats/encoded.h"
 #include "formats/random_weights.h"
 #include "support/testing.h"
 
@@ -9,12 +10,6 @@ namespace isobit::test {
 namespace {
 
 using enum TensorType;
-
-std::vector<uint8_t> encoded(TensorType type, std::span<const float> weights) {
-  std::vector<uint8_t> bytes(row_bytes(type, std::ssize(weights)), 0xcc);
-  encode_row(type, weights, bytes.data());
-  return bytes;
-}
 
 std::vector<float> round_trip(TensorType type, std::span<const float> weights) {
   std::vector<float> decoded(weights.size());

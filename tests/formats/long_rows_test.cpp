@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "base/arithmetic.h"
+#include "formats/encoded.h"
 #include "formats/random_weights.h"
 #include "numerics/long_sums.h"
 #include "support/testing.h"
@@ -14,12 +15,6 @@ namespace {
 
 using enum TensorType;
 
-std::vector<uint8_t> long_row(TensorType type, std::span<const float> weights) {
-  std::vector<uint8_t> bytes(row_bytes(type, std::ssize(weights)), 0xcc);
-  encode_long_row(type, weights, bytes.data());
-  return bytes;
-}
-
 bool has_only_zero_codes(const std::vector<uint8_t>& row) {
   return std::all_of(row.begin() + kLongRowScaleBytes, row.end(), [](int x) { return x == 0; });
 }
@@ -27,7 +22,7 @@ bool has_only_zero_codes(const std::vector<uint8_t>& row) {
 // The root mean square of the error, over that of the weights.
 double round_trip_error(TensorType type, const std::vector<float>& weights) {
   std::vector<float> decoded(weights.size());
-  decode_row(type, long_row(type, weights).data(), decoded);
+  decode_row(type, encoded(type, weights).data(), decoded);
   double errors = 0;
   double squares = 0;
   for (size_t i = 0; i < weights.size(); ++i) {
@@ -56,8 +51,8 @@ TEST(LongRows, TheVectorEncoderGivesTheDefinitionsBytes) {
       std::vector<float> weights = random_floats(random, columns, magnitude);
       for (const float factor : {1.0f, 50.0f}) {
         weights[columns / 2] *= factor;
-        EXPECT_EQ(long_row(r8, weights), by_definition<int8_t>(weights, kRotatedWeightUnit));
-        EXPECT_EQ(long_row(q16, weights), by_definition<int16_t>(weights, 1));
+        EXPECT_EQ(encoded(r8, weights), by_definition<int8_t>(weights, kRotatedWeightUnit));
+        EXPECT_EQ(encoded(q16, weights), by_definition<int16_t>(weights, 1));
       }
     }
   }
@@ -113,9 +108,9 @@ TEST(LongRows, ARowIsPaddedWithZeros) {
   std::vector<float> padded = weights;
   padded.resize(256);
   for (const TensorType type : kLongRowTypes) {
-    EXPECT_EQ(long_row(type, weights), long_row(type, padded));
+    EXPECT_EQ(encoded(type, weights), encoded(type, padded));
     std::vector<float> decoded(131, 7);
-    decode_row(type, long_row(type, weights).data(), std::span(decoded).first(130));
+    decode_row(type, encoded(type, weights).data(), std::span(decoded).first(130));
     EXPECT_NEAR(decoded[129], weights[129], 0.02);
     EXPECT_EQ(decoded[130], 7);
   }
@@ -126,11 +121,11 @@ TEST(LongRows, TinyRowsAreZeroAndBadOnesNaN) {
     for (const float x : {0.0f, 1e-42f, 1e-21f, infinity(), quiet_nan()}) {
       std::vector<float> weights(200, is_finite(x) ? x : 1);
       weights[150] = x;
-      const std::vector<uint8_t> row = long_row(type, weights);
+      const std::vector<uint8_t> row = encoded(type, weights);
       EXPECT_TRUE(has_only_zero_codes(row));
       EXPECT_EQ(load_u32(row.data()), is_finite(x) ? 0 : bits_of(quiet_nan())) << x;
     }
-    EXPECT_FALSE(has_only_zero_codes(long_row(type, std::vector<float>(200, 1e-17f))));
+    EXPECT_FALSE(has_only_zero_codes(encoded(type, std::vector<float>(200, 1e-17f))));
   }
 }
 

@@ -126,20 +126,21 @@ class Answerer {
     schedule.share_any_prefix = true;
     app::Model* model = &load(file, options);
     std::string& requant = options.engine.function.requant;
-    if (requant.empty() && !rules_of(earlier_setup, *model, model->info())) {
+    std::optional<SamplingRules> rules = rules_of(earlier_setup, *model, model->info());
+    if (!rules && requant.empty()) {
       EngineInfo with_own_floats = model->info();
       with_own_floats.function.requant = kNoRequant;
       if (rules_of(earlier_setup, *model, with_own_floats)) {
         log_line("the job began with the file's own floats, so it goes on with --requant none");
         requant = kNoRequant;
         model = &load(file, options);
+        rules = rules_of(earlier_setup, *model, model->info());
       }
     }
-    const SamplingRules rules =
-        rules_of(earlier_setup, *model, model->info()).value_or(SamplingRules::current);
-    if (rules != SamplingRules::current) model->set_defaults(defaults_under(rules, *model));
+    if (rules == SamplingRules::batch_v1)
+      model->set_defaults(defaults_under(SamplingRules::batch_v1, *model));
     name_ = model->name();
-    setup_ = setup_hash(*model, model->info(), rules);
+    setup_ = rules ? earlier_setup : setup_hash(*model, model->info(), SamplingRules::current);
     if (!options.chosen.contains("date") &&
         model->template_source().find("strftime_now") != std::string::npos) {
       log_line("the chat template is told that today is ", kDefaultDate, "; --date sets the day");

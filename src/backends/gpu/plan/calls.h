@@ -94,7 +94,7 @@ struct AttendByBlocks : AttendArgs {};
 struct Convolve : ConvolveArgs {};
 struct DeltaNet : DeltaNetArgs {};
 struct Draw : DrawArgs {};
-struct Host {  // once all before it has ended: see Delegates
+struct Host {  // once all before it has ended: see HostWork
   int node;
 };
 struct Borrow {  // a lent weight, for the calls up to its GiveBack
