@@ -1,0 +1,27 @@
+#ifndef ISOBIT_STEP_ARGS_H
+#define ISOBIT_STEP_ARGS_H
+
+// The plan's Rows, QuantizedRows and RowOutput. row_args.h converts them.
+
+struct StepRows {
+  Address words;
+  Address header;
+  Address info;
+  int count;  // these four are the bucket's
+  int items;
+  int blocks;
+  int runs;
+};
+
+struct QuantizedArgs {
+  Address data;
+  int steps;
+  int wide;
+};
+
+struct OutputArgs {
+  Address floats;
+  QuantizedArgs quantized;
+};
+
+#endif
