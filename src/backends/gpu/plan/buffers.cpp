@@ -155,7 +155,8 @@ void Buffers::take_attention_memory(const Graph& graph, const Limits& limits, Me
   }
   queries = {memory.take<PackedVector>(round_up(limits.rows, kTileColumns) * vectors),
              memory.take<float>(limits.rows * pieces)};
-  tile_sums = memory.take<float>(StepWriter::most_items(limits) * item_floats);
+  most_items = StepWriter::most_items(limits);
+  tile_sums = memory.take<float>(most_items * item_floats);
   const size_t counters = limits.rows * pieces;
   spans = {constant(memory.take<unsigned>(1), 1), constant(memory.take<int>(counters), counters),
            memory.take<float>(2 * counters)};

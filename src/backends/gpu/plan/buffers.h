@@ -92,6 +92,7 @@ struct Buffers {
   std::vector<KvView> caches;
   std::vector<StateView> states;
   Queries queries;
+  size_t most_items;
   float* tile_sums;
   SpanTurns spans;
 

@@ -90,7 +90,10 @@ struct AttendByTiles : AttendArgs {
   HeadJob keys;        // that it stores too, one for each sequence; may have no heads
   bool whole_rows;     // whether every row is within one span, and short enough for one block
 };
-struct AttendByBlocks : AttendArgs {};
+struct AttendByBlocks : AttendArgs {
+  int most_spans;     // the bucket's
+  size_t most_items;  // that tile_sums has room for
+};
 struct Convolve : ConvolveArgs {};
 struct DeltaNet : DeltaNetArgs {};
 struct Draw : DrawArgs {};

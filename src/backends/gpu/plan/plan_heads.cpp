@@ -103,9 +103,10 @@ void Planner::add(const op::Attend& op, int index) {
                      .out = {floats(index)}};
   auto& heads = std::get<call::PrepareHeads>(calls_.back());
   call::AttendByTiles tiles = {args, heads.second, {}};
-  tiles.whole_rows = bucket_.sets[static_cast<int>(bucket_.stored_as(node(index).rows))].shallow;
+  const auto& set = bucket_.sets[static_cast<int>(bucket_.stored_as(node(index).rows))];
+  tiles.whole_rows = set.shallow;
   if (args.rows.blocks > 0) {
-    calls_.emplace_back(call::AttendByBlocks{args});
+    calls_.emplace_back(call::AttendByBlocks{args, set.spans, buffers_.most_items});
     if (args.rows.items > 0) calls_.emplace_back(tiles);
     return;
   }

@@ -87,10 +87,12 @@ const DrawInfo* Bucket::draw_infos(const int* words) const {
   return draws ? reinterpret_cast<const DrawInfo*>(words + kDrawsAt) : nullptr;
 }
 
-StepWriter::StepWriter(const Graph& graph, ActivationWidth width, const Limits& limits, int* words)
+StepWriter::StepWriter(const Graph& graph, ActivationWidth width, const Limits& limits, int* words,
+                       bool by_depth)
     : limits_(limits),
       tile_tokens_(kTileColumns / columns_per_token(width == ActivationWidth::int16)),
       recurrent_(!graph.states.empty()),
+      most_spans_(by_depth ? divide_up(limits.context, kSpanKeys) : 0),
       words_(words) {}
 
 size_t StepWriter::most_items(const Limits& limits) { return size_t{kShortRun} * limits.pages(); }
@@ -199,6 +201,7 @@ Bucket StepWriter::write(const Batch& batch, const PagedSequences& sequences) {
     bucket.sets[index].items =
         bucket.sets[index].shallow ? 0 : rounded_work(header.items, header.count > 1 ? 32 : 8);
     bucket.sets[index].blocks = std::min(rounded_work(header.blocks, 8), bucket.sets[index].count);
+    bucket.sets[index].spans = std::min(rounded_work(header.spans, 1), most_spans_);
     std::memcpy(&words_[header_at(bucket, set)], &header, sizeof header);
     std::copy(rows_[index].begin(), rows_[index].end(),
               reinterpret_cast<RowInfo*>(&words_[rows_at(bucket, set)]));

@@ -13,6 +13,7 @@ struct Bucket {
     int count;
     int items;
     int blocks;
+    int spans;     // the most that a block sees; 0 unless the writer is `by_depth`
     bool shallow;  // whether attention takes each row whole, and so needs no items
     bool operator==(const OfRowSet&) const = default;
   };
@@ -35,7 +36,9 @@ struct Bucket {
 // Writes batches as step data, in `words`, which has room for most_words.
 class StepWriter {
  public:
-  StepWriter(const Graph& graph, ActivationWidth width, const Limits& limits, int* words);
+  // With `by_depth`, runs of rows that see far more keys get other buckets.
+  StepWriter(const Graph& graph, ActivationWidth width, const Limits& limits, int* words,
+             bool by_depth = false);
 
   static size_t most_words(const Limits& limits);
   static size_t most_items(const Limits& limits);
@@ -52,6 +55,7 @@ class StepWriter {
   Limits limits_;
   int tile_tokens_;  // that a matmul takes for the price of two
   bool recurrent_;
+  int most_spans_;  // in a bucket
   int* words_;
   size_t used_ = 0;
   std::array<std::vector<RowInfo>, 3> rows_;
