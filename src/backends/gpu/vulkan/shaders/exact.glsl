@@ -13,7 +13,11 @@
 #include "arithmetic_bits.h"
 #include "software_floats.glsl"
 
-layout(constant_id = 101) const uint kArithmetic = 0u;
+// Only the probe's shader names another.
+#ifndef ARITHMETIC_CONSTANT
+#define ARITHMETIC_CONSTANT 101
+#endif
+layout(constant_id = ARITHMETIC_CONSTANT) const uint kArithmetic = 0u;
 const bool kFmaIsFused = (kArithmetic & uint(kFusedFmaBit)) != 0u;
 const bool kFmaKeepsSubnormals = (kArithmetic & uint(kSubnormalFmaBit)) != 0u;
 const bool kSumsKeepSubnormals = (kArithmetic & uint(kSubnormalSumsBit)) != 0u;

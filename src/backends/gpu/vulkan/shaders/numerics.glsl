@@ -92,6 +92,17 @@ vec4 nan_unless_finite(vec4 x, vec4 result) {
 ACTIVATE(float)
 ACTIVATE(vec4)
 
+// Larger for a higher logit. -0 ranks as +0.
+uint rank_of(float logit) {
+  const uint bits = bits_of(logit);
+  return bits > kSignBit ? ~bits : bits | kSignBit;
+}
+
+// A difference so small that flushing changes it gives 1 either way.
+float relative_probability(float logit, float top_logit) {
+  return power_of_two(times_normal(minus_normal(logit, top_logit), kLog2E));
+}
+
 float rms_factor(float squares, int count, float epsilon) {
   return divided(1.0, root(plus(divided(squares, to_float(count)), epsilon)));
 }

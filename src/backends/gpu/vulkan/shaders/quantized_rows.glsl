@@ -89,12 +89,16 @@ void store_quantized(QuantizedArgs rows, int row, int at, QuantizedFour four) {
 }
 
 // Every invocation of the workgroup calls it, and those that are `inside` write.
-void store_output(OutputArgs to, int row, int at, int width, vec4 x, bool inside) {
-  if (to.floats != 0 && inside) store_four(row_at(to.floats, row, width), at, width, x);
-  if (to.quantized.data != 0) {
+void store_output(OutputArgs to, int row, int at, int width, vec4 x, bool inside, bool whole) {
+  if (to.floats != 0 && inside) store_four(row_at(to.floats, row, width), at, width, x, whole);
+  // Quantized rows are of whole groups.
+  if (whole && to.quantized.data != 0) {
     const QuantizedFour four = quantize_four(x, to.quantized.wide != 0);
     if (inside) store_quantized(to.quantized, row, at, four);
   }
+}
+void store_output(OutputArgs to, int row, int at, int width, vec4 x, bool inside) {
+  store_output(to, row, at, width, x, inside, (width & 3) == 0);
 }
 
 #endif
