@@ -9,15 +9,14 @@ import argparse
 import http.client
 import json
 import random
-import socket
 import statistics
-import subprocess
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
+
+from peers import serving
 
 
 class Load(NamedTuple):
@@ -31,34 +30,6 @@ class Load(NamedTuple):
 class Round(NamedTuple):
     tokens_per_second: float
     first_token_s: float
-
-
-def is_ready(port: int) -> bool:
-    connection = http.client.HTTPConnection("127.0.0.1", port)
-    try:
-        connection.request("GET", "/health")
-        return connection.getresponse().status == 200
-    except OSError:
-        return False
-    finally:
-        connection.close()
-
-
-@contextmanager
-def serving(command: Sequence[object]) -> Iterator[int]:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port: int = probe.getsockname()[1]
-    words = [*map(str, command), "--port", str(port)]
-    with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
-        try:
-            while not is_ready(port):
-                if server.poll() is not None:
-                    raise SystemExit(f"{' '.join(words)} failed")
-                time.sleep(0.1)
-            yield port
-        finally:
-            server.terminate()
 
 
 def run_client(load: Load, seed: int) -> list[float]:

@@ -1,19 +1,55 @@
-"""Runs isobit's and llama.cpp's benchmarks. Each function gives tokens a second, by repetition."""
+"""Runs isobit's and llama.cpp's programs. A benchmark gives tokens a second, by repetition."""
 
+import http.client
 import json
+import socket
 import subprocess
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 
-def output_of(command: Sequence[object]) -> str:
+def words_of(command: Sequence[object]) -> list[str]:
     # A Path drops the "./" that keeps a program from being looked for on PATH.
-    words = [str(word.absolute() if isinstance(word, Path) else word) for word in command]
+    return [str(word.absolute() if isinstance(word, Path) else word) for word in command]
+
+
+def output_of(command: Sequence[object]) -> str:
+    words = words_of(command)
     done = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     if done.returncode != 0:
         raise SystemExit(f"{' '.join(words)} failed:\n{done.stderr[-2000:]}")
     return done.stdout
+
+
+def is_ready(port: int) -> bool:
+    connection = http.client.HTTPConnection("127.0.0.1", port)
+    try:
+        connection.request("GET", "/health")
+        return connection.getresponse().status == 200
+    except OSError:
+        return False
+    finally:
+        connection.close()
+
+
+@contextmanager
+def serving(command: Sequence[object]) -> Iterator[int]:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port: int = probe.getsockname()[1]
+    words = words_of([*command, "--port", port])
+    with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+        try:
+            while not is_ready(port):
+                if server.poll() is not None:
+                    raise SystemExit(f"{' '.join(words)} failed")
+                time.sleep(0.02)
+            yield port
+        finally:
+            server.terminate()
 
 
 def label(prefill: int, depth: int) -> str:
