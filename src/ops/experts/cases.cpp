@@ -21,8 +21,9 @@ struct ExpertVariant {
   bool biased = false;
   Gates gates = Gates::apart;
   Activation activation = Activation::silu;
-  bool taps = false;   // whether every node is an output
-  int most_rows = 13;  // in a step, unless the experts are narrow
+  bool taps = false;    // whether every node is an output
+  int most_rows = 13;   // in a step, unless the experts are narrow
+  bool normed = false;  // whether a residual and a norm follow
 };
 
 // The steps sit on both sides of where a GPU starts to group rows by expert, and to pad the groups.
@@ -61,8 +62,10 @@ OpCase experts_case(TensorType type, ActivationWidth activations, const ExpertSh
       apart ? times(shape.hidden, shape.width, x) : noted(g.columns(first, run, run, 2 * run));
   const Value downs =
       times(160, shape.hidden, noted(g.activate(variant.activation, gates, ups, 0.7f)));
-  const Value mixed = noted(g.mix_experts(downs, route));
-  c.graph = g.finish(variant.taps ? nodes : std::vector{mixed});
+  noted(g.mix_experts(downs, route));
+  if (variant.normed)
+    noted(g.rms_norm(noted(g.add(input, nodes.back())), random_floats(c.random, 160, 2), 1e-5f));
+  c.graph = g.finish(variant.taps ? nodes : std::vector{nodes.back()});
   return c;
 }
 
@@ -119,6 +122,8 @@ void for_each_expert_case(const CaseVisitor& visit) {
                          {false, Gates::halves, Activation::gelu_tanh, taps}));
     }
     visit(experts_case(TensorType::q8_0, ActivationWidth::int8, {140, 8, 96, 32}, {.taps = taps}));
+    visit(experts_case(TensorType::q8_0, ActivationWidth::int8, {7, 3, 160, 32},
+                       {.taps = taps, .normed = true}));
   }
   for (const auto& [experts, chosen] : {std::pair{1, 1}, {31, 4}, {32, 32}, {129, 8}, {1024, 10}}) {
     visit(route_case(experts, chosen));

@@ -129,13 +129,14 @@ OpCase siblings_case(ActivationWidth width) {
 }
 
 // A GPU may activate and quantize in the kernel of the first two matmuls.
-OpCase gated_case(TensorType type, int rows, ActivationWidth width) {
+OpCase gated_case(TensorType type, int rows, ActivationWidth width,
+                  std::initializer_list<int> steps = {1, 3, 11, 19}) {
   constexpr int kColumns = 512;
   constexpr int kOutputs = 17;
   OpCase c(concat("matmul, gated, ", type_info(type).name, " ", rows, "x", kColumns, ", act ",
                   static_cast<int>(width)));
   c.function.activations = width;
-  const int tokens = set_steps(c, {1, 3, 11, 19});
+  const int tokens = set_steps(c, steps);
   const Value x = c.add_input(kColumns, awkward_rows(c.random, tokens, kColumns));
   const auto multiply = [&](TensorType format, int outputs, int inputs, Value input) {
     return c.builder.matmul(
@@ -200,6 +201,8 @@ void for_each_tall_matmul_case(const CaseVisitor& visit) {
        {TensorType::q8_0, TensorType::q4_k, TensorType::q6_k, TensorType::iq4_nl}) {
     visit(gated_case(type, 8480, ActivationWidth::int8));
   }
+  // Two teams gate a block of columns each, and then half of one each.
+  visit(gated_case(TensorType::q4_k, 2848, ActivationWidth::int8, {141, 171}));
   // A block of the kernel for one team has every step, and a last turn is split between two.
   visit(matmul_case(type_info(TensorType::q4_k), 17000, 512, ActivationWidth::int8, {20, 67}));
 }

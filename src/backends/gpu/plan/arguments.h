@@ -201,6 +201,7 @@ struct DeltaNetArgs {
 
 struct DrawArgs {
   static constexpr int kPartLogits = 128;
+  static constexpr int kSpareParts = 17;  // after each row's, for blocks that share its draw
   Rows rows;
   const DrawInfo* draws;
   const float* logits;

@@ -86,7 +86,7 @@ Buffers::Buffers(const Graph& graph, const FunctionOptions& function, const Limi
 
   step_words = memory.take<int>(StepWriter::most_words(limits));
   const size_t parts = divide_up(graph.nodes[graph.outputs[0]].width, DrawArgs::kPartLogits);
-  draw_parts = memory.take<uint64_t>(2 * parts * limits.wanted_rows);
+  draw_parts = memory.take<uint64_t>(2 * (parts + DrawArgs::kSpareParts) * limits.wanted_rows);
 
   written_words = memory.take_on_host<int>(StepWriter::most_words(limits));
   take_delegate_memory(graph, limits, memory);

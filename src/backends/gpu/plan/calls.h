@@ -64,9 +64,11 @@ struct Activate : MapArgs {
 };
 struct MixExperts : MapArgs {
   int chosen;
+  bool may_wait = false;  // whether a backend may leave it to the next call, which is an RmsNorm
 };
 struct RmsNorm : NormArgs {
   float epsilon;
+  MixExperts mix{};  // if it `may_wait`, it gives `b`
 };
 // Any groups have blocks of kFewTokens or kManyTokens, and no padding.
 struct MultiplyFloats : MatMulArgs {

@@ -164,6 +164,16 @@ void Planner::multiply_few_pairs(int index, const MatMulArgs& args) {
   calls_.emplace_back(call);
 }
 
+// The last call, if it mixes what that Add takes as its second input alone.
+call::MixExperts* Planner::mix_added_by(int sum) {
+  auto* mix = calls_.empty() ? nullptr : std::get_if<call::MixExperts>(&calls_.back());
+  const int mixed = sum - 1;
+  return mix != nullptr && node(sum).inputs[1] == mixed && node(sum).inputs[0] != mixed &&
+                 mix->out.rows.floats == floats(mixed) && has_same_rows(mixed, sum)
+             ? mix
+             : nullptr;
+}
+
 void Planner::add(const op::Route& op, int index) {
   calls_.emplace_back(call::Route{
       {input(index, 0), input_width(index, 0), op.chosen, buffers_.gains[index], floats(index)},

@@ -87,10 +87,7 @@ bool Planner::normalize_long(int index, int sum) {
                          .width = width,
                          .out = {normalized}};
   call::NormalizeLong call = {args, std::get<op::RmsNorm>(node(index).op).epsilon};
-  const auto* mix =
-      sum < 0 || calls_.empty() ? nullptr : std::get_if<call::MixExperts>(&calls_.back());
-  if (mix != nullptr && node(sum).inputs[1] == sum - 1 && node(sum).inputs[0] != sum - 1 &&
-      mix->out.rows.floats == args.b && has_same_rows(sum - 1, index)) {
+  if (const call::MixExperts* mix = sum < 0 ? nullptr : mix_added_by(sum)) {
     call.b = mix->a;
     call.routes = mix->b;
     call.chosen = mix->chosen;

@@ -97,7 +97,7 @@ void Planner::multiply_floats(int index, MatMulArgs args) {
   MultiplyFloats call = {args, input(index, 0), buffers_.slice_floats};
   // A router's kernel can compute the norm before it.
   const auto* norm = calls_.empty() ? nullptr : std::get_if<call::RmsNorm>(&calls_.back());
-  if (norm != nullptr && norm->out.floats == call.x &&
+  if (norm != nullptr && !norm->mix.may_wait && norm->out.floats == call.x &&
       reader<op::Route>(index + 1, index) != nullptr &&
       has_same_rows(index, node(index).inputs[0])) {
     call.norm = *norm;

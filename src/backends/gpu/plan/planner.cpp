@@ -117,7 +117,12 @@ void Planner::add(const op::Add& /*op*/, int index) {
   args.a = input(index, 0);
   args.b = input(index, 1);
   args.sum = floats(index);
-  calls_.emplace_back(call::RmsNorm{args, norm->epsilon});
+  call::RmsNorm call = {args, norm->epsilon};
+  if (call::MixExperts* mix = mix_added_by(index)) {
+    mix->may_wait = true;
+    call.mix = *mix;
+  }
+  calls_.emplace_back(call);
   planned_[index + 1] = true;
 }
 

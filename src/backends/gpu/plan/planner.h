@@ -100,6 +100,7 @@ class Planner {
   void fuse_gating(int index, call::MultiplyExperts& call);
   void fuse_mixing(int index, call::MultiplyExperts& call);
   void multiply_few_pairs(int index, const MatMulArgs& args);
+  call::MixExperts* mix_added_by(int sum);
   void add(const op::Route& op, int index);
   void add(const op::MixExperts& op, int index);
 

@@ -168,7 +168,7 @@ TEST(Planner, MarksBothOfTwoMatMulsOfOneInput) {
 }
 
 // A layer of 8 experts, 2 of them chosen.
-Graph sparse_layer(Activation activation = Activation::silu) {
+Graph sparse_layer(Activation activation = Activation::silu, bool normed = false) {
   constexpr int kExperts = 8;
   GraphBuilder g;
   const Value x = g.rms_norm(g.embed({"table", TensorType::q8_0, kWidth, kWidth, nullptr}),
@@ -181,7 +181,9 @@ Graph sparse_layer(Activation activation = Activation::silu) {
   };
   const Value gates = times("gate", x);
   const Value ups = times("up", x);
-  return g.finish({g.mix_experts(times("down", g.activate(activation, gates, ups)), route)});
+  const Value mixed = g.mix_experts(times("down", g.activate(activation, gates, ups)), route);
+  return g.finish(
+      {normed ? g.rms_norm(g.add(x, mixed), std::vector<float>(kWidth, 1), 1e-5f) : mixed});
 }
 
 TEST(Planner, GivesALoneRowsExpertsThreeCalls) {
@@ -210,6 +212,17 @@ TEST(Planner, AwaitsBlocksOfPairsOnlyFromTheCallThatCountsThem) {
       (unfused.ends_with<MultiplyExperts, Activate, MultiplyExperts, MixExperts, call::Draw>()));
   const auto& downs = std::get<MultiplyExperts>(unfused.calls.end()[-3]);
   EXPECT_FALSE(downs.awaits_finished || downs.routes_are_ready);
+}
+
+TEST(Planner, OffersAMixToTheNormOfItsSum) {
+  const Plan plan(sparse_layer(Activation::silu, true), 4, 4);
+  ASSERT_TRUE((plan.ends_with<MixExperts, RmsNorm, call::Draw>()));
+  const auto& norm = std::get<RmsNorm>(plan.calls.end()[-2]);
+  EXPECT_TRUE(std::get<MixExperts>(plan.calls.end()[-3]).may_wait && norm.mix.may_wait);
+  EXPECT_EQ(norm.mix.out.rows.floats, norm.b);
+
+  const Plan unread(sparse_layer(), 4, 4);
+  EXPECT_FALSE(std::get<MixExperts>(unread.calls.end()[-2]).may_wait);
 }
 
 TEST(Planner, ComputesNoLogitsForRowsThatWantOnlyTaps) {
