@@ -71,7 +71,7 @@ constexpr Function kFunctions[] = {
     {"signed dot", integer, kByteDotsBit, dot_of_bytes<int8_t, int8_t>},
     {"mixed dot", integer, kByteDotsBit, dot_of_bytes<int8_t, uint8_t>},
     {"unsigned dot", integer, kByteDotsBit, dot_of_bytes<uint8_t, uint8_t>},
-    {"a + 0", real, kSubnormalSumsBit, GIVES(a + 0.0f)},
+    {"a + 0", normal, kAddsZeroBit, GIVES(a + 0.0f)},
     {"fma with 0", normal, kFusedFmaBit, GIVES(fused(a, b, 0.0f))},
     {"rounding by a sum", real, 0, GIVES((a + kRounder) - kRounder)},
     {"a * c + b", real, 0, GIVES((a * c) + b)},
@@ -205,8 +205,8 @@ ArithmeticFaults check_arithmetic(const RunOnce& run, uint32_t bits,
       if (is_right(function, cases[i], results[i])) continue;
       const auto [a, b, c] = cases[i];
       faults.blamed |= function.blames;
-      faults.text += concat(faults.text.empty() ? "" : "; ", function.name, " gives ", results[i],
-                            " for ", a, ", ", b, ", ", c);
+      faults.text += concat(faults.text.empty() ? "" : "; ", function.name, " gives ",
+                            std::hexfloat, results[i], " for ", a, ", ", b, ", ", c);
       break;
     }
     results += count;

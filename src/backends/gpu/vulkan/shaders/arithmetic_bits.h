@@ -8,6 +8,7 @@ const int kSubnormalSumsBit = 4;  // and products
 const int kSubnormalComparisonsBit = 8;
 const int kSubnormalHalvesBit = 16;
 const int kByteDotsBit = 32;
-const int kAllArithmeticBits = 63;
+const int kAddsZeroBit = 64;  // a constant +0 is added, and so turns -0 into +0
+const int kAllArithmeticBits = 127;
 
 #endif

@@ -18,8 +18,13 @@ layout(constant_id = 0) const int kKeySize = kMaxDeltaSize;
 const int kOwn = kKeySize / kDeltaLanes;
 const int kFours = (kOwn + 3) / 4;
 
-// Each lane's elements, four at a time.
-shared vec4 units[kDeltaTeams][2][kMaxDeltaSize / 4];  // the query, then the key
+const int kQuery = 0;
+const int kKey = 1;
+const float kLeastState = TWO_TO(-60);
+
+// For each row of the chunk.
+shared vec4 units[kDeltaTeams][2][kMaxDeltaSize / 4];  // each lane's elements, four at a time
+shared bool needs_guards[kDeltaTeams][kDeltaLanes];
 shared float values[kDeltaTeams][kDeltaTeams];
 shared vec2 gates[kDeltaTeams];  // decay and strength
 
@@ -43,19 +48,31 @@ vec2 delta_gates(int row, int head) {
               activate(kSigmoid, beta, 1.0, 0.0));
 }
 
-void make_unit(ReadFloats x, int which) {
+// Returns whether one of the lane's results is subnormal.
+bool make_unit(ReadFloats x, int which) {
   vec4 own[kFours];
-  [[unroll]] for (int i = 0; i < 4 * kFours; ++i) {
-    own[i / 4][i % 4] = i < kOwn ? x.at[i * kDeltaLanes + lane()] : 1.0;
-  }
   float squares = 0;
-  [[unroll]] for (int i = 0; i < kOwn; ++i) {
-    squares = fused(own[i / 4][i % 4], own[i / 4][i % 4], squares);
+  float least = 1;
+  [[unroll]] for (int i = 0; i < 4 * kFours; ++i) {
+    const float element = i < kOwn ? x.at[i * kDeltaLanes + lane()] : 1.0;
+    own[i / 4][i % 4] = element;
+    if (i < kOwn) squares = native_fma(element, element, squares);
+    least = at_most_normal(abs(element), least);
+  }
+  if (!kFmaIsFused || !kFmaKeepsSubnormals && least < TWO_TO(-62)) {
+    squares = 0;
+    [[dont_unroll]] for (int at = lane(); at < kKeySize; at += kDeltaLanes) {
+      squares = fused(x.at[at], x.at[at], squares);
+    }
   }
   const float factor = divided(1.0, root(plus(sum_in_pairs(squares, kDeltaLanes), args.epsilon)));
+  bool has_subnormal = false;
   [[unroll]] for (int i = 0; i < kFours; ++i) {
-    units[team()][which][i * kDeltaLanes + lane()] = times(own[i], vec4(factor));
+    const vec4 unit = times(own[i], vec4(factor));
+    units[team()][which][i * kDeltaLanes + lane()] = unit;
+    has_subnormal = any(lessThan(magnitude_bits(unit) - 1u, uvec4(kLeastNormalBits))) || has_subnormal;
   }
+  return has_subnormal;
 }
 
 void prepare(int row, int head, int first_column) {
@@ -65,34 +82,69 @@ void prepare(int row, int head, int first_column) {
     values[team()][column] = ReadFloats(qkv).at[2 * key_width + first_column + column];
   const vec2 own_gates = delta_gates(row, head);
   if (lane() == 0) gates[team()] = own_gates;
-  [[dont_unroll]] for (int which = 0; which < 2; ++which) {
-    make_unit(ReadFloats(qkv + 4 * (which * key_width + head % args.key_heads * kKeySize)), which);
+  bool has_subnormal = false;
+  [[dont_unroll]] for (int which = kQuery; which <= kKey; ++which) {
+    const Address x = qkv + 4 * (which * key_width + head % args.key_heads * kKeySize);
+    has_subnormal = make_unit(ReadFloats(x), which) || has_subnormal;
   }
+  needs_guards[team()][lane()] = has_subnormal;
 }
 
+// Each is 0 or at least 2^-60, and a decay is 0 or at least 2^-65, so their product needs no guard.
 float state[kOwn];
+
+float unit_element(int at, int which, int i) {
+  return units[at][which][i / 4 * kDeltaLanes + lane()][i % 4];
+}
+
+// The guarded loops are not unrolled, so they bring each element to the front in turn.
+void turn_state(float last) {
+  [[unroll]] for (int i = 0; i + 1 < kOwn; ++i) state[i] = state[i + 1];
+  state[kOwn - 1] = last;
+}
+
+// With no subnormal operand, a chain is right unless one of its sums has vanished.
+float product_with_state(int at, int which, vec4 unit[kFours], bool guarded) {
+  float sum = 0;
+  float least = 1;
+  [[unroll]] for (int i = 0; i < kOwn; ++i) {
+    sum = native_fma(state[i], unit[i / 4][i % 4], sum);
+    least = at_most_normal(abs(sum), least);
+  }
+  if (guarded || !kFmaKeepsSubnormals && least < TWO_TO(-126)) {
+    sum = 0;
+    [[dont_unroll]] for (int i = 0; i < kOwn; ++i) {
+      sum = fused(state[0], unit_element(at, which, i), sum);
+      turn_state(state[0]);
+    }
+  }
+  return sum_in_pairs(sum, kDeltaLanes);
+}
 
 // Takes in a row of the chunk, and returns the column's product with its query.
 float advance(int at, int column) {
   vec4 query[kFours];
   vec4 key[kFours];
   [[unroll]] for (int i = 0; i < kFours; ++i) {
-    query[i] = units[at][0][i * kDeltaLanes + lane()];
-    key[i] = units[at][1][i * kDeltaLanes + lane()];
+    query[i] = units[at][kQuery][i * kDeltaLanes + lane()];
+    key[i] = units[at][kKey][i * kDeltaLanes + lane()];
   }
-  float recalled = 0;
-  [[unroll]] for (int i = 0; i < kOwn; ++i) recalled = fused(state[i], key[i / 4][i % 4], recalled);
+  const bool guarded = !kFmaIsFused || !kFmaKeepsSubnormals && needs_guards[at][lane()];
   const float decay = gates[at].x;
-  const float correction = times(
-      fused(sum_in_pairs(recalled, kDeltaLanes), negated(decay), values[at][column]), gates[at].y);
-  float sum = 0;
-  [[unroll]] for (int i = 0; i < kOwn; ++i) {
-    // The state is 0 or at least 2^-60, and the decay 0 or at least 2^-65.
-    const float next = fused(key[i / 4][i % 4], correction, times_normal(state[i], decay));
-    state[i] = zero_if_below(next, TWO_TO(-60));
-    sum = fused(state[i], query[i / 4][i % 4], sum);
+  const float recalled = product_with_state(at, kKey, key, guarded);
+  const float correction = times(fused(recalled, negated(decay), values[at][column]), gates[at].y);
+  if (guarded || !kFmaKeepsSubnormals && is_subnormal(correction)) {
+    [[dont_unroll]] for (int i = 0; i < kOwn; ++i) {
+      const float kept = times_normal(state[0], decay);
+      turn_state(zero_if_below(fused(unit_element(at, kKey, i), correction, kept), kLeastState));
+    }
+  } else {
+    [[unroll]] for (int i = 0; i < kOwn; ++i) {
+      const float next = native_fma(key[i / 4][i % 4], correction, times_normal(state[i], decay));
+      state[i] = abs(next) < kLeastState ? 0.0 : next;
+    }
   }
-  return sum_in_pairs(sum, kDeltaLanes);
+  return product_with_state(at, kQuery, query, guarded);
 }
 
 void main() {

@@ -22,6 +22,7 @@ const bool kFmaIsFused = (kArithmetic & uint(kFusedFmaBit)) != 0u;
 const bool kFmaKeepsSubnormals = (kArithmetic & uint(kSubnormalFmaBit)) != 0u;
 const bool kSumsKeepSubnormals = (kArithmetic & uint(kSubnormalSumsBit)) != 0u;
 const bool kComparesSubnormals = (kArithmetic & uint(kSubnormalComparisonsBit)) != 0u;
+const bool kAddsZero = (kArithmetic & uint(kAddsZeroBit)) != 0u;
 const bool kWidensSubnormalHalves = (kArithmetic & uint(kSubnormalHalvesBit)) != 0u;
 
 #define NORMAL_OPERATOR(Real, name, op) \
@@ -36,6 +37,12 @@ const bool kWidensSubnormalHalves = (kArithmetic & uint(kSubnormalHalvesBit)) !=
 NORMAL_OPERATORS(float)
 NORMAL_OPERATORS(vec2)
 NORMAL_OPERATORS(vec4)
+
+// These give `bound` when x is NaN, as GLSL's min and max need not. They are NMax and NMin.
+spirv_instruction(set = "GLSL.std.450", id = 80) float at_least_normal(float x, float bound);
+spirv_instruction(set = "GLSL.std.450", id = 80) vec4 at_least_normal(vec4 x, vec4 bound);
+spirv_instruction(set = "GLSL.std.450", id = 79) float at_most_normal(float x, float bound);
+spirv_instruction(set = "GLSL.std.450", id = 79) vec4 at_most_normal(vec4 x, vec4 bound);
 
 // glslang leaves NoContraction off an fma, so it is added when the shader is loaded.
 float native_fma(float a, float b, float c) { return fma(a, b, c); }
@@ -66,6 +73,7 @@ vec4 fused_normal(vec4 a, vec4 b, vec4 c) {
 // Beside 2^-100 or more, a subnormal is lost in the rounding, and cancelling leaves none.
 float plus(float a, float b) {
   float sum = plus_normal(a, b);
+  if (!kAddsZero && bits_of(sum) == kSignBit) sum = float_from_bits(bits_of(a) & bits_of(b));
   if (!kSumsKeepSubnormals) {
     if (max(magnitude_bits(a), magnitude_bits(b)) < bits_of(TWO_TO(-100))) sum = sum_of_tiny(a, b);
   }
@@ -73,6 +81,8 @@ float plus(float a, float b) {
 }
 vec4 plus(vec4 a, vec4 b) {
   vec4 sum = plus_normal(a, b);
+  if (!kAddsZero)
+    sum = mix(sum, float_from_bits(bits_of(a) & bits_of(b)), equal(bits_of(sum), uvec4(kSignBit)));
   if (!kSumsKeepSubnormals) {
     if (any(lessThan(abs(sum), vec4(TWO_TO(-98))))) {
       EACH_OF_FOUR(sum, plus(a.x, b.x), (a = a.yzwx, b = b.yzwx))
@@ -112,19 +122,31 @@ bool fma_may_have_flushed(float a, float b, float c, float result) {
   return subnormal_operand || vanished && has_product;
 }
 
+// Most are cleared by a shorter test, which a zero fails too.
+#define LEAST_SIZE(a, b, c, d) \
+  at_most_normal(at_most_normal(abs(a), abs(b)), at_most_normal(abs(c), abs(d)))
+
+bool fma_is_suspect(float a, float b, float c, float result) {
+  if (!kFmaIsFused || kFmaKeepsSubnormals) return !kFmaIsFused;
+  if (LEAST_SIZE(a, b, c, result) >= TWO_TO(-126)) return false;
+  return fma_may_have_flushed(a, b, c, result);
+}
+bool fma_is_suspect(vec4 a, vec4 b, vec4 c, vec4 result) {
+  if (!kFmaIsFused || kFmaKeepsSubnormals) return !kFmaIsFused;
+  const vec4 least = LEAST_SIZE(a, b, c, result);
+  if (LEAST_SIZE(least.x, least.y, least.z, least.w) >= TWO_TO(-126)) return false;
+  return any(bvec4(
+      fma_may_have_flushed(a.x, b.x, c.x, result.x), fma_may_have_flushed(a.y, b.y, c.y, result.y),
+      fma_may_have_flushed(a.z, b.z, c.z, result.z), fma_may_have_flushed(a.w, b.w, c.w, result.w)));
+}
+
 float fused(float a, float b, float c) {
-  float result = native_fma(a, b, c);
-  if (!kFmaIsFused || !kFmaKeepsSubnormals && fma_may_have_flushed(a, b, c, result))
-    result = software_fused(a, b, c);
-  return result;
+  const float result = native_fma(a, b, c);
+  return fma_is_suspect(a, b, c, result) ? software_fused(a, b, c) : result;
 }
 vec4 fused(vec4 a, vec4 b, vec4 c) {
   vec4 result = native_fma(a, b, c);
-  if (!kFmaIsFused || !kFmaKeepsSubnormals && any(bvec4(
-                                                  fma_may_have_flushed(a.x, b.x, c.x, result.x),
-                                                  fma_may_have_flushed(a.y, b.y, c.y, result.y),
-                                                  fma_may_have_flushed(a.z, b.z, c.z, result.z),
-                                                  fma_may_have_flushed(a.w, b.w, c.w, result.w)))) {
+  if (fma_is_suspect(a, b, c, result)) {
     EACH_OF_FOUR(result, software_fused(a.x, b.x, c.x), (a = a.yzwx, b = b.yzwx, c = c.yzwx))
   }
   return result;
@@ -169,12 +191,6 @@ bool is_above(float a, float b) {
   const bool ordered = (bits_of(a) >= kSignBit ? -x : x) > (bits_of(b) >= kSignBit ? -y : y);
   return ordered && uint(max(x, y)) <= kInfinityBits;
 }
-
-// These give `bound` when x is NaN, as GLSL's min and max need not. They are NMax and NMin.
-spirv_instruction(set = "GLSL.std.450", id = 80) float at_least_normal(float x, float bound);
-spirv_instruction(set = "GLSL.std.450", id = 80) vec4 at_least_normal(vec4 x, vec4 bound);
-spirv_instruction(set = "GLSL.std.450", id = 79) float at_most_normal(float x, float bound);
-spirv_instruction(set = "GLSL.std.450", id = 79) vec4 at_most_normal(vec4 x, vec4 bound);
 
 float at_least(float x, float bound) {
   if (kComparesSubnormals) return at_least_normal(x, bound);
