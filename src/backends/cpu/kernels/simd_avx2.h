@@ -5,6 +5,7 @@
 #include <immintrin.h>
 
 #define ISOBIT_LANES 8
+#include "backends/cpu/kernels/gather_eight.h"
 #include "backends/cpu/kernels/vectors.h"
 
 #define ISOBIT_UNROLL _Pragma("GCC unroll 16")
@@ -72,18 +73,9 @@ ISOBIT_INLINE Words look_up_bytes(const Levels& levels, Words bytes) {
       _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load<__m128i>(levels.of)), __m256i(bytes)));
 }
 
-// On Zen 3 these loads and blends are faster than the gather instruction.
 template <class Index>
 ISOBIT_INLINE Words gather(const uint32_t* table, const uint8_t* indices) {
-  const auto at = [&](int i) ISOBIT_INLINE_LAMBDA { return table + load<Index>(indices + 4 * i); };
-  const auto lane = [&](int i) ISOBIT_INLINE_LAMBDA { return __m256i(broadcast_word(at(i))); };
-  const auto pair = [&](int i) ISOBIT_INLINE_LAMBDA {
-    return _mm256_blend_epi32(lane(i), lane(i + 1), 0xaa);
-  };
-  const auto four = [&](int i) ISOBIT_INLINE_LAMBDA {
-    return _mm256_blend_epi32(pair(i), pair(i + 2), 0xcc);
-  };
-  return Words(_mm256_blend_epi32(four(0), four(4), 0xf0));
+  return Words(gather_eight<Index>(table, indices));
 }
 
 ISOBIT_INLINE Words join_pairs(Words a, Words b) {

@@ -12,6 +12,7 @@
 #pragma GCC diagnostic pop
 
 #define ISOBIT_LANES 16
+#include "backends/cpu/kernels/gather_eight.h"
 #include "backends/cpu/kernels/vectors.h"
 
 #define ISOBIT_UNROLL _Pragma("GCC unroll 32")
@@ -68,11 +69,10 @@ ISOBIT_INLINE Words look_up_bytes(const Levels& levels, Words bytes) {
       _mm512_shuffle_epi8(_mm512_broadcast_i32x4(load<__m128i>(levels.of)), __m512i(bytes)));
 }
 
-// The mask keeps the load within the last index.
 template <class Index>
 ISOBIT_INLINE Words gather(const uint32_t* table, const uint8_t* indices) {
-  constexpr uint64_t kIndexBytes = 0x1111111111111111 * ((uint64_t{1} << sizeof(Index)) - 1);
-  return Words(_mm512_i32gather_epi32(_mm512_maskz_loadu_epi8(kIndexBytes, indices), table, 4));
+  return Words(_mm512_inserti64x4(_mm512_castsi256_si512(gather_eight<Index>(table, indices)),
+                                  gather_eight<Index>(table, indices + sizeof(__m256i)), 1));
 }
 
 ISOBIT_INLINE Words join_pairs(Words a, Words b) {
