@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times isobit's cuda backend, beside llama.cpp if it is given, and prints a Markdown table.
+"""Times a GPU backend of isobit, beside llama.cpp if it is given, and prints a Markdown table.
 
 Figures are medians after a warm-up, in tokens a second. llama.cpp runs with flash attention.
 A test is `prefill:TOKENS` or `decode:STREAMS`, and may end in `@DEPTH`.
@@ -58,7 +58,7 @@ def parse_tests(text: str) -> list[Test]:
 def time_isobit(args: argparse.Namespace, model: Path, test: Test, variant: str) -> list[float]:
     context = test.start() + test.prefill + test.decode() + 1
     sizes = ["-p", test.prefill, "-n", test.decode(), "-d", test.start(), "-c", context]
-    schedule = ["--backend", "cuda", "--chunk", test.step(), "--parallel", test.streams]
+    schedule = ["--backend", args.backend, "--chunk", test.step(), "--parallel", test.streams]
     options = [*shlex.split(variant), *(["--cpu-moe"] if args.cpu_moe else [])]
     return isobit_bench(args.isobit, model, "-r", args.repetitions, *sizes, *schedule, *options)
 
@@ -85,7 +85,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", type=Path, nargs="+")
     parser.add_argument("--isobit", type=Path, default=Path(__file__).parents[1] / "build/isobit")
-    parser.add_argument("--llama-cpp", type=Path, help="the bin folder of a CUDA build")
+    parser.add_argument("--llama-cpp", type=Path, help="the bin folder of a build for the same API")
+    parser.add_argument("--backend", default="cuda")
     parser.add_argument("--repetitions", type=int, default=5)
     parser.add_argument("--tests", type=parse_tests, default=USUAL, help=f"default: {USUAL}")
     parser.add_argument(
