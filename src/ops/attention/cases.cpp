@@ -80,6 +80,25 @@ OpCase attention_case(const AttentionShape& shape, AttentionInputs kind,
   return c;
 }
 
+// A few keys with no value outweigh the rest by about 2^60, and those have tiny values. So weights
+// and the factors that fold them are subnormal. The short runs are deep, and a GPU takes their
+// spans side by side.
+OpCase faint_values_case() {
+  constexpr int kSize = 64;
+  OpCase c = attention_case({2, 1, kSize, 0}, AttentionInputs::ordinary,
+                            {{{0, 2100, 70}}, {{0, 20}}, {{0, 1}}, {{1, 100, 9}}, {{1, 1}}});
+  c.name += ", faint";
+  std::vector<float>& keys = c.inputs[0];
+  std::vector<float>& values = c.inputs[1];
+  for (size_t i = 0; i < keys.size(); ++i) {
+    const bool is_heavy = i / kSize % 1000 == 130;
+    keys[i] = is_heavy ? 5 : keys[i] / 8;
+    values[i] *= is_heavy ? 0 : 0x1p-60f;
+  }
+  for (float& query : c.inputs[2]) query = 1 + query / 4;
+  return c;
+}
+
 // A GPU stores a lone row's key while it attends, and takes a shallow row whole.
 void for_each_layer_case(const CaseVisitor& visit) {
   const std::vector<Run> lone = {{0, 1}, {1, 1}, {2, 1}};
@@ -176,6 +195,7 @@ void for_each_attention_case(const CaseVisitor& visit) {
     visit(attention_case(shape, AttentionInputs::ordinary, deep));
     visit(attention_case(shape, AttentionInputs::awkward, deep));
   }
+  visit(faint_values_case());
   // More spans than a GPU's block folds at once.
   visit(attention_case({2, 1, 40, 0}, AttentionInputs::ordinary, {{{0, 34000, 34000}}, {{0, 1}}}));
   // More tasks than a card has blocks, though the rows are few.
