@@ -11,6 +11,9 @@
 #if defined(ISOBIT_WITH_CUDA) || defined(ISOBIT_WITH_HIP)
 #include "backends/gpu/cuda/cuda_backend.h"
 #endif
+#ifdef ISOBIT_WITH_VULKAN
+#include "backends/gpu/vulkan/host/provider.h"
+#endif
 
 namespace isobit {
 namespace {
@@ -36,12 +39,15 @@ Provider reference_provider() {
 }
 
 std::vector<Provider> built_providers() {
-  return {
+  std::vector<Provider> built;
 #if defined(ISOBIT_WITH_CUDA) || defined(ISOBIT_WITH_HIP)
-    gpu::cuda_provider(),
+  built.push_back(gpu::cuda_provider());
 #endif
-        cpu_provider(), reference_provider()
-  };
+#ifdef ISOBIT_WITH_VULKAN
+  built.push_back(gpu::vulkan::provider());
+#endif
+  built.insert(built.end(), {cpu_provider(), reference_provider()});
+  return built;
 }
 
 // It tells the owner of a card why the card is idle.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/gpu/plan/buffers.h"
+#include "backends/gpu/plan/program_memory.h"
 
 namespace isobit::gpu {
 
@@ -13,6 +13,12 @@ class HostWork {
   void compute(const Batch& batch, const Buffers& buffers) const {
     op_.compute(batch.count(rows_), {buffers.delegate_inputs.data(), inputs_},
                 buffers.delegate_output);
+  }
+  void compute(const Batch& batch, const Buffers& buffers, const ProgramMemory& memory) const {
+    std::vector<float*> inputs(inputs_);
+    for (size_t index = 0; index < inputs_; ++index)
+      inputs[index] = memory.on_host(buffers.delegate_inputs[index]);
+    op_.compute(batch.count(rows_), inputs, memory.on_host(buffers.delegate_output));
   }
 
  private:

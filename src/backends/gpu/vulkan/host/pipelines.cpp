@@ -1,0 +1,105 @@
+#include "backends/gpu/vulkan/host/pipelines.h"
+
+#include <algorithm>
+
+#include "backends/gpu/vulkan/float_modes.h"
+#include "backends/gpu/vulkan/shaders.h"
+#include "base/thread_pool.h"
+#include "os/machine.h"
+
+namespace isobit::gpu::vulkan {
+namespace {
+
+constexpr uint32_t kFirstDeviceConstant = 100;
+
+std::vector<FloatModes> float_modes_of(const Card& card) {
+  const vk::PhysicalDeviceVulkan12Properties& has = card.properties12;
+  return {{16, bool(has.shaderDenormPreserveFloat16),
+           bool(has.shaderSignedZeroInfNanPreserveFloat16), bool(has.shaderRoundingModeRTEFloat16)},
+          {32, bool(has.shaderDenormPreserveFloat32),
+           bool(has.shaderSignedZeroInfNanPreserveFloat32), bool(has.shaderRoundingModeRTEFloat32)},
+          {64, bool(has.shaderDenormPreserveFloat64),
+           bool(has.shaderSignedZeroInfNanPreserveFloat64), bool(has.shaderRoundingModeRTEFloat64)}};
+}
+
+std::span<const uint32_t> shader_named(std::string_view name) {
+  const auto found = std::ranges::find(shaders(), name, &Shader::name);
+  if (found == shaders().end()) fail("this build has no shader ", name);
+  return found->words;
+}
+
+}  // namespace
+
+Pipelines::Pipelines(const Card& card, vk::Device device) : card_(card), device_(device) {
+  const vk::DescriptorSetLayoutBinding binding = {
+      .descriptorType = vk::DescriptorType::eUniformBufferDynamic,
+      .descriptorCount = 1,
+      .stageFlags = vk::ShaderStageFlagBits::eCompute};
+  set_layout_ = device.createDescriptorSetLayoutUnique({.bindingCount = 1, .pBindings = &binding});
+  layout_ = device.createPipelineLayoutUnique({.setLayoutCount = 1, .pSetLayouts = &*set_layout_});
+  cache_ = device.createPipelineCacheUnique({});
+}
+
+vk::UniquePipeline Pipelines::make(const Key& key) const {
+  const std::vector<uint32_t> words =
+      with_float_modes(shader_named(key.shader), float_modes_of(card_));
+  const vk::UniqueShaderModule module = device_.createShaderModuleUnique(
+      {.codeSize = std::span(words).size_bytes(), .pCode = words.data()});
+
+  std::vector<uint32_t> values;
+  std::vector<vk::SpecializationMapEntry> entries;
+  uint32_t id = 0;
+  const auto specialize = [&](uint32_t value) {
+    entries.push_back({id++, static_cast<uint32_t>(std::span(values).size_bytes()), sizeof value});
+    values.push_back(value);
+  };
+  for (const Constant constant : key.constants) specialize(constant.bits);
+  id = kFirstDeviceConstant;
+  specialize(key.subgroup_size);
+  std::ranges::for_each(key.arithmetic, specialize);
+  const vk::SpecializationInfo constants = {static_cast<uint32_t>(entries.size()), entries.data(),
+                                            std::span(values).size_bytes(), values.data()};
+
+  const vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo subgroup = {
+      .requiredSubgroupSize = static_cast<uint32_t>(key.subgroup_size)};
+  const vk::ComputePipelineCreateInfo info = {
+      .flags = vk::PipelineCreateFlagBits::eDispatchBase,
+      .stage = {.pNext = card_.chooses_subgroup_size ? &subgroup : nullptr,
+                .stage = vk::ShaderStageFlagBits::eCompute,
+                .module = *module,
+                .pName = "main",
+                .pSpecializationInfo = &constants},
+      .layout = *layout_};
+  return attempt(concat("compiling the shader ", key.shader).c_str(),
+                 [&] { return device_.createComputePipelineUnique(*cache_, info).value; });
+}
+
+std::vector<vk::Pipeline> Pipelines::get(std::span<const Recorder::Entry> entries) {
+  const std::lock_guard lock(mutex_);
+  std::vector<decltype(made_)::iterator> wanted;
+  std::vector<decltype(made_)::iterator> missing;
+  for (const Dispatch& each : entries) {
+    const Key key = {each.shader, each.constants, each.subgroup_size, card_.device.arithmetic};
+    const auto slot = wanted.emplace_back(made_.try_emplace(key).first);
+    if (!slot->second && std::ranges::find(missing, slot) == missing.end()) missing.push_back(slot);
+  }
+  if (const int count = static_cast<int>(missing.size()); count > 0) {
+    std::vector<std::exception_ptr> failures(count);
+    ThreadPool(std::min(count, usable_cores())).for_each(count, [&](int item, int /*thread*/) {
+      try {
+        missing[item]->second = make(missing[item]->first);
+      } catch (...) {
+        failures[item] = std::current_exception();
+      }
+    });
+    for (const std::exception_ptr& failure : failures) {
+      if (failure) std::rethrow_exception(failure);
+    }
+  }
+  std::vector<vk::Pipeline> pipelines;
+  pipelines.reserve(wanted.size());
+  for (const auto slot : wanted) pipelines.push_back(*slot->second);
+  return pipelines;
+}
+
+}  // namespace isobit::gpu::vulkan

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "backends/gpu/plan/buffers.h"
+
+namespace isobit::gpu::vulkan {
+
+class Gpu;
+
+// Fills the constants and the matrices, and waits. The host's threads pack some rows while the
+// device fetches those before, and the file's pages are freed as they go.
+void upload(const Graph& graph, const Buffers& buffers, Gpu& gpu);
+
+}  // namespace isobit::gpu::vulkan
