@@ -38,9 +38,16 @@ float dot_of_bytes(float a, float b, float c) {
   return float_from_bits(sum);
 }
 
+uint64_t joined(float low, float high) { return uint64_t{bits_of(high)} << 32 | bits_of(low); }
+
+float low_word_of_share(float low, float high, float below_one) {
+  const float share = float_from_bits(bits_of(1.0f) - (bits_of(below_one) >> 5));
+  return float_from_bits(static_cast<uint32_t>(share_of_mass(joined(low, high) >> 12, share)));
+}
+
 template <class Integer>
 float long_to_float(float low, float high, float shift) {
-  const auto whole = static_cast<Integer>(uint64_t{bits_of(high)} << 32 | bits_of(low));
+  const auto whole = static_cast<Integer>(joined(low, high));
   return static_cast<float>(whole >> (bits_of(shift) & 63));
 }
 
@@ -85,8 +92,13 @@ constexpr Function kFunctions[] = {
     {"four quotients", real, 0, GIVES(a / b)},
     {"uint64 to float", real, 0, long_to_float<uint64_t>},
     {"int64 to float", real, 0, long_to_float<int64_t>},
+    {"exp2", real, 0, GIVES(power_of_two(at_most(a, 126.0f)))},
+    {"ln", real, 0,
+     GIVES(natural_log(float_from_bits(bits_of(FLT_MIN) + bits_of(a) % 0x7f000000)))},
+    {"noise", real, 0, GIVES(gumbel_noise(joined(a, b), bits_of(c) >> 8))},
+    {"a share of a mass", integer, 0, low_word_of_share},
 };
-constexpr size_t kProbedFunctions = std::size(kFunctions) - 8;
+constexpr size_t kProbedFunctions = std::size(kFunctions) - 12;
 
 #undef GIVES
 

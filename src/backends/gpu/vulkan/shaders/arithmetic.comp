@@ -8,6 +8,7 @@ layout(local_size_x = 128) in;
 #define ARITHMETIC_CONSTANT 0
 #include "lanes.glsl"
 #include "memory.glsl"
+#include "sampling.glsl"
 
 #include "arithmetic_args.h"
 ARGUMENTS(ArithmeticArgs);
@@ -74,4 +75,8 @@ void main() {
   give(divided(among(a, 1.5), among(b, 2.5)));
   give(to_float(packUint2x32(words.xy) >> (words.z & 63u)));
   give(to_float(int64_t(packUint2x32(words.xy)) >> (words.z & 63u)));
+  give(power_of_two(at_most(a, 126.0)));
+  give(natural_log(float_from_bits(kLeastNormalBits + words.x % 0x7f000000u)));
+  give(gumbel_noise(packUint2x32(words.xy), int(words.z >> 8)));
+  give(uint(share_of_mass(packUint2x32(words.xy) >> 12, float_from_bits(bits_of(1.0) - (words.z >> 5)))));
 }
