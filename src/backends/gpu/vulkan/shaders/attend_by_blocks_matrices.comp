@@ -24,16 +24,26 @@ bool has_strip(int lines) {
   return kThreads / kSubgroupSize * kMatrixColumns <= lines || first_own_line() < lines;
 }
 
+// Only a CPU has matrices so shallow, and it would take minutes to compile every step.
+#define FOR_EACH_STEP(slots, statement)                                                \
+  if (kMatrixDepth < 16) {                                                             \
+    [[dont_unroll]] for (int step = 0; step < slots / kMatrixDepth; ++step) statement; \
+  } else {                                                                             \
+    [[unroll]] for (int step = 0; step < slots / kMatrixDepth; ++step) statement;      \
+  }
+
+void read_step(ReadWord2s own, int step, int lines, int planes) {
+  const int slot = step * kMatrixDepth;
+  [[unroll]] for (int plane = 0; plane < planes; ++plane) {
+    const int at = (slot / kChunkSlots * planes + plane) * lines * kChunkSlots + slot % kChunkSlots;
+    LOAD_COLUMNS(strip[step][plane], own.at, at / kUnitBytes, kChunkSlots / kUnitBytes);
+  }
+}
+
 // `slots` slots of the subgroup's lines from `start`, whose planes have `lines`.
 void read_strip(Address start, int lines, int planes, int slots) {
   ReadWord2s own = ReadWord2s(start + uint(first_own_line() * kChunkSlots));
-  [[unroll]] for (int step = 0; step < slots / kMatrixDepth; ++step) {
-    const int slot = step * kMatrixDepth;
-    [[unroll]] for (int plane = 0; plane < planes; ++plane) {
-      const int at = (slot / kChunkSlots * planes + plane) * lines * kChunkSlots + slot % kChunkSlots;
-      LOAD_COLUMNS(strip[step][plane], own.at, at / kUnitBytes, kChunkSlots / kUnitBytes);
-    }
-  }
+  FOR_EACH_STEP(slots, read_step(own, step, lines, planes))
 }
 
 void read_keys(Address tile, int piece) {
@@ -45,22 +55,25 @@ void read_values(Address tile, int piece) {
              kTileKeys);
 }
 
+void multiply_step(inout Sums low, inout Sums middle, inout Sums high, int step, int planes,
+                   int rows_at, int row_vectors, int high_at) {
+  const int at = rows_at * kVectorUnits + step * kMatrixDepth / kUnitBytes;
+  RowBytes lows;
+  RowBytes highs;
+  LOAD_ROWS(lows, room, at, row_vectors * kVectorUnits);
+  LOAD_ROWS(highs, room, at + high_at * kVectorUnits, row_vectors * kVectorUnits);
+  middle = coopMatMulAdd(highs, strip[step][0], middle);
+  low = coopMatMulAdd(lows, strip[step][0], low);
+  if (planes == 1) return;
+  high = coopMatMulAdd(highs, strip[step][1], high);
+  middle = coopMatMulAdd(lows, strip[step][1], middle);
+}
+
 // Of the strip and the rows in the room that start at vector `rows_at`, added to `low`.
 Sums multiply(Sums low, int planes, int slots, int rows_at, int row_vectors, int high_at) {
   Sums middle = Sums(0);
   Sums high = Sums(0);
-  [[unroll]] for (int step = 0; step < slots / kMatrixDepth; ++step) {
-    const int at = rows_at * kVectorUnits + step * kMatrixDepth / kUnitBytes;
-    RowBytes lows;
-    RowBytes highs;
-    LOAD_ROWS(lows, room, at, row_vectors * kVectorUnits);
-    LOAD_ROWS(highs, room, at + high_at * kVectorUnits, row_vectors * kVectorUnits);
-    middle = coopMatMulAdd(highs, strip[step][0], middle);
-    low = coopMatMulAdd(lows, strip[step][0], low);
-    if (planes == 1) continue;
-    high = coopMatMulAdd(highs, strip[step][1], high);
-    middle = coopMatMulAdd(lows, strip[step][1], middle);
-  }
+  FOR_EACH_STEP(slots, multiply_step(low, middle, high, step, planes, rows_at, row_vectors, high_at))
   [[unroll]] for (int i = 0; i < low.length(); ++i)
     low[i] = total_of(ivec3(low[i], middle[i], high[i]));
   return low;
