@@ -8,11 +8,59 @@
 namespace isobit::gpu {
 namespace {
 
+// Adds `count` bits of each byte of 16 to the same word of four lanes.
+ISOBIT_INLINE void add_bits(uint8_t* word, int lane_bytes, const uint32_t (&codes)[4], int from,
+                            int count, int to) {
+  for (const uint32_t four : codes) {
+    uint32_t bits = 0;
+    std::memcpy(&bits, word, sizeof bits);
+    bits |= (four >> from & ((1u << count) - 1) * 0x01010101) << to;
+    std::memcpy(word, &bits, sizeof bits);
+    word += lane_bytes;
+  }
+}
+
+// What pack_codes does for 16 weights of a row, but by words.
+template <class Format>
+void pack_half_group(const uint8_t* stored, CodePlace place, uint8_t* step) {
+  constexpr int kLow = kLowBits<Format>;
+  uint32_t codes[4];
+  std::memcpy(codes, stored, sizeof codes);
+  for (uint32_t& four : codes) four ^= Format::kZero * 0x01010101u;
+  if constexpr (Format::kHasLevels) {
+    for (int lane = 0; lane < 4; ++lane) {
+      const uint32_t paired = codes[lane] | codes[lane] >> 4;
+      step[place.high + lane * kVectorBytes] = paired;
+      step[place.high + lane * kVectorBytes + 1] = paired >> 16;
+    }
+  } else {
+    add_bits(step + place.high, kVectorBytes, codes, kLow, Format::kBits - kLow, place.high_shift);
+    if constexpr (kLow > 0)
+      add_bits(step + place.low, kLow * kHalfVectorBytes, codes, 0, kLow, place.low_shift);
+  }
+}
+
 template <class Format>
 void pack_pair(const PairPacker<Format>& packer) {
   PackingSpace<Format> space;
   for (int i = 0; i < kPackers; ++i) packer.unpack(space, i);
-  for (int i = 0; i < kPackers; ++i) packer.pack(space, i);
+  for (int i = 0; i < kPackers; ++i) {
+    if constexpr (Format::kHasCodebook) {
+      packer.pack(space, i);
+    } else {
+      const int row = i / (2 * kStepGroups);
+      const int group = i % (2 * kStepGroups);
+      const auto& block = space.fields[row][group / Format::kGroups];
+      uint8_t* step = packer.step(space, group / kStepGroups);
+      pack_field<Format>(block, row, group, step);
+      if (WeightStep<Format>::kHasBlockScales && group == 0) packer.store_block_scales(block, row);
+      for (const int half : {0, kGroupSize / 2}) {
+        pack_half_group<Format>(block.stored + group % Format::kGroups * kGroupSize + half,
+                                place_of<Format>(row, group % kStepGroups * kGroupSize + half),
+                                step);
+      }
+    }
+  }
   for (int i = 0; i < kPackers; ++i) packer.store(space, i);
 }
 
