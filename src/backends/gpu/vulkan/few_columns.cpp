@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/gpu/vulkan/calls.h"
+#include "backends/gpu/vulkan/many_columns.h"
 #include "backends/gpu/vulkan/row_args.h"
 #include "backends/gpu/vulkan/weights.h"
 
@@ -104,6 +105,9 @@ void record(Recorder& recorder, const call::MultiplyExperts& call) {
 }
 
 void record(Recorder& recorder, const call::MultiplyQuantized& call) {
+  const int columns = call.rows.count * columns_per_token(call.input.wide);
+  if (call.routing.groups.padded || (call.routing.routes == nullptr && columns > 2 * kTileColumns))
+    return record_many_columns(recorder, call);
   call::MultiplyExperts few = {call};
   if (call.gated.data != nullptr) {
     few.gating = {

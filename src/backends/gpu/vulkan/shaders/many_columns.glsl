@@ -1,0 +1,155 @@
+// The matmul for prefill and large batches, where arithmetic is what takes the time. A workgroup's
+// teams each take some patches of its block. A patch is a cooperative matrix, or its likeness.
+//
+// The includer defines the types RowBytes, ColumnBytes and Sums, and the functions own_team,
+// load_rows, load_columns, multiply, row_words, column_words, put_sums and vector_at. Floats are held
+// in Sums too, as their bits, since only matrices of one type are known to lie alike.
+
+#define EACH(index, count) [[unroll]] for (int index = 0; index < count; ++index)
+#define REAL(sums) intBitsToFloat(sums[e])
+
+const int kParts = kHasHalfScales ? 2 : 1;  // of a group, which are multiplied apart
+const int kDepths = (32 / kParts + kPatchDepth - 1) / kPatchDepth;  // products for a part
+const int kPatches = kRowPatches * kTokenPatches;
+
+Sums acc[kPatches];
+Sums totals[kPatches];
+
+// One group of a patch. The arrays have the most that any device and format need.
+struct GroupRows {
+  RowBytes codes[4];  // [part][depth]
+};
+struct GroupColumns {
+  ColumnBytes codes[8];  // [byte][part][depth]
+};
+struct GroupSums {
+  Sums of[4];  // [byte][part]
+};
+
+int first_team_row() { return int(own_team() % kRowTeams) * (kRowPatches * kPatchRows); }
+int first_team_token() { return int(own_team() / kRowTeams) * (kTokenPatches * kPatchColumns); }
+
+GroupRows load_group_rows(int at, int stride) {
+  GroupRows rows;
+  EACH(i, kParts * kDepths) {
+    rows.codes[i] = load_rows(at, i * (kSpacesHalves ? 4 : kPatchDepth / 4), stride);
+  }
+  return rows;
+}
+
+GroupColumns load_group_columns(int at) {
+  GroupColumns columns;
+  EACH(byte, kTokenColumns) EACH(i, kParts * kDepths) {
+    const int index = byte * kParts * kDepths + i;
+    if (kSpacesHalves && i > 0) {
+      columns.codes[index] = columns.codes[max(index - 1, 0)];
+    } else {
+      const int own = at + byte * kBlockTokens * kColumnVectors;
+      columns.codes[index] = load_columns(own, i * kPatchDepth / 4, kColumnVectors);
+    }
+  }
+  return columns;
+}
+
+GroupSums multiply_group(GroupRows rows, GroupColumns columns) {
+  GroupSums sums;
+  EACH(i, kTokenColumns * kParts) {
+    Sums sum = Sums(0);
+    EACH(k, kDepths) {
+      sum = multiply(rows.codes[i % kParts * kDepths + k], columns.codes[i * kDepths + k], sum);
+    }
+    sums.of[i] = sum;
+  }
+  return sums;
+}
+
+// float(sum) * scale, for element e, where `halves` are the factors of the group's halves. Each
+// byte's sum is exact as a float, so the whole is rounded once.
+float term_of(GroupSums sums, int e, float scale, ivec2 halves) {
+  float whole;
+  EACH(byte, kTokenColumns) {
+    int sum = sums.of[byte * kParts][e];
+    if (kHasHalfScales) sum = sum * halves.x + sums.of[byte * kParts + 1][e] * halves.y;
+    // The product is exact, so this need not be fused.
+    whole = byte == 0 ? to_float(sum) : native_fma(whole, 256.0, to_float(sum));
+  }
+  return times_normal(whole, scale);
+}
+
+void add_group(int group) {
+  const int rows_at = first_team_row() * kRowVectors + group * kGroupVectors;
+  const int columns_at = first_team_token() * kColumnVectors + (kColumnsAt + 2 * group);
+  const int row_factors_at = first_team_row() + group * kGroupFactors;
+  const int token_factors_at = first_team_token() + (kTokenFactorsAt + group * kGroupFactors);
+  GroupRows rows[kRowPatches];
+  Sums of_rows[kRowPatches * kMostRowFactors];
+#define OF_ROW(kind) of_rows[i * kMostRowFactors + kind]
+  EACH(i, kRowPatches) {
+    rows[i] = load_group_rows(rows_at + i * kPatchRows * kRowVectors, kRowVectors);
+    EACH(kind, kRowFactors) {
+      OF_ROW(kind) = row_words(row_factors_at + (kind * kBlockRows + i * kPatchRows));
+    }
+  }
+  EACH(j, kTokenPatches) {
+    const GroupColumns columns = load_group_columns(columns_at + j * kPatchColumns * kColumnVectors);
+    const Sums scales = column_words(token_factors_at + j * kPatchColumns);
+    Sums scaled_sums;
+    if (kHasScaledSums)
+      scaled_sums = column_words(token_factors_at + (kBlockTokens + j * kPatchColumns));
+    GroupSums code_sums;
+    if (kHasHalfOffsets) code_sums = multiply_group(load_group_rows(kOnesAt, 0), columns);
+    EACH(i, kRowPatches) {
+      const GroupSums sums = multiply_group(rows[i], columns);
+      Sums own = acc[j * kRowPatches + i];
+      EACH(e, own.length()) {
+        const ivec2 half_scales = ivec2(OF_ROW(kHalfScales)[e], OF_ROW(kHalfScales + 1)[e]);
+        const ivec2 half_offsets = ivec2(OF_ROW(kHalfOffsets)[e], OF_ROW(kHalfOffsets + 1)[e]);
+        const float term = term_of(sums, e, REAL(OF_ROW(kScale)), half_scales);
+        float sum = fused_normal(term, REAL(scales), REAL(own));
+        if (kHasOffset) {
+          float offset = REAL(OF_ROW(kOffset));
+          if (kHasHalfOffsets) offset = term_of(code_sums, e, offset, half_offsets);
+          sum = fused_normal(offset, kHasHalfOffsets ? REAL(scales) : REAL(scaled_sums), sum);
+        }
+        own[e] = floatBitsToInt(sum);
+      }
+      acc[j * kRowPatches + i] = own;
+    }
+  }
+}
+
+// Multiplies one pair of groups, and meanwhile replaces the other.
+void add_pair(int pair, int fetched_step) {
+  barrier();
+  put_pair(1 - pair);
+  fetch_pair(fetched_step, 1 - pair);
+  if (kHasExperts && first_team_token() >= block.tokens) return;
+  EACH(which, 2) add_group(2 * pair + which);
+}
+
+#include "many_columns_store.glsl"
+
+void main() {
+  if (!find_block()) return;
+  const int last_step = block.end_step - 1;
+  int step = block.first_step;
+  fetch_pair(step, 0);
+  fetch_pair(step, 1);
+  prepare_stage();
+  put_pair(0);
+  fetch_pair(min(step + 1, last_step), 0);
+  EACH(i, kPatches) totals[i] = Sums(0);
+  [[dont_unroll]] do {
+    const int slice_end = min(step + args.slice_steps, block.end_step);
+    EACH(i, kPatches) acc[i] = Sums(0);
+    [[dont_unroll]] do {
+      // NVIDIA's compiler unrolls no loop that has a barrier.
+      add_pair(0, min(step + 1, last_step));
+      add_pair(1, min(step + 2, last_step));
+    } while (++step < slice_end);
+    EACH(i, kPatches) EACH(e, acc[i].length()) {
+      totals[i][e] = floatBitsToInt(plus_normal(REAL(totals[i]), REAL(acc[i])));
+    }
+  } while (step < block.end_step);
+  store_totals();
+}
