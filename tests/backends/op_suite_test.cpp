@@ -6,6 +6,7 @@
 #include "backends/op_suite/op_case.h"
 #include "backends/providers/registry.h"
 #include "base/fail.h"
+#include "support/gpu.h"
 #include "support/testing.h"
 
 namespace isobit::test {
@@ -25,9 +26,12 @@ std::vector<std::unique_ptr<Backend>> backends_named(const std::string& name) {
   return backends;
 }
 
-void expect_reference_bytes(const std::string& name, void (*for_each_case)(const CaseVisitor&)) {
-  const auto backends = backends_named(name);
-  if (backends.empty()) GTEST_SKIP() << "there is no " << name << " device here";
+void expect_reference_bytes(const std::string& kind, void (*for_each_case)(const CaseVisitor&)) {
+  if (kind == "gpu") {
+    SKIP_WITHOUT_GPU();
+  }
+  const auto backends = backends_named(kind == "gpu" ? gpu_backend() : kind);
+  ASSERT_FALSE(backends.empty());
   int cases = 0;
   size_t values = 0;
   size_t finite = 0;
@@ -48,7 +52,7 @@ void expect_reference_bytes(const std::string& name, void (*for_each_case)(const
 }
 
 class OnEveryDevice : public ::testing::TestWithParam<std::string> {};
-INSTANTIATE_TEST_SUITE_P(OpSuite, OnEveryDevice, ::testing::Values("cpu", "cuda"),
+INSTANTIATE_TEST_SUITE_P(OpSuite, OnEveryDevice, ::testing::Values("cpu", "gpu"),
                          [](const auto& named) { return named.param; });
 
 TEST_P(OnEveryDevice, MatMul) { expect_reference_bytes(GetParam(), for_each_matmul_case); }
@@ -65,8 +69,8 @@ TEST_P(OnEveryDevice, LongSums) {
   });
 }
 
-TEST(OpSuite, TallMatMulOnCuda) { expect_reference_bytes("cuda", for_each_tall_matmul_case); }
-TEST(OpSuite, LongMatMulOnCuda) { expect_reference_bytes("cuda", for_each_long_matmul_case); }
+TEST(OpSuite, TallMatMulOnTheGpu) { expect_reference_bytes("gpu", for_each_tall_matmul_case); }
+TEST(OpSuite, LongMatMulOnTheGpu) { expect_reference_bytes("gpu", for_each_long_matmul_case); }
 
 template <class Item>
 void swap_first_and_last_blocks(std::vector<Item>& rows, size_t row_length, size_t block) {

@@ -5,6 +5,7 @@
 #include "backends/host_backends.h"
 #include "backends/op_suite/op_case.h"
 #include "backends/providers/registry.h"
+#include "support/gpu.h"
 #include "support/testing.h"
 
 namespace isobit::test {
@@ -70,8 +71,8 @@ TEST(Taps, GiveSeveralLayersOfAllRows) {
 }
 
 TEST(Taps, GiveSeveralLayersOfAllRowsOnTheGpu) {
-  if (list_devices()[0].backend != "cuda") GTEST_SKIP() << "there is no cuda device here";
-  expect_plain_values(*make_backend({.backend = "cuda"}));
+  SKIP_WITHOUT_GPU();
+  expect_plain_values(*make_backend({.backend = gpu_backend()}));
 }
 
 }  // namespace

@@ -130,9 +130,9 @@ TEST(GpuEmbedding, BertGivesTheSameBitsInEveryFormat) {
   for (const TypeInfo& type : all_types()) {
     SCOPED_TRACE(type.name);
     const TestModel model(random_bert(type.type));
-    expect_same_bits(model, "cuda");
-    expect_same_bits(model, "cuda", {.activations = ActivationWidth::int16});
-    EXPECT_TRUE(embed_many(model, {.backend = "cuda", .gpu_layers = 1, .sequences = 4}) ==
+    expect_same_bits(model, gpu_backend());
+    expect_same_bits(model, gpu_backend(), {.activations = ActivationWidth::int16});
+    EXPECT_TRUE(embed_many(model, {.backend = gpu_backend(), .gpu_layers = 1, .sequences = 4}) ==
                 embed_many(model, {}));
   }
 }
@@ -141,7 +141,7 @@ TEST(GpuEmbedding, DecodersGiveTheSameBits) {
   SKIP_WITHOUT_GPU();
   for (const char* family : kDecoderFamilies) {
     SCOPED_TRACE(family);
-    expect_same_bits(TestModel(short_reach(family)), "cuda");
+    expect_same_bits(TestModel(short_reach(family)), gpu_backend());
   }
 }
 
@@ -165,7 +165,7 @@ TEST(Embedding, SharesStepsWithGeneration) { expect_no_effect_on_generation("cpu
 
 TEST(GpuEmbedding, SharesStepsWithGeneration) {
   SKIP_WITHOUT_GPU();
-  expect_no_effect_on_generation("cuda");
+  expect_no_effect_on_generation(gpu_backend());
 }
 
 TEST(Embedding, ReusesOnlyWhatIsNotPooled) {

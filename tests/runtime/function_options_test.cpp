@@ -46,9 +46,9 @@ TEST(FunctionOptions, GiveTheReferencesBitsOnTheCpu) {
 
 TEST(GpuFunctionOptions, GiveTheReferencesBits) {
   SKIP_WITHOUT_GPU();
-  expect_reference_bits({{.backend = "cuda"},
-                         {.backend = "cuda", .gpu_layers = 1, .chunk = 5},
-                         {.backend = "cuda", .cpu_moe = true, .chunk = 7}});
+  expect_reference_bits({{.backend = gpu_backend()},
+                         {.backend = gpu_backend(), .gpu_layers = 1, .chunk = 5},
+                         {.backend = gpu_backend(), .cpu_moe = true, .chunk = 7}});
 }
 
 TEST(FunctionOptions, AFloatFileIsQ16UnlessItsOwnFunctionIsAskedFor) {

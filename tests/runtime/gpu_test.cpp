@@ -40,21 +40,23 @@ void expect_cpu_bits(const TestModel& model, const FunctionOptions& function) {
   const Bits expected = model.logits(prompt, kDrawn, {}, function);
   ASSERT_FALSE(expected.empty());
   for (const int chunk : {1, 7, 512}) {
-    EXPECT_TRUE(model.logits(prompt, kDrawn, {.backend = "cuda", .chunk = chunk, .context = 1024},
+    EXPECT_TRUE(model.logits(prompt, kDrawn,
+                             {.backend = gpu_backend(), .chunk = chunk, .context = 1024},
                              function) == expected)
         << "chunk " << chunk;
   }
 
   const Placement whole = model.engine({.backend = "reference"})->info().placement[0];
   if (whole.op_counts.contains("expert_matmul")) {
-    EXPECT_TRUE(model.logits(prompt, kDrawn, {.backend = "cuda", .cpu_moe = true, .context = 1024},
+    EXPECT_TRUE(model.logits(prompt, kDrawn,
+                             {.backend = gpu_backend(), .cpu_moe = true, .context = 1024},
                              function) == expected)
         << "experts on the CPU";
   }
 
   const int layers = whole.layers;
   const auto split =
-      model.engine({.backend = "cuda", .gpu_layers = layers / 2, .context = 1024}, function);
+      model.engine({.backend = gpu_backend(), .gpu_layers = layers / 2, .context = 1024}, function);
   EXPECT_EQ(split->info().placement.at(1).layers, layers / 2);
   Bits bits;
   split->open_session().generate(recorded(prompt, kDrawn, bits));
@@ -63,14 +65,14 @@ void expect_cpu_bits(const TestModel& model, const FunctionOptions& function) {
   const std::vector<Bits> on_cpu = run_batches(model, "cpu", function, 64, 64);
   EXPECT_TRUE(on_cpu[0] != on_cpu[1]);
   for (const int at_once : {1, 8, 12, 64}) {
-    EXPECT_TRUE(run_batches(model, "cuda", function, 64, at_once) == on_cpu)
+    EXPECT_TRUE(run_batches(model, gpu_backend(), function, 64, at_once) == on_cpu)
         << at_once << " at once";
   }
 }
 
 void expect_cpu_bits_at_depth(const TestModel& model) {
   const std::vector<Token> prompt = random_tokens(2, 8300);
-  EXPECT_TRUE(model.logits(prompt, kDrawn, {.backend = "cuda", .context = 8400}) ==
+  EXPECT_TRUE(model.logits(prompt, kDrawn, {.backend = gpu_backend(), .context = 8400}) ==
               model.logits(prompt, kDrawn, {.context = 8400}));
 }
 
@@ -124,7 +126,7 @@ TEST(Gpu, DrawsAndHashesAsTheHostDoes) {
   for (const int vocabulary : {300, 140001}) {
     const TestModel model({.vocabulary = vocabulary});
     const auto cpu = model.engine();
-    const auto gpu = model.engine({.backend = "cuda"});
+    const auto gpu = model.engine({.backend = gpu_backend()});
     for (int attempt = 0; attempt < 120; ++attempt) {
       const int top_ks[] = {0, 1, 2, 40, 299, 5000};
       Request request = {.prompt = random_tokens(attempt, 5), .max_tokens = 6};
@@ -156,7 +158,7 @@ TEST(Gpu, DrawsAndHashesAsTheHostDoes) {
 TEST(Gpu, FindsTheBestOfAnyRowAsTheHostDoes) {
   SKIP_WITHOUT_GPU();
   for (const int vocabulary : {900, 20001, 262144}) {
-    expect_host_draws_and_logprobs(*make_backend({.backend = "cuda"}), vocabulary,
+    expect_host_draws_and_logprobs(*make_backend({.backend = gpu_backend()}), vocabulary,
                                    {0, 1, 2, 40, 128});
   }
 }
@@ -168,9 +170,10 @@ TEST(Gpu, BorrowsExpertsForLargeSteps) {
   const std::vector<Token> prompt = random_tokens(1, 700);
   for (const char* requant : {"", "r8"}) {
     const FunctionOptions function = {.requant = requant};
-    const Bits expected = model.logits(prompt, kDrawn, {.backend = "cuda"}, function);
+    const Bits expected = model.logits(prompt, kDrawn, {.backend = gpu_backend()}, function);
     for (const int chunk : {0, 300}) {
-      EXPECT_TRUE(model.logits(prompt, kDrawn, {.backend = "cuda", .cpu_moe = true, .chunk = chunk},
+      EXPECT_TRUE(model.logits(prompt, kDrawn,
+                               {.backend = gpu_backend(), .cpu_moe = true, .chunk = chunk},
                                function) == expected)
           << requant << ", chunk " << chunk;
     }
@@ -181,7 +184,7 @@ TEST(Gpu, ForksAndFailsSequencesAsTheCpuDoes) {
   SKIP_WITHOUT_GPU();
   TestModel model({.tied = false});
   model.make_token_0_nan();
-  const auto engine = model.engine({.backend = "cuda", .sequences = 2});
+  const auto engine = model.engine({.backend = gpu_backend(), .sequences = 2});
   Session original = engine->open_session();
   std::vector<Token> prompt = random_tokens(3, 200);
   original.generate({.prompt = prompt, .max_tokens = 1});
@@ -201,7 +204,7 @@ TEST(Gpu, PartsPositionsAndGivesTapsAsTheReferenceDoes) {
   SKIP_WITHOUT_GPU();
   for (const char* family : kDecoderFamilies) {
     const auto expected = run_odd_batches(*make_backend({.backend = "reference"}), family);
-    const auto gpu = make_backend({.backend = "cuda"});
+    const auto gpu = make_backend({.backend = gpu_backend()});
     EXPECT_EQ(op_suite::first_difference(expected, run_odd_batches(*gpu, family)), "") << family;
     EXPECT_TRUE(run_odd_batches(*gpu, family, false) != expected) << family;
   }
@@ -210,11 +213,12 @@ TEST(Gpu, PartsPositionsAndGivesTapsAsTheReferenceDoes) {
 TEST(Gpu, FitsTheContextOrRefusesBeforeAllocating) {
   SKIP_WITHOUT_GPU();
   const TestModel model({.layers = 64, .context = 1 << 24});
-  const EngineInfo fitted = model.engine({.backend = "cuda", .sequences = 64})->info();
+  const EngineInfo fitted = model.engine({.backend = gpu_backend(), .sequences = 64})->info();
   EXPECT_GE(fitted.context, 4096);
   EXPECT_LT(fitted.context, 1 << 24);
   EXPECT_GE(fitted.kv_tokens, fitted.context);
-  EXPECT_FAILS(model.engine({.backend = "cuda", .gpu_layers = 64, .context = 1 << 24}), "MiB free");
+  EXPECT_FAILS(model.engine({.backend = gpu_backend(), .gpu_layers = 64, .context = 1 << 24}),
+               "MiB free");
 }
 
 }  // namespace

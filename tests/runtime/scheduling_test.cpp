@@ -137,7 +137,7 @@ TEST_P(Scheduling, NoLoadChangesABit) { expect_solo_bits_under_load("cpu"); }
 
 TEST_P(Scheduling, NoLoadChangesABitOnTheGpu) {
   SKIP_WITHOUT_GPU();
-  expect_solo_bits_under_load("cuda");
+  expect_solo_bits_under_load(gpu_backend());
 }
 
 INSTANTIATE_TEST_SUITE_P(, Scheduling, ::testing::Values("llama", "phi3", "gemma3", "qwen35"),

@@ -107,7 +107,7 @@ TEST_P(Speculation, ChangesNoBit) { expect_plain_bits("cpu"); }
 
 TEST_P(Speculation, ChangesNoBitOnTheGpu) {
   SKIP_WITHOUT_GPU();
-  expect_plain_bits("cuda");
+  expect_plain_bits(gpu_backend());
 }
 
 INSTANTIATE_TEST_SUITE_P(, Speculation,

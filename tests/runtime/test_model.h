@@ -2,15 +2,10 @@
 
 #include <concepts>
 
-#include "backends/providers/registry.h"
 #include "gguf/file.h"
 #include "isobit/engine.h"
+#include "support/gpu.h"
 #include "support/random_model.h"
-
-#define SKIP_WITHOUT_GPU()                             \
-  if (::isobit::list_devices()[0].backend != "cuda") { \
-    GTEST_SKIP() << "there is no cuda device here";    \
-  }
 
 namespace isobit::test {
 
