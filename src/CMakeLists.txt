@@ -72,11 +72,12 @@ set_property(SOURCE backends/providers/module.cpp
 target_compile_options(isobit_backends_op_suite PRIVATE -O1)
 
 set_property(SOURCE backends/cpu/long_panels.cpp backends/cpu/packed_weights.cpp formats/encode.cpp
-                    formats/long_rows.cpp formats/tensor_type.cpp
+                    formats/long_rows.cpp formats/tensor_type.cpp quantize/encoders.cpp
+                    quantize/fitted_blocks.cpp quantize/grid_fit.cpp
              PROPERTY COMPILE_OPTIONS -O3)
 
 # Only the kernels are compiled for an instruction set; the rest of the program runs anywhere.
-set(every_kernel long_sums.cpp matmul.cpp table.cpp)
+set(every_kernel logits.cpp long_sums.cpp matmul.cpp table.cpp)
 isobit_cpu_kernels(portable simd_portable.h "${every_kernel}")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx2 -O3 -mavx2 -mfma -mf16c)

@@ -143,7 +143,8 @@ class HeadDrafter final : public Drafter {
   }
 
   Token draw(int row) {
-    if (const auto drawn = program_->drawn(row)) return drawn->token;
+    if (const auto drawn = program_->drawn(row); drawn && !batch_.draws[row].cuts.any())
+      return drawn->token;
     const std::span<const float> logits = program_->output(outputs_.logits, row);
     try {
       return sampler_.draw(logits, batch_.draws[row]);

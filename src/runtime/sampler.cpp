@@ -1,12 +1,9 @@
 #include "runtime/sampler.h"
 
 #include <algorithm>
-#include <cmath>
-#include <functional>
 
 #include "base/fail.h"
 #include "numerics/sampling.h"
-#include "runtime/candidates.h"
 #include "runtime/repeats.h"
 
 namespace isobit {
@@ -37,23 +34,6 @@ HostCuts host_cuts(const SamplingOptions& options, uint64_t key) {
   // The other cuts never take away the best token.
   cuts.takes_best = cuts.typical_p < 1 || cuts.xtc_threshold;
   return cuts.takes_best ? cuts : HostCuts{};
-}
-
-// The standard deviation of the logits that are not banned, summed in the order of their ids.
-double spread_of(std::span<const float> logits) {
-  double sum = 0;
-  double count = 0;
-  for (const float logit : logits) {
-    if (!is_finite(logit)) continue;
-    sum += logit;
-    ++count;
-  }
-  const double mean = sum / count;
-  double squares = 0;
-  for (const float logit : logits) {
-    if (is_finite(logit)) squares += (logit - mean) * (logit - mean);
-  }
-  return std::sqrt(squares / count);
 }
 
 }  // namespace
@@ -128,67 +108,6 @@ Draw prepare_draw(const SamplingOptions& options, std::span<const Token> context
     draw.settings.top_k = 1;
   }
   return draw;
-}
-
-Sampler::Sampler(int vocabulary) : adjusted_(vocabulary) { candidates_.reserve(vocabulary); }
-
-Token Sampler::draw(std::span<const float> logits, const Draw& draw, TokenMask* mask,
-                    std::span<const Token> generated) {
-  if (!draw.adjustments.empty() || mask != nullptr) {
-    std::copy(logits.begin(), logits.end(), adjusted_.begin());
-    for (const Adjustment& adjustment : draw.adjustments) {
-      adjusted_[adjustment.token] = adjusted_logit(logits[adjustment.token], adjustment);
-    }
-    if (mask != nullptr) mask->apply(generated, adjusted_);
-    logits = adjusted_;
-  }
-
-  const DrawSettings& settings = draw.settings;
-  keep_top_k(logits, settings.top_k);
-  if (candidates_.empty()) fail("no token is allowed: the logit bias or the mask bans them all");
-  if (candidates_.size() == 1) return static_cast<Token>(ranked_id(candidates_[0]));
-  Candidates left(candidates_);
-  if (!is_finite(left.top_logit())) fail("the logit bias or a penalty made a logit infinite");
-  const HostCuts& cuts = draw.cuts;
-  // A threshold leaves the same tokens before top-k as after it.
-  if (cuts.top_n_sigma > 0) left.keep_within(cuts.top_n_sigma * spread_of(logits));
-  if (cuts.typical_p < 1) left.keep_typical(cuts.typical_p);
-  if (settings.top_p < 1) left.keep_share(settings.top_p, std::identity());
-  if (settings.min_p > 0) left.keep_at_least(settings.min_p);
-  if (cuts.xtc_threshold) left.exclude_top_choices(*cuts.xtc_threshold);
-  const uint64_t top = left.best();
-  if (cuts.takes_best) return static_cast<Token>(ranked_id(top));
-
-  const uint64_t key = settings.noise_key;
-  uint64_t winner = rank_key(ranked_id(top), gumbel_noise(key, ranked_id(top)));
-  for (const uint64_t candidate : candidates_) {
-    const float score = tempered(ranked_logit(candidate), left.top_logit(), settings.temperature);
-    if (score + kLargestNoise < ranked_logit(winner)) continue;
-    const uint32_t id = ranked_id(candidate);
-    winner = std::max(winner, rank_key(id, score + gumbel_noise(key, id)));
-  }
-  return static_cast<Token>(ranked_id(winner));
-}
-
-void Sampler::keep_top_k(std::span<const float> logits, int count) {
-  const size_t wanted = count == 0 ? logits.size() : count;
-  const auto cut = [&] {
-    std::nth_element(candidates_.begin(), candidates_.begin() + wanted - 1, candidates_.end(),
-                     std::greater<>());
-    candidates_.resize(wanted);
-  };
-  candidates_.clear();
-  // Ids ascend, so a later token that only ties with the worst one kept ranks below it.
-  float worst_kept = -infinity();
-  for (uint32_t id = 0; id < logits.size(); ++id) {
-    if (!(logits[id] > worst_kept)) continue;
-    candidates_.push_back(rank_key(id, logits[id]));
-    if (candidates_.size() == 2 * wanted) {
-      cut();
-      worst_kept = ranked_logit(candidates_.back());
-    }
-  }
-  if (candidates_.size() > wanted) cut();
 }
 
 }  // namespace isobit

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <set>
 
+#include "backends/cpu/whole_row_draw.h"
 #include "numerics/sampling.h"
 #include "runtime/repeats.h"
 #include "support/random_model.h"
@@ -106,6 +107,53 @@ TEST(Sampler, ShortcutsChangeNoDraw) {
         .temperature = uniform(random, 0.1f, 3),
         .seed = random()};
     ASSERT_EQ(draw_one(logits, options), draw_slowly(logits, options)) << attempt;
+  }
+}
+
+// Flat and peaked rows, far from zero too, with ties, banned tokens and a ragged end.
+TEST(Sampler, EveryInstructionSetDrawsFromAWholeRowAsDefined) {
+  Random random(2);
+  const std::vector<cpu::LogitKernels> sets = cpu::usable_logit_kernels();
+  for (int attempt = 0; attempt < 240; ++attempt) {
+    std::vector<float> logits = random_floats(random, 601 + attempt, attempt % 5 == 0 ? 40 : 2);
+    const float shift = attempt % 7 == 0 ? -4e6f : 0;
+    for (float& logit : logits) logit = (attempt % 3 == 0 ? std::round(logit) : logit) + shift;
+    const uint64_t hash = checked_row_hash(logits);
+    const auto size = static_cast<int>(logits.size());
+    const cpu::LogitKernels& kernels = sets[attempt / 8 % sets.size()];
+    ASSERT_EQ(kernels.hash(logits.data(), size).hash, hash);
+    ASSERT_TRUE(kernels.hash(logits.data(), size).finite);
+    std::fill_n(logits.begin() + attempt, 100, -infinity());
+    ASSERT_FALSE(kernels.hash(logits.data(), size).finite);
+
+    const SamplingOptions options = {.top_k = 0,
+                                     .top_p = attempt % 2 == 0 ? 1 : uniform(random, 0, 1),
+                                     .min_p = attempt % 4 < 2 ? 0 : uniform(random, 0, 1),
+                                     .temperature = attempt % 8 < 4 ? 0.7f : 50,
+                                     .seed = random()};
+    std::vector<Adjustment> adjustments;
+    Draw draw = prepare_draw(options, {}, 0, adjustments);
+    const Token expected = draw_slowly(logits, options);
+    ASSERT_EQ(Sampler(size, kernels).draw(logits, draw), expected) << attempt;
+    // A cut that drops nothing takes the way through a list of candidates.
+    draw.cuts.top_n_sigma = 1e6f;
+    ASSERT_EQ(Sampler(size, kernels).draw(logits, draw), expected) << attempt;
+  }
+}
+
+TEST(Sampler, TheBoundsOfItsShortcutsHold) {
+  // The noise's bound is tightest just under 1.
+  for (uint32_t rest = 0; rest < 1 << 23; rest += 1 + rest / 4096) {
+    const uint32_t bits = 0x7fffff - rest;
+    ASSERT_GE(cpu::noise_bound(bits), gumbel_from_bits(bits)) << bits;
+  }
+  EXPECT_LT(cpu::noise_bound(0x7fffff), gumbel_from_bits(0x7fffff) + 0.002f);
+  EXPECT_EQ(gumbel_from_bits(cpu::noise_bits(5, 7)), gumbel_noise(5, 7));
+  for (const float top : {0.0f, 30.0f, -1e5f, 1e30f}) {
+    for (float min_p = 1; min_p > 0x1p-32f; min_p *= 0.9f) {
+      ASSERT_LT(probability_mass(cpu::min_p_floor(top, min_p), top),
+                share_of_mass(uint64_t{1} << 32, min_p));
+    }
   }
 }
 

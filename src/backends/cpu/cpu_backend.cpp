@@ -13,6 +13,7 @@ namespace {
 struct Isa {
   std::string name;
   cpu::Kernels (*kernels)();
+  cpu::LogitKernels (*logit_kernels)();
 };
 
 // The fastest first.
@@ -20,14 +21,14 @@ std::vector<Isa> find_isas() {
   std::vector<Isa> isas;
   [[maybe_unused]] const CpuFeatures has = cpu_features();
 #if defined(__x86_64__)
-  if (has.amx) isas.push_back({"amx", cpu::amx::kernels});
-  if (has.avx512) isas.push_back({"avx512", cpu::avx512::kernels});
-  if (has.avx_vnni) isas.push_back({"avxvnni", cpu::avxvnni::kernels});
-  if (has.avx2) isas.push_back({"avx2", cpu::avx2::kernels});
+  if (has.amx) isas.push_back({"amx", cpu::amx::kernels, cpu::avx512::logit_kernels});
+  if (has.avx512) isas.push_back({"avx512", cpu::avx512::kernels, cpu::avx512::logit_kernels});
+  if (has.avx_vnni) isas.push_back({"avxvnni", cpu::avxvnni::kernels, cpu::avxvnni::logit_kernels});
+  if (has.avx2) isas.push_back({"avx2", cpu::avx2::kernels, cpu::avx2::logit_kernels});
 #elif defined(__aarch64__)
-  if (has.neon_dot) isas.push_back({"neon", cpu::neon::kernels});
+  if (has.neon_dot) isas.push_back({"neon", cpu::neon::kernels, cpu::neon::logit_kernels});
 #endif
-  isas.push_back({"portable", cpu::portable::kernels});
+  isas.push_back({"portable", cpu::portable::kernels, cpu::portable::logit_kernels});
   return isas;
 }
 
@@ -56,7 +57,8 @@ class CpuBackend final : public Backend {
 
   std::unique_ptr<Program> load(Graph graph, const FunctionOptions& function,
                                 const Limits& limits) const override {
-    return cpu::make_program(std::move(graph), function, limits, isa_.kernels(), threads_);
+    return cpu::make_program(std::move(graph), function, limits, isa_.kernels(),
+                             isa_.logit_kernels(), threads_);
   }
 
  private:
@@ -70,6 +72,12 @@ std::vector<std::string> usable_isas() {
   std::vector<std::string> names;
   for (const Isa& isa : find_isas()) names.push_back(isa.name);
   return names;
+}
+
+std::vector<cpu::LogitKernels> cpu::usable_logit_kernels() {
+  std::vector<LogitKernels> all;
+  for (const Isa& isa : find_isas()) all.push_back(isa.logit_kernels());
+  return all;
 }
 
 std::unique_ptr<Backend> make_cpu_backend(const std::string& isa, int threads) {

@@ -5,6 +5,7 @@
 #include "backends/cpu/attender.h"
 #include "backends/cpu/multiplier.h"
 #include "backends/cpu/packed_weights.h"
+#include "backends/cpu/row_drawer.h"
 #include "backends/cpu/sequence_memory.h"
 #include "backends/interface/logprobs.h"
 #include "base/float_mode.h"
@@ -17,7 +18,7 @@ namespace {
 class CpuProgram final : public Program {
  public:
   CpuProgram(Graph graph, const FunctionOptions& function, const Limits& limits,
-             const Kernels& kernels, int threads)
+             const Kernels& kernels, const LogitKernels& logit_kernels, int threads)
       : graph_(std::move(graph)),
         function_(function),
         kernels_(kernels),
@@ -26,7 +27,8 @@ class CpuProgram final : public Program {
         memory_(graph_, limits, kv_narrow(function)),
         weights_(graph_, kernels_.long_sums, pool_),
         multiplier_(graph_, limits, kernels_, pool_),
-        attender_(kernels_, pool_, memory_) {
+        attender_(kernels_, pool_, memory_),
+        drawer_(logit_kernels, pool_) {
     for (const RopeTable& table : graph_.rope_tables) {
       rotations_.emplace_back(static_cast<size_t>(limits.rows) * table.pairs());
     }
@@ -54,6 +56,11 @@ class CpuProgram final : public Program {
           },
           node().op);
     }
+    drawer_.draw(batch.draws, [this](int wanted_row) { return output(0, wanted_row); });
+  }
+
+  std::optional<HashedDraw> drawn(int wanted_row) const override {
+    return drawer_.drawn(wanted_row);
   }
 
   std::span<const float> output(int index, int wanted_row) override {
@@ -305,6 +312,7 @@ class CpuProgram final : public Program {
   PackedWeights weights_;
   Multiplier multiplier_;
   Attender attender_;
+  RowDrawer drawer_;
   std::vector<std::vector<Rotation>> rotations_;  // for each table, [row][pair]
   std::vector<RowBlock> row_blocks_;
 
@@ -315,9 +323,11 @@ class CpuProgram final : public Program {
 }  // namespace
 
 std::unique_ptr<Program> make_program(Graph graph, const FunctionOptions& function,
-                                      const Limits& limits, const Kernels& kernels, int threads) {
+                                      const Limits& limits, const Kernels& kernels,
+                                      const LogitKernels& logit_kernels, int threads) {
   require_ops(graph, "cpu", []<class Op>(const Op&) { return CpuProgram::computes<Op>(); });
-  return std::make_unique<CpuProgram>(std::move(graph), function, limits, kernels, threads);
+  return std::make_unique<CpuProgram>(std::move(graph), function, limits, kernels, logit_kernels,
+                                      threads);
 }
 
 }  // namespace isobit::cpu

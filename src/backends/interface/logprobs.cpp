@@ -3,30 +3,11 @@
 #include <algorithm>
 #include <functional>
 
+#include "backends/interface/best_logits.h"
 #include "base/float_mode.h"
 #include "numerics/sampling.h"
 
 namespace isobit {
-namespace {
-
-// Rank keys, descending.
-std::vector<uint64_t> best_keys(std::span<const float> logits, size_t count) {
-  std::vector<uint64_t> best;
-  uint32_t id = 0;
-  for (; id < std::min(count, logits.size()); ++id) best.push_back(rank_key(id, logits[id]));
-  std::ranges::sort(best, std::greater<>());
-  // Ids ascend, so a later token that only ties with the worst one kept ranks below it.
-  for (float worst = ranked_logit(best.back()); id < logits.size(); ++id) {
-    if (!(logits[id] > worst)) continue;
-    const uint64_t key = rank_key(id, logits[id]);
-    best.pop_back();
-    best.insert(std::ranges::upper_bound(best, key, std::greater<>()), key);
-    worst = ranked_logit(best.back());
-  }
-  return best;
-}
-
-}  // namespace
 
 uint64_t sum_masses(const float* logits, int count, float top_logit) {
   uint64_t mass = 0;
@@ -37,7 +18,11 @@ uint64_t sum_masses(const float* logits, int count, float top_logit) {
 Logprobs logprobs_of(std::span<const float> logits, Token chosen, int top_count,
                      decltype(&sum_masses) sum) {
   const StandardFloatMode float_mode;
-  std::vector<uint64_t> best = best_keys(logits, std::max(top_count, 1));
+  std::vector<uint64_t> best;
+  find_best_logits(logits, std::max(top_count, 1), -infinity(), best);
+  // The row may be damaged: one that is asked for along with another is not checked yet.
+  if (best.empty()) return {{chosen, quiet_nan()}, {}};
+  std::ranges::sort(best, std::greater<>());
   const float top_logit = logits[ranked_id(best.front())];
   const uint64_t mass = sum(logits.data(), static_cast<int>(logits.size()), top_logit);
   const auto of = [&](Token token) {

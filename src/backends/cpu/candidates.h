@@ -10,6 +10,9 @@
 
 namespace isobit {
 
+// What min-p asks of a token. The best one's mass is 2^32.
+inline uint64_t least_mass_for(float min_p) { return share_of_mass(uint64_t{1} << 32, min_p); }
+
 // The candidates of a draw, as rank keys, and the cuts that go by their probabilities.
 class Candidates {
  public:
@@ -58,7 +61,7 @@ class Candidates {
   }
 
   void keep_at_least(float share_of_best) {
-    const uint64_t least = share_of_mass(probability_mass(top_, top_), share_of_best);
+    const uint64_t least = least_mass_for(share_of_best);
     std::erase_if(keys_, [&](uint64_t key) { return mass_of(key) < least; });
   }
 

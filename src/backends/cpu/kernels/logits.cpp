@@ -1,0 +1,34 @@
+// The compiler vectorizes the hashes from their scalar definitions.
+
+#include "backends/cpu/kernels/simd.h"
+
+#include "backends/cpu/kernels/rows.h"
+#include "backends/cpu/logit_kernels.h"
+
+namespace isobit::cpu::ISOBIT_ISA {
+namespace {
+
+RowHash hash_row(const float* logits, int count) {
+  uint64_t hash = 0;
+  uint32_t largest = 0;
+  for (int id = 0; id < count; ++id) {
+    hash += logit_hash(id, logits[id]);
+    const uint32_t magnitude = magnitude_bits(logits[id]);
+    largest = magnitude > largest ? magnitude : largest;
+  }
+  return {hash, largest < kInfinityBits};
+}
+
+void bound_scores(const float* logits, int first, int count, float top_logit,
+                  const DrawSettings& settings, float* __restrict bounds) {
+  for (int i = 0; i < count; ++i) {
+    bounds[i] = tempered(logits[first + i], top_logit, settings.temperature) +
+                noise_bound(noise_bits(settings.noise_key, first + i));
+  }
+}
+
+}  // namespace
+
+LogitKernels logit_kernels() { return {hash_row, bound_scores, sum_row_masses}; }
+
+}  // namespace isobit::cpu::ISOBIT_ISA
