@@ -1,12 +1,12 @@
 #include "quantize/encoders.h"
 
-#include <algorithm>
 #include <cstring>
 #include <vector>
 
 #include "base/ascii_case.h"
 #include "base/fail.h"
 #include "formats/encode.h"
+#include "numerics/quantize.h"
 #include "quantize/fitted_blocks.h"
 
 namespace isobit {
@@ -48,7 +48,7 @@ constexpr Encoder kEncoders[] = {
 }  // namespace
 
 void Encoder::encode(std::span<const float> weights, uint8_t* bytes) const {
-  if (!std::all_of(weights.begin(), weights.end(), [](float x) { return is_finite(x); })) {
+  if (largest_magnitude_bits(weights.data(), static_cast<int>(weights.size())) >= kInfinityBits) {
     fail("a weight is NaN or infinite");
   }
   const TypeInfo& info = type_info(type);

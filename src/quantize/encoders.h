@@ -54,7 +54,8 @@ class TypeMix {
   bool is_tied_ = true;
 };
 
-// Encodes a tensor's rows on every core. The bytes do not depend on how many there are.
+// Encodes a tensor's rows on every core. The bytes do not depend on how many there are. The sink
+// may be called on any thread, but on one at a time.
 class RowEncoder {
  public:
   RowEncoder(const Encoder& encoder, const gguf::ByteSink& sink);
@@ -66,11 +67,14 @@ class RowEncoder {
   void flush();
 
  private:
+  void encode_waiting();
+
   const Encoder& encoder_;
   const gguf::ByteSink& sink_;
   std::unique_ptr<ThreadPool> pool_;
   std::vector<float> waiting_;
   std::vector<uint8_t> encoded_;
+  std::vector<uint8_t> unsent_;
 };
 
 }  // namespace isobit

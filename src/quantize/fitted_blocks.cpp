@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "formats/block.h"
+#include "numerics/quantize.h"
 #include "quantize/grid_fit.h"
 
 namespace isobit {
@@ -15,8 +16,7 @@ constexpr int kSuperBlock = 256;
 constexpr float kUnbounded = std::numeric_limits<float>::infinity();
 
 bool can_fit(const float* weights, int count) {
-  return std::all_of(weights, weights + count,
-                     [](float x) { return std::fabs(x) < WeightGroup::kLargestFitted; });
+  return largest_magnitude_bits(weights, count) < bits_of(WeightGroup::kLargestFitted);
 }
 
 // Stores `value` as an f16 and rounds it to match. Returns false if it overflows.
@@ -90,16 +90,17 @@ bool fit_affine_block(const float* weights, int highest, uint8_t* block, uint8_t
     };
     const Multiples near_scale = multiples_near(ideal[g].scale, scale_unit, 1, 0, kMostUnits);
     const Multiples near_minimum = multiples_near(-ideal[g].offset, minimum_unit, 2, 0, kMostUnits);
-    float least_error = kUnbounded;
+    Grids near = {.highest = highest};
+    int count = 0;
     for (int scale = near_scale.first; scale <= near_scale.last; ++scale) {
-      for (int minimum = near_minimum.first; minimum <= near_minimum.last; ++minimum) {
-        const float error = groups[g].error(grid_of(scale, minimum));
-        if (error >= least_error) continue;
-        least_error = error;
-        scales[g] = scale;
-        minimums[g] = minimum;
-      }
+      for (int minimum = near_minimum.first; minimum <= near_minimum.last; ++minimum)
+        near.set(count++, grid_of(scale, minimum));
     }
+    const Grids::Each errors = groups[g].errors(near);
+    const auto best = std::min_element(errors.begin(), errors.begin() + count) - errors.begin();
+    const int minimum_count = near_minimum.last - near_minimum.first + 1;
+    scales[g] = near_scale.first + best / minimum_count;
+    minimums[g] = near_minimum.first + best % minimum_count;
     groups[g].store_codes(grid_of(scales[g], minimums[g]), stored + g * kGroupSize);
   }
   for (int g = 0; g < 4; ++g) {

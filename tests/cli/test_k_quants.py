@@ -1,5 +1,6 @@
 """K-quant mixes, and conversion from a GGUF. The gguf package decodes what we write."""
 
+import hashlib
 import os
 import subprocess
 
@@ -60,6 +61,22 @@ def test_each_encoders_error(quantize, kind, columns, format, bound):
     assert 0.8 * bound < np.sqrt(np.mean((decoded - normal) ** 2)) < bound
     misses = np.abs(odd_decoded - odd).max(1)
     assert (misses <= 0.1 * np.abs(odd).max(1) + 1e-6).all()
+
+
+# A converted model's fingerprint rests on these bytes, whatever vectors the CPU has.
+@pytest.mark.parametrize(
+    "kind, digest",
+    [("q4_k_m", "07a6a390010aead5"), ("q5_k_m", "a44efd2ecb440999"), ("q6_k", "14035589ccbb2db5")],
+)
+def test_the_bytes_are_pinned(quantize, kind, digest):
+    noise = np.frombuffer(hashlib.shake_128(b"weights").digest(2 * 96 * 512), "<i2")
+    rows = (noise / 2**15).reshape(96, 512)
+    rows = rows * rows * rows * np.ldexp(1.0, -(np.arange(96)[:, None] % 48))
+    rows[0], rows[1], rows[2] = 0 * rows[0], 0.5, np.abs(rows[2])
+    rows[3], rows[4] = np.round(2 * rows[48]), np.maximum(rows[49], 0 * rows[49])
+    tensors = quantize(kind, {"a.weight": rows, "b.weight": rows[:, :480]}).tensors
+    written = b"".join(tensor.data.tobytes() for tensor in tensors.values())
+    assert hashlib.sha256(written).hexdigest()[:16] == digest
 
 
 @pytest.mark.parametrize("kind", ["q4_k_m", "q5_k_m", "q6_k"])

@@ -102,6 +102,14 @@ void OutputFile::send(std::string_view bytes) {
   }
   const bool is_terminal = destination_.is_stream && file_.is_terminal();
   file_.write(is_terminal ? with_visible_controls(bytes) : bytes);
+  if (destination_.is_stream) return;
+  // The disk starts on each stretch while the next is made, which leaves commit() little to wait
+  // for.
+  constexpr off_t kStretch = 8 << 20;
+  const auto end = static_cast<off_t>(file_.position());
+  const off_t first = (end - std::ssize(bytes)) / kStretch * kStretch;
+  if (const off_t whole = end / kStretch * kStretch - first; whole > 0)
+    sync_file_range(file_.handle(), first, whole, SYNC_FILE_RANGE_WRITE);
 }
 
 void OutputFile::commit() {
