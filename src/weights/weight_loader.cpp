@@ -13,6 +13,7 @@ WeightLoader::WeightLoader(WeightCacheOptions cache, int threads)
     : cache_(std::move(cache)), threads_(threads == 0 ? usable_cores() : threads) {}
 
 WeightLoader::~WeightLoader() {
+  closing_.set_value();
   for (const std::future<void>& write : writes_) {
     if (write.wait_for(std::chrono::seconds(2)) == std::future_status::timeout) {
       log_line("finishing the weight cache, which makes the next load fast; stopping it is safe");
@@ -66,16 +67,20 @@ std::shared_ptr<const uint8_t> WeightLoader::load(const Recipe& recipe,
   make(memory->data());
   profile_.push_back({recipe.activity, clock.seconds()});
   if (index) {
-    writes_.push_back(std::async(std::launch::async,
-                                 [folder, entry = *index, memory, bytes = recipe.bytes]() mutable {
-                                   try {
-                                     folder.store(entry, {memory->data(), bytes});
-                                   } catch (const std::exception& error) {
-                                     log_line("the packed weights were not cached: ", error.what());
-                                   }
-                                   // The task itself lasts as long as the loader.
-                                   memory.reset();
-                                 }));
+    // The write would take a core from the first request, which is likely to come at once.
+    const std::chrono::duration<double> head_start(clock.seconds());
+    writes_.push_back(
+        std::async(std::launch::async, [folder, entry = *index, memory, bytes = recipe.bytes,
+                                        closed = closed_, head_start]() mutable {
+          closed.wait_for(head_start);
+          try {
+            folder.store(entry, {memory->data(), bytes});
+          } catch (const std::exception& error) {
+            log_line("the packed weights were not cached: ", error.what());
+          }
+          // The task itself lasts as long as the loader.
+          memory.reset();
+        }));
   }
   return {memory, memory->data()};
 }

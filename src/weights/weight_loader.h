@@ -50,6 +50,8 @@ class WeightLoader {
   int threads_;
   std::shared_ptr<WeightWatch> watch_ = std::make_shared<WeightWatch>();
   std::vector<LoadStep> profile_;
+  std::promise<void> closing_;
+  std::shared_future<void> closed_ = closing_.get_future();
   std::vector<std::future<void>> writes_;
 };
 

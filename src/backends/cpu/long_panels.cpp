@@ -10,6 +10,10 @@
 namespace isobit::cpu {
 namespace {
 
+void prefetch(const uint8_t* start, size_t bytes) {
+  for (size_t at = 0; at < bytes; at += kLineBytes) __builtin_prefetch(start + at, 0, 2);
+}
+
 // Returns the scale.
 float read_codes(const Weight& weight, int row, const LongKernels& kernels, float* floats,
                  uint8_t* codes) {
@@ -53,6 +57,7 @@ void pack_long_panels(const Weight& weight, int first_row, int count, const Long
   const size_t bytes = long_code_bytes(weight.type, weight.columns);
   // An odd number of lines, so that the rows fall in different sets of the cache.
   const size_t stride = bytes + kLineBytes;
+  const size_t source_bytes = row_bytes(weight.stored_type(), weight.columns);
   std::vector<float> floats(round_up(weight.columns, kLongBlock));
   std::vector<uint8_t> rows(kPanelRows * stride);
   for (int first = 0; first < count; first += kPanelRows) {
@@ -60,6 +65,10 @@ void pack_long_panels(const Weight& weight, int first_row, int count, const Long
     LongPanelHeader header = {};
     for (int row = 0; row < std::min(kPanelRows, count - first); ++row) {
       uint8_t* codes = &rows[row * stride];
+      // The source two rows on, and this row's share of the panel.
+      if (const int ahead = first_row + first + row + 2; ahead < weight.rows)
+        prefetch(weight.row(ahead), source_bytes);
+      prefetch(panels + row * bytes, bytes);
       header.scales[row] =
           read_codes(weight, first_row + first + row, kernels, floats.data(), codes);
       if (weight.type != TensorType::r8) continue;
