@@ -1,6 +1,8 @@
 // GPT-2's scheme: words are cut out by patterns, and their bytes merged by a ranked list of pairs.
 
+#include <algorithm>
 #include <array>
+#include <bit>
 
 #include "base/fail.h"
 #include "families/family.h"
@@ -101,8 +103,20 @@ class ByteLevelBpe final : public SubwordModel {
   void encode(std::string_view text, TokenList& tokens) const override {
     Merger merger;
     std::vector<Symbol> symbols;
+    // Most of a long text's words have come before, and their tokens are copied from there.
+    struct Seen {
+      std::string_view word;
+      size_t first;
+      size_t end;
+    };
+    std::vector<Seen> seen(std::bit_ceil(std::min<size_t>(text.size() / 4, 1 << 14)));
     pre_tokenizer_.split(text, [&](std::string_view word) {
       tokens.begin_word(word.size());
+      Seen& last = seen[std::hash<std::string_view>()(word) & (seen.size() - 1)];
+      if (last.word == word) {
+        for (size_t at = last.first; at < last.end; ++at) tokens.ids.push_back(tokens.ids[at]);
+        return;
+      }
       const Token whole = ignores_merges_ ? find_word(word) : kNoToken;
       if (whole != kNoToken) return tokens.ids.push_back(whole);
       symbols.clear();
@@ -114,6 +128,7 @@ class ByteLevelBpe final : public SubwordModel {
       merger.merge(symbols, [this](const Symbol& left, const Symbol& right) {
         return merges_.find(left.token, right.token);
       });
+      last = {word, tokens.ids.size(), tokens.ids.size() + symbols.size()};
       for (const Symbol& symbol : symbols) tokens.ids.push_back(symbol.token);
     });
   }
