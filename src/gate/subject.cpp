@@ -13,9 +13,9 @@
 namespace isobit::gate {
 namespace {
 
-int context_of(const app::ModelFile& model) {
+Model described_by(const app::ModelFile& model) {
   model.require_generation();
-  return load_model(*model.file()).trained_context;
+  return load_model(*model.file());
 }
 
 bool has_goldens_of_own_floats(const std::filesystem::path& folder, const std::string& weights) {
@@ -30,10 +30,9 @@ bool has_goldens_of_own_floats(const std::filesystem::path& folder, const std::s
 }
 
 // Gives the subject its default requant, too.
-Facts settle_pins(Subject& subject, const std::filesystem::path& folder) {
+Facts settle_pins(Subject& subject, const Model& model, const std::filesystem::path& folder) {
   FunctionOptions& function = subject.options.engine.function;
   const bool left_open = function.requant.empty();
-  const Model model = load_model(*subject.model.file());
   function = with_default_requant(model.graph, function, model.vocabulary);
   if (left_open && !function.requant.empty() &&
       has_goldens_of_own_floats(folder, subject.weights_hash))
@@ -50,14 +49,19 @@ Facts settle_pins(Subject& subject, const std::filesystem::path& folder) {
 
 Subject::Subject(ModelOptions model_options, app::ModelFile opened,
                  const std::filesystem::path& goldens_folder, bool records)
+    : Subject(described_by(opened), std::move(model_options), std::move(opened), goldens_folder,
+              records) {}
+
+Subject::Subject(const Model& described, ModelOptions&& model_options, app::ModelFile&& opened,
+                 const std::filesystem::path& goldens_folder, bool records)
     : options(std::move(model_options)),
       recording(records),
       model(std::move(opened)),
       tokenizer(model.tokenizer()),
-      trained_context(context_of(model)),
+      trained_context(described.trained_context),
       texts(tokenizer, trained_context, options),
       weights_hash(WeightsHash(model.file(), weights_hash_folder()).get()),
-      goldens(goldens_folder, settle_pins(*this, goldens_folder)) {}
+      goldens(goldens_folder, settle_pins(*this, described, goldens_folder)) {}
 
 int Subject::context() const {
   const int given = options.engine.schedule.context;

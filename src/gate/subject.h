@@ -5,6 +5,10 @@
 #include "gate/results.h"
 #include "gate/texts.h"
 
+namespace isobit {
+struct Model;
+}
+
 namespace isobit::gate {
 
 // A model under test, and all that its phases know.
@@ -29,6 +33,10 @@ struct Subject {
   std::string weights_hash;
   Goldens goldens;
   DeviceFacts device;
+
+ private:
+  Subject(const Model& described, ModelOptions&& model_options, app::ModelFile&& opened,
+          const std::filesystem::path& goldens_folder, bool records);
 };
 
 }  // namespace isobit::gate
