@@ -67,14 +67,17 @@ void pack_pair(const PairPacker<Format>& packer) {
 void pack_long_row(const LongRows& weights, const uint8_t* source, int row) {
   std::memcpy(&weights.scales[row], source, kLongRowScaleBytes);
   const uint8_t* codes = source + kLongRowScaleBytes;
-  for (int i = 0; i < weights.steps * kLongBlock; ++i) {
-    if (weights.wide) {
-      const int code = load_u16(codes + 2 * static_cast<size_t>(i));
-      *code_address(weights, weight_line(2 * row), i) = (code + 128) >> 8;
-      *code_address(weights, weight_line(2 * row + 1), i) = code;
-    } else {
-      *code_address(weights, weight_line(row), i) = codes[i];
+  for (int at = 0; at < weights.steps * kLongBlock; at += kVectorBytes) {
+    if (!weights.wide) {
+      std::memcpy(code_address(weights, weight_line(row), at), codes + at, kVectorBytes);
+      continue;
     }
+    uint16_t wide[kVectorBytes];
+    std::memcpy(wide, codes + 2 * static_cast<size_t>(at), sizeof wide);
+    uint8_t* high = code_address(weights, weight_line(2 * row), at);
+    uint8_t* low = code_address(weights, weight_line(2 * row + 1), at);
+    for (int i = 0; i < kVectorBytes; ++i) high[i] = (wide[i] + 128) >> 8;
+    for (int i = 0; i < kVectorBytes; ++i) low[i] = wide[i];
   }
 }
 

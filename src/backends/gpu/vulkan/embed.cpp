@@ -1,6 +1,8 @@
 #include "backends/gpu/vulkan/calls.h"
+#include "backends/gpu/vulkan/long_rows.h"
 #include "backends/gpu/vulkan/row_args.h"
 #include "backends/gpu/vulkan/weights.h"
+#include "formats/long_rows.h"
 
 namespace isobit::gpu::vulkan {
 namespace {
@@ -11,6 +13,7 @@ namespace {
 
 void record(Recorder& recorder, const call::Embed& call) {
   const DeviceMatrix& table = call.table;
+  if (has_long_rows(table.type)) return embed_long_rows(recorder, call);
   const TypeInfo& type = type_info(table.type);
   const int float_bytes = type.quantized ? 0 : type.block_bytes;
   recorder.dispatch(
