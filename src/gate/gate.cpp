@@ -13,9 +13,20 @@
 namespace isobit::gate {
 namespace {
 
-// The version in the name of the driver's library, which this process has loaded.
-std::string driver_version(const std::string& backend) {
-  const std::string version = backend == "cuda" ? loaded_library_version("cuda") : "";
+// It ends the device's listing.
+std::string vulkan_driver(const Backend& backend) {
+  for (const DeviceListing& row : list_devices()) {
+    constexpr std::string_view kBefore = ", driver ";
+    if (row.backend == backend.name() && backend.device().starts_with(row.device + ':'))
+      return row.detail.substr(row.detail.rfind(kBefore) + kBefore.size());
+  }
+  return "";
+}
+
+// For CUDA, the version in the name of the driver's library, which this process has loaded.
+std::string driver_version(const Backend& backend) {
+  std::string version = backend.name() == "cuda" ? loaded_library_version("cuda") : "";
+  if (backend.name() == "vulkan") version = vulkan_driver(backend);
   return version.empty() ? "unknown" : version;
 }
 
@@ -36,7 +47,7 @@ DeviceFacts identify_device(const Subject& subject, const SharingOptions& sharin
   const auto identify = [&](const Outbox& outbox) {
     const auto backend = make_backend(subject.options.engine.schedule);
     require_no_fallback(subject.options.engine.schedule, *backend);
-    outbox.send({"device", backend->name(), backend->device(), driver_version(backend->name()),
+    outbox.send({"device", backend->name(), backend->device(), driver_version(*backend),
                  backend->exact() ? "exact" : ""});
   };
   const StepOutcome outcome = run_step({.work = identify}, sharing);

@@ -49,7 +49,8 @@ std::deque<SolvedCase> gather_cases(const Subject& subject) {
   };
   // Only a GPU has other kernels for these, and they take longer than all the others.
   const std::string& backend = subject.device.backend;
-  if (!subject.options.short_form && (backend == "cuda" || backend == "hip")) {
+  if (!subject.options.short_form &&
+      (backend == "cuda" || backend == "hip" || backend == "vulkan")) {
     for_each_tall_matmul_case(take);
     for_each_tall_long_sum_case(take);
   }

@@ -65,7 +65,8 @@ Provider missing_cuda() {
 std::vector<Provider>& provider_table() {
   static std::vector<Provider> table = [] {
     std::vector<Provider> built = built_providers();
-    if (built.front().priority != Priority::gpu) built.insert(built.begin(), missing_cuda());
+    if (built.front().name != "cuda" && built.front().name != "hip")
+      built.insert(built.begin(), missing_cuda());
     return built;
   }();
   return table;
@@ -128,6 +129,9 @@ void register_backend(const std::string& name, BackendMaker make) {
 std::vector<DeviceListing> list_devices() {
   std::vector<Provider> all = provider_table();
   // The reference is the slowest.
+#ifdef ISOBIT_WITH_VULKAN
+  all.insert(all.end() - 1, {.find_devices = gpu::vulkan::lesser_devices});
+#endif
   std::ranges::move(module_providers(), std::inserter(all, all.end() - 1));
   std::vector<DeviceListing> devices;
   for (const Provider& provider : all)
@@ -157,12 +161,15 @@ std::vector<std::string_view> backend_names() {
 void use_backend(const ScheduleOptions& schedule, std::span<const Provider> table,
                  const std::function<void(std::unique_ptr<Backend>)>& use) {
   const std::vector<Provider> tried = candidates(schedule, table);
+  std::vector<std::string> absent;
   for (const Provider& provider : tried) {
     const bool is_last = &provider == &tried.back();
     try {
       return use(provider.make(schedule));
     } catch (const NoUsableDevice& error) {
-      if (is_last) fail(unusable(provider.name), ": ", error.what());
+      if (is_last || !error.is_present)
+        absent.push_back(concat(unusable(provider.name), ": ", error.what()));
+      if (is_last) fail(join(absent, "; "));
       if (error.is_present) log_line("not using ", provider.name, ": ", error.what());
     } catch (const Error& error) {
       if (is_last) throw;

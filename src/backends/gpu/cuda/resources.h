@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "backends/gpu/cuda/check.h"
-#include "backends/gpu/plan/buffers.h"
+#include "backends/gpu/plan/program_memory.h"
 
 namespace isobit::gpu {
 
@@ -41,7 +41,7 @@ inline Event make_event() {
 }
 
 // Allocations that are freed together.
-class DeviceMemory final : public Memory {
+class DeviceMemory final : public ProgramMemory {
  public:
   void* device_bytes(size_t bytes) override {
     void* memory = nullptr;

@@ -164,20 +164,25 @@ void Buffers::take_attention_memory(const Graph& graph, const Limits& limits, Me
 
 void Buffers::take_sequence_memory(const Graph& graph, const Limits& limits, KvNarrow narrow,
                                    Memory& memory) {
-  std::vector<size_t> in_page;
+  const auto count = [&](Pool pool) { return PagedSequences::page_count(graph, limits, pool); };
+  std::vector<std::pair<size_t, size_t>> places;  // a cache's part, and where it is in that
   for (const KvCache& cache : graph.caches) {
-    size_t& bytes = pages[pool_of(cache)].bytes;
-    in_page.push_back(bytes);
-    bytes += cache.heads * kv_tile_bytes(cache.head_size, narrow);
+    std::vector<Slots>& parts = pages[pool_of(cache)];
+    const size_t bytes = cache.heads * kv_tile_bytes(cache.head_size, narrow);
+    if (parts.empty() ||
+        (parts.back().bytes + bytes) * count(pool_of(cache)) > memory.largest_buffer())
+      parts.push_back({});
+    places.emplace_back(parts.size() - 1, parts.back().bytes);
+    parts.back().bytes += bytes;
   }
   for (const Pool pool : kPools) {
-    pages[pool].start =
-        memory.take<uint8_t>(PagedSequences::page_count(graph, limits, pool) * pages[pool].bytes);
+    for (Slots& part : pages[pool]) part.start = memory.take<uint8_t>(count(pool) * part.bytes);
   }
   for (const KvCache& cache : graph.caches) {
-    const Slots& pool = pages[pool_of(cache)];
-    caches.push_back({offset(pool.start, in_page[caches.size()]), pool.bytes,
-                      static_cast<int>(pool_of(cache)), cache.heads, cache.head_size, narrow});
+    const auto [index, in_page] = places[caches.size()];
+    const Slots& part = pages[pool_of(cache)][index];
+    caches.push_back({offset(part.start, in_page), part.bytes, static_cast<int>(pool_of(cache)),
+                      cache.heads, cache.head_size, narrow});
   }
 
   const size_t slot_floats = std::accumulate(graph.states.begin(), graph.states.end(), size_t{0});

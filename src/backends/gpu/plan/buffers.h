@@ -19,6 +19,8 @@ class Memory {
   virtual void* device_bytes(size_t bytes) = 0;
   // That the device can read and write too.
   virtual void* host_bytes(size_t bytes) = 0;
+  // The most that `device_bytes` can give at once.
+  virtual size_t largest_buffer() const { return SIZE_MAX; }
 
   template <class Item>
   Item* take(size_t count) {
@@ -87,7 +89,7 @@ struct Buffers {
   float* slice_sums;
   ExpertGroups groups;
 
-  PerPool<Slots> pages{};
+  PerPool<std::vector<Slots>> pages;  // a page lies in parts, if no one buffer can hold a pool
   Slots state_slots{};
   std::vector<KvView> caches;
   std::vector<StateView> states;

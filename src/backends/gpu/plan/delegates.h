@@ -10,10 +10,6 @@ class HostWork {
   explicit HostWork(const Node& node)
       : op_(std::get<op::Delegate>(node.op)), rows_(node.rows), inputs_(node.inputs.size()) {}
 
-  void compute(const Batch& batch, const Buffers& buffers) const {
-    op_.compute(batch.count(rows_), {buffers.delegate_inputs.data(), inputs_},
-                buffers.delegate_output);
-  }
   void compute(const Batch& batch, const Buffers& buffers, const ProgramMemory& memory) const {
     std::vector<float*> inputs(inputs_);
     for (size_t index = 0; index < inputs_; ++index)

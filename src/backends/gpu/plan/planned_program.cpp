@@ -18,7 +18,8 @@ PlannedProgram::PlannedProgram(Graph graph, const FunctionOptions& function, con
       writer_(graph_, function.activations, limits, memory_->on_host(buffers_.written_words), setup.by_depth),
       sequences_(
           graph_, limits,
-          [this](Pool pool, int from, int to) { copy_slot(buffers_.pages[pool], from, to); },
+          [this](Pool pool, int from, int to) {
+ for (const Buffers::Slots& part : buffers_.pages[pool]) copy_slot(part, from, to); },
           [this](int from, int to) {
             on_device([&] { copy_slot(buffers_.state_slots, from, to); });
           }),
@@ -126,6 +127,7 @@ void PlannedProgram::run_step(const Batch& batch) {
     const bool borrows = lent_ && choose_experts(graph_, *lent_, bucket_, link_bytes_per_s());
     const std::vector<Call> calls = Planner::plan(graph_, buffers_, bucket_, tensor_cores_);
     if (borrows) {
+      start_borrowing(batch);
       for (const Call& call : calls) {
         queue_in_turn(call);
         end_leg(host_work(call), batch);

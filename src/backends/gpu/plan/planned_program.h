@@ -56,9 +56,10 @@ class PlannedProgram : public Program {
   virtual void send(void* to, const void* from, size_t bytes) = 0;
   virtual void queue_logprobs(const LogprobArgs& args) = 0;
   virtual std::unique_ptr<Captured> capture(std::span<const Call> calls) = 0;
-  // These two are only for a graph with lent experts. The host feeds a step that borrows as it
+  // These are only for a graph with lent experts. The host feeds a step that borrows as it
   // goes, so that cannot be captured.
   virtual double link_bytes_per_s() const { return 0; }
+  virtual void start_borrowing(const Batch& /*batch*/) {}
   virtual void queue_in_turn(const Call& /*call*/) {}
 
   void copy_slot(const Buffers::Slots& slots, int from, int to);

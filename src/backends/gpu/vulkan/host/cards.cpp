@@ -196,6 +196,7 @@ Cards find_cards() {
   try {
     for (const vk::PhysicalDevice handle : instance().enumeratePhysicalDevices())
       cards.found.push_back(describe(static_cast<int>(cards.found.size()), handle));
+    if (cards.found.empty()) cards.problem = "no Vulkan driver has a device";
   } catch (const vk::SystemError& error) {
     cards.problem = concat("no Vulkan driver has a device (", error.code().message(), ")");
   } catch (const Error& error) {

@@ -10,7 +10,7 @@ std::shared_ptr<Gpu> Gpu::open(const Card& card) {
   static std::map<int, std::weak_ptr<Gpu>> opened;
   const std::lock_guard lock(mutex);
   std::shared_ptr<Gpu> gpu = opened[card.index].lock();
-  if (!gpu) gpu = attempt("starting the device", [&] { return std::make_shared<Gpu>(card); });
+  if (!gpu || gpu->is_lost_) gpu = attempt("starting the device", [&] { return std::make_shared<Gpu>(card); });
   opened[card.index] = gpu;
   return gpu;
 }
@@ -20,7 +20,11 @@ Gpu::Gpu(Card card)
       device_(start(card_)),
       queue_(device_->getQueue(card_.queue_family, 0)),
       allocator_(card_, *device_),
-      pipelines_(card_, *device_) {
+      pipelines_(card_, *device_) {}
+
+void Gpu::probe() {
+  const std::lock_guard lock(probe_mutex_);
+  if (!card_.device.arithmetic.empty()) return;
   card_.device.arithmetic = probe_arithmetic(card_.device, std::bind_front(&Gpu::run_once, this));
 }
 
@@ -50,7 +54,7 @@ void Gpu::submit(std::span<const vk::CommandBuffer> commands, vk::Fence fence) {
 
 void Gpu::drain() {
   const std::lock_guard lock(queue_mutex_);
-  VULKAN_HPP_DEFAULT_DISPATCHER.vkQueueWaitIdle(queue_);
+  if (VULKAN_HPP_DEFAULT_DISPATCHER.vkQueueWaitIdle(queue_) != VK_SUCCESS) is_lost_ = true;
 }
 
 Address Gpu::place_table(Recorder::Bytes bytes) {

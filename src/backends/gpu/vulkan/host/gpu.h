@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <mutex>
 
@@ -11,6 +12,7 @@ namespace isobit::gpu::vulkan {
 // A started device, which all of a process's programs on it share. Any thread may use it.
 class Gpu {
  public:
+  // A device that was lost is started again.
   static std::shared_ptr<Gpu> open(const Card& card);
   explicit Gpu(Card card);
 
@@ -19,6 +21,8 @@ class Gpu {
   Allocator& allocator() { return allocator_; }
   Pipelines& pipelines() { return pipelines_; }
 
+  // Finds how the device computes, on the first call. It must precede any program.
+  void probe();
   Recorder recorder();
   // See RunOnce.
   void run_once(std::span<std::byte> data, const std::function<void(Recorder&, Address)>& record);
@@ -33,6 +37,8 @@ class Gpu {
   vk::UniqueDevice device_;
   vk::Queue queue_;
   std::mutex queue_mutex_;
+  std::atomic<bool> is_lost_ = false;
+  std::mutex probe_mutex_;
   Allocator allocator_;
   Pipelines pipelines_;
   std::map<std::vector<std::byte>, Block> tables_;

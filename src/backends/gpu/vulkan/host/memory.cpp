@@ -11,7 +11,6 @@ namespace {
 using Property = vk::MemoryPropertyFlagBits;
 
 constexpr size_t kAlignment = 256;
-// Every device can allocate twice this.
 constexpr size_t kSharedBlockBytes = size_t{512} << 20;
 // A shader may fetch a little beyond the last buffer of a block.
 constexpr size_t kSpareBytes = 4096;
@@ -44,7 +43,8 @@ std::vector<uint32_t> Allocator::types_for(Reach reach, uint32_t allowed) const 
 }
 
 size_t Allocator::largest_block() const {
-  return std::min(card_.properties11.maxMemoryAllocationSize, card_.largest_buffer) - kSpareBytes;
+  const size_t most = std::min(card_.properties11.maxMemoryAllocationSize, card_.largest_buffer);
+  return (most - kSpareBytes) / kAlignment * kAlignment;
 }
 
 Block Allocator::allocate(size_t bytes, Reach reach) {
@@ -115,7 +115,7 @@ uint64_t Allocator::available() const {
 void* CountedMemory::device_bytes(size_t bytes) {
   if (bytes == 0) return nullptr;
   bytes = round_up(bytes, kAlignment);
-  if (blocks.empty() || blocks.back() + bytes > kSharedBlockBytes) blocks.push_back(0);
+  if (blocks.empty() || blocks.back() + bytes > std::min(kSharedBlockBytes, largest)) blocks.push_back(0);
   blocks.back() += bytes;
   return nullptr;
 }

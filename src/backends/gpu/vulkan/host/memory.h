@@ -66,9 +66,13 @@ class Allocator {
 
 // The blocks that DeviceMemory would take for the same requests in the same order.
 struct CountedMemory final : Memory {
+  explicit CountedMemory(const Allocator& allocator) : largest(allocator.largest_block()) {}
+
   void* device_bytes(size_t bytes) override;
   void* host_bytes(size_t /*bytes*/) override { return nullptr; }
+  size_t largest_buffer() const override { return largest; }
 
+  size_t largest;
   std::vector<size_t> blocks;
 };
 
@@ -80,6 +84,7 @@ class DeviceMemory final : public ProgramMemory {
 
   void* device_bytes(size_t bytes) override;
   void* host_bytes(size_t bytes) override;
+  size_t largest_buffer() const override { return allocator_->largest_block(); }
 
  private:
   void* mapping_of(void* address) const override;

@@ -4,6 +4,9 @@
 
 #include "backends/gpu/vulkan/float_modes.h"
 #include "backends/gpu/vulkan/shaders.h"
+#include "base/escape.h"
+#include "base/log.h"
+#include "base/stopwatch.h"  // PROBE
 #include "base/thread_pool.h"
 #include "os/machine.h"
 
@@ -28,6 +31,21 @@ std::span<const uint32_t> shader_named(std::string_view name) {
   return found->words;
 }
 
+// A driver trusts what it is given, so this has all that it might depend on.
+std::string cache_version(const Card& card) {
+  static const uint64_t sources = [] {
+    uint64_t sum = 0;
+    for (const Shader& shader : shaders())
+      sum += checksum({reinterpret_cast<const uint8_t*>(shader.words.data()), shader.words.size_bytes()});
+    return sum;
+  }();
+  const vk::PhysicalDeviceProperties& of = card.properties;
+  std::string version = concat("Vulkan pipelines 1, shaders ", sources, ", device ", of.vendorID, ' ',
+                               of.deviceID, ", driver ", of.driverVersion, ' ');
+  for (const uint8_t byte : of.pipelineCacheUUID) version += hex_digits(byte, 2);
+  return version;
+}
+
 }  // namespace
 
 Pipelines::Pipelines(const Card& card, vk::Device device) : card_(card), device_(device) {
@@ -38,6 +56,34 @@ Pipelines::Pipelines(const Card& card, vk::Device device) : card_(card), device_
   set_layout_ = device.createDescriptorSetLayoutUnique({.bindingCount = 1, .pBindings = &binding});
   layout_ = device.createPipelineLayoutUnique({.setLayoutCount = 1, .pSetLayouts = &*set_layout_});
   cache_ = device.createPipelineCacheUnique({});
+}
+
+void Pipelines::keep_in(const WeightLoader& loader) {
+  const std::lock_guard lock(mutex_);
+  const std::optional<CacheIndex> index = loader.entry_for(cache_version(card_), {});
+  if (kept_ || !index) return;
+  kept_ = {loader.folder(), *index, 0};
+  const std::shared_ptr<const MappedFile> file = kept_->folder.find(index->key);
+  if (!file) return;
+  const vk::UniquePipelineCache stored = device_.createPipelineCacheUnique(
+      {.initialDataSize = file->bytes().size(), .pInitialData = file->bytes().data()});
+  device_.mergePipelineCaches(*cache_, *stored);
+  kept_->bytes = file->bytes().size();
+}
+
+// At once, since a process may never end in good order.
+void Pipelines::save() {
+  size_t bytes = 0;
+  if (!kept_ || device_.getPipelineCacheData(*cache_, &bytes, nullptr) != vk::Result::eSuccess ||
+      bytes <= kept_->bytes)
+    return;
+  try {
+    kept_->folder.store(kept_->index, device_.getPipelineCacheData(*cache_));
+    kept_->bytes = bytes;
+  } catch (const std::exception& error) {
+    log_line("the Vulkan pipelines were not cached: ", error.what());
+    kept_->bytes = SIZE_MAX;
+  }
 }
 
 vk::UniquePipeline Pipelines::make(const Key& key) const {
@@ -84,6 +130,7 @@ std::vector<vk::Pipeline> Pipelines::get(std::span<const Recorder::Entry> entrie
     if (!slot->second && std::ranges::find(missing, slot) == missing.end()) missing.push_back(slot);
   }
   if (const int count = static_cast<int>(missing.size()); count > 0) {
+    const Stopwatch clock;  // PROBE
     std::vector<std::exception_ptr> failures(count);
     ThreadPool(std::min(count, usable_cores())).for_each(count, [&](int item, int /*thread*/) {
       try {
@@ -95,6 +142,9 @@ std::vector<vk::Pipeline> Pipelines::get(std::span<const Recorder::Entry> entrie
     for (const std::exception_ptr& failure : failures) {
       if (failure) std::rethrow_exception(failure);
     }
+    const double took = clock.seconds();  // PROBE
+    save();
+    if (std::getenv("PIPELINE_TIMES")) log_line(count, " pipelines in ", took, " s, saved by ", clock.seconds(), " first ", missing[0]->first.shader);  // PROBE
   }
   std::vector<vk::Pipeline> pipelines;
   pipelines.reserve(wanted.size());

@@ -5,6 +5,7 @@
 
 #include "backends/gpu/vulkan/host/cards.h"
 #include "backends/gpu/vulkan/recorder.h"
+#include "weights/weight_loader.h"
 
 namespace isobit::gpu::vulkan {
 
@@ -16,6 +17,9 @@ class Pipelines {
   // The one descriptor is a uniform buffer with a dynamic offset.
   vk::DescriptorSetLayout set_layout() const { return *set_layout_; }
   vk::PipelineLayout layout() const { return *layout_; }
+
+  // Takes what earlier runs left in the loader's cache, if it has one, and adds to that from now on.
+  void keep_in(const WeightLoader& loader);
 
   // One for each entry. Those that are new are made in parallel.
   std::vector<vk::Pipeline> get(std::span<const Recorder::Entry> entries);
@@ -30,13 +34,21 @@ class Pipelines {
     std::vector<uint32_t> arithmetic;
   };
 
+  struct Kept {
+    CacheFolder folder;
+    CacheIndex index;
+    size_t bytes;
+  };
+
   vk::UniquePipeline make(const Key& key) const;
+  void save();
 
   const Card& card_;
   vk::Device device_;
   vk::UniqueDescriptorSetLayout set_layout_;
   vk::UniquePipelineLayout layout_;
   vk::UniquePipelineCache cache_;
+  std::optional<Kept> kept_;
   std::map<Key, vk::UniquePipeline> made_;
   std::mutex mutex_;
 };

@@ -69,8 +69,8 @@ class VulkanProgram final : public PlannedProgram {
 }  // namespace
 
 std::vector<size_t> program_blocks(const Graph& graph, const FunctionOptions& function,
-                                   const Limits& limits, const Gpu& gpu) {
-  CountedMemory memory;
+                                   const Limits& limits, Gpu& gpu) {
+  CountedMemory memory(gpu.allocator());
   const Buffers counted(graph, function, limits, slice_sums_floats(gpu.card().device), memory);
   return memory.blocks;
 }
@@ -79,8 +79,9 @@ std::unique_ptr<Program> make_program(Graph graph, const FunctionOptions& functi
                                       const Limits& limits, const std::shared_ptr<Gpu>& gpu) {
   // Only the host can pack, and that takes longer than computing the experts there.
   graph.lent_experts.reset();
-  std::vector<size_t> blocks = program_blocks(graph, function, limits, *gpu);
   return attempt("loading the model", [&] {
+    gpu->probe();
+    std::vector<size_t> blocks = program_blocks(graph, function, limits, *gpu);
     return std::make_unique<VulkanProgram>(std::move(graph), function, limits, gpu,
                                            std::move(blocks));
   });

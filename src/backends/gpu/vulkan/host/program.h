@@ -8,7 +8,7 @@ class Gpu;
 
 // The allocations that make_program would make on the device.
 std::vector<size_t> program_blocks(const Graph& graph, const FunctionOptions& function,
-                                   const Limits& limits, const Gpu& gpu);
+                                   const Limits& limits, Gpu& gpu);
 
 std::unique_ptr<Program> make_program(Graph graph, const FunctionOptions& function,
                                       const Limits& limits, const std::shared_ptr<Gpu>& gpu);

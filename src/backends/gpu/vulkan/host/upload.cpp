@@ -5,6 +5,8 @@
 #include "backends/gpu/plan/long_layout.h"
 #include "backends/gpu/plan/packing.h"
 #include "backends/gpu/vulkan/host/commands.h"
+#include "base/log.h"  // PROBE
+#include "base/stopwatch.h"  // PROBE
 #include "formats/long_rows.h"
 #include "weights/requantize.h"
 #include "weights/weight_loader.h"
@@ -71,6 +73,17 @@ std::vector<std::vector<Piece>> cut_into_rounds(const Graph& graph, const Buffer
   return rounds;
 }
 
+// A weight's pieces go together, since each call stops all the threads.
+void release(const std::vector<Piece>& round) {
+  for (auto first = round.begin(); first != round.end();) {
+    const auto end = std::find_if(first, round.end(),
+                                  [&](const Piece& piece) { return piece.weight != first->weight; });
+    const Piece& last = end[-1];
+    last.weight->release(first->first_row, last.first_row + last.shape.matrix.rows - first->first_row);
+    first = end;
+  }
+}
+
 void fill_constants(const Buffers& buffers, Stream& stream) {
   stream.run([&] {
     for (const auto& [address, bytes, source] : buffers.constants) {
@@ -88,6 +101,7 @@ void fill_constants(const Buffers& buffers, Stream& stream) {
 void upload(const Graph& graph, const Buffers& buffers, Gpu& gpu) {
   Graph in_type = {.weights = graph.weights, .loader = graph.loader};
   const auto requantized = requantize_weights(in_type);
+  const Stopwatch clock; double waits = 0, packs = 0; std::atomic<double> rel = 0, pk = 0, ms = 0;  // PROBE
   const std::vector<std::vector<Piece>> rounds = cut_into_rounds(in_type, buffers);
   size_t most_bytes = 0;
   for (const std::vector<Piece>& round : rounds) {
@@ -104,20 +118,28 @@ void upload(const Graph& graph, const Buffers& buffers, Gpu& gpu) {
     const std::vector<Piece>& round = rounds[index];
     const size_t half = index % 2 * most_bytes;
     Stream& stream = streams[index % 2];
+    waits -= clock.seconds();  // PROBE
     stream.await();
+    waits += clock.seconds(); packs -= clock.seconds();  // PROBE
     pool.for_each(static_cast<int>(round.size()), [&](int item, int /*thread*/) {
       const Piece& piece = round[item];
       uint8_t* room = mapped + half + piece.offset;
+      double t0 = clock.seconds();  // PROBE
       std::memset(room, 0, piece.bytes());
-      const int rows = piece.shape.matrix.rows;
-      pack_on_host(piece.shape.at(room), piece.weight->row(piece.first_row), 0, rows);
-      piece.weight->release(piece.first_row, rows);
+      double t1 = clock.seconds(); ms += t1 - t0;  // PROBE
+      pack_on_host(piece.shape.at(room), piece.weight->row(piece.first_row), 0, piece.shape.matrix.rows);
+      t0 = clock.seconds(); pk += t0 - t1;  // PROBE
     });
+    packs += clock.seconds();  // PROBE
     for (const Piece& piece : round)
       stream.copy_pieces(piece.whole->data, staging.start() + half + piece.offset, copies_of(piece));
     stream.start();
+    rel -= clock.seconds();  // PROBE
+    release(round);
+    rel += clock.seconds();  // PROBE
   }
   for (Stream& stream : streams) stream.await();
+  if (std::getenv("PIPELINE_TIMES") && rounds.size() > 2) log_line("upload ", clock.seconds(), " waits ", waits, " packs ", packs, " threads ", pool.size(), " memset ", ms.load(), " pack ", pk.load(), " release ", rel.load(), " rounds ", rounds.size());  // PROBE
 }
 
 }  // namespace isobit::gpu::vulkan
