@@ -95,15 +95,17 @@ Generation::Generation(const app::Lease& model, const std::string& request,
   const Fields body(json);
   app::Job job = api::read_job(body, *model);
   job.logprobs = api::read_logprobs(body);
+  TextRequest& text = job.request;
+  if (const Json* forced = body.find("forced")) text.forced = body.tokens_in(*forced, "tokens");
   if (body.flag("logits") == true) {
     logits_->columns = model->info().vocabulary;
-    job.on_token = [logits = logits_](const Drawn& drawn) {
+    job.on_token = [logits = logits_, known_rows = text.forced.size()](const Drawn& drawn) {
       const std::span<const float> row = drawn.logits();
+      // Not before the request has been checked, since it may be refused for its length.
+      logits->values.reserve(known_rows * row.size());
       logits->values.insert(logits->values.end(), row.begin(), row.end());
     };
   }
-  TextRequest& text = job.request;
-  if (const Json* forced = body.find("forced")) text.forced = body.tokens_in(*forced, "tokens");
   ChatPlan plan;
   if (const Json* prompt = body.find("prompt")) {
     text.prompt = body.tokens_in(*prompt, "prompt");
