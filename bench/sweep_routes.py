@@ -1,4 +1,4 @@
-"""The sweep's rows for the servers. Each times requests from the first's start to the last's end."""
+"""The sweep's rows for the servers. Each times its requests, from first to last."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -166,10 +166,6 @@ def streaming(setup: Setup, route: str, peer_route: str, streams: int) -> Row:
 
 def rows(setup: Setup) -> Iterator[Row]:
     has_tools = setup.model("chat") and setup.args.template
-    if setup.model("chat"):
-        yield from (tokenize(setup, words) for words in (10, 100_000))
-    if has_tools:
-        yield from (template(setup, *sizes) for sizes in ((1, 2), (200, 30)))
     if setup.model("embedder"):
         yield from (embeddings(setup, *sizes) for sizes in ((1, 8), (64, 16), (1, 300), (8, 150)))
     if setup.model("reranker"):
@@ -179,6 +175,11 @@ def rows(setup: Setup) -> Iterator[Row]:
     if setup.model("chat"):
         yield from (score(setup, words) for words in (10, 300))
         yield from (next_turn(setup, words) for words in (50, 1000))
+    # Not first, since a server that has just started is still checking or caching its weights.
+    if setup.model("chat"):
+        yield from (tokenize(setup, words) for words in (10, 100_000))
+    if has_tools:
+        yield from (template(setup, *sizes) for sizes in ((1, 2), (200, 30)))
     for role in filter(setup.model, ("chat", "wide")):
         yield from (schema(setup, role, tokens) for tokens in (1, 32))
     if has_tools:
