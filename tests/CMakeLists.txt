@@ -25,6 +25,9 @@ target_compile_options(test_support PRIVATE -O2)
 
 # These folders test no one layer, and have their own targets below.
 set(other_folders gpu_stand_in openvino runtime/cuda)
+if(NOT with_vulkan)
+  list(APPEND other_folders backends/gpu/vulkan backends/gpu/vulkan/host)
+endif()
 
 file(GLOB_RECURSE folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp *_fuzz.cpp)
 list(TRANSFORM folders REPLACE "/[^/]*$" "")
@@ -62,6 +65,10 @@ endforeach()
 
 target_link_libraries(backends_tests PRIVATE isobit_backends_op_suite)
 target_link_libraries(runtime_tests PRIVATE isobit_backends_op_suite)
+if(with_vulkan)
+  target_link_libraries(backends_gpu_vulkan_host_tests PRIVATE isobit_runtime)
+  target_include_directories(backends_gpu_vulkan_host_tests SYSTEM PRIVATE ${ISOBIT_VULKAN_HEADERS})
+endif()
 
 add_subdirectory(gpu_stand_in EXCLUDE_FROM_ALL)
 

@@ -5,9 +5,9 @@
 
 namespace isobit {
 
-inline constexpr std::string_view kAnywhere = "cpu cuda hip";
+inline constexpr std::string_view kAnywhere = "cpu cuda hip vulkan";
 // Dense models of 27B weights and more are too slow for a chat on a CPU.
-inline constexpr std::string_view kGpuOnly = "cuda hip";
+inline constexpr std::string_view kGpuOnly = "cuda hip vulkan";
 
 // A file from another repository that is kept beside the GGUF.
 struct Companion {

@@ -59,7 +59,7 @@ def test_no_front_end_stands_on_another():
 def test_the_gpu_plan_needs_no_device():
     device = re.compile(r"#include <(cuda|hip|vulkan)")
     naming = {str(Path(path).parent) for path, text in sources().items() if device.search(text)}
-    assert naming == {"backends/gpu/cuda", "backends/gpu/cuda/kernels"}
+    assert naming == {"backends/gpu/cuda", "backends/gpu/cuda/kernels", "backends/gpu/vulkan/host"}
 
 
 def test_tests_of_a_missing_layer_stop_the_build(tmp_path):

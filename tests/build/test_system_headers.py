@@ -10,7 +10,7 @@ IMPLEMENTATION = "src/os/posix/"
 # Standard C++ headers have no extension and no folder. This one is about the system all the same.
 STANDARD = re.compile(r"(?!csignal$)[a-z_]+")
 LIBRARIES = re.compile(
-    r"(CLI|boost|curl|fmt|hip|nanobind|nlohmann|openssl|openvino)/.*|chat_page\.inc"
+    r"(CLI|boost|curl|fmt|hip|nanobind|nlohmann|openssl|openvino|vulkan)/.*|chat_page\.inc"
     r"|(arm_neon|cuda\w*|histedit|immintrin|pcre2|utf8proc|zip)\.h"
 )
 

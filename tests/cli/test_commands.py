@@ -97,7 +97,7 @@ def test_locate_compares_two_backends(isobit, tiny_model):
 
 
 def test_a_missing_gpu_is_an_error_not_a_fallback(isobit, tiny_model):
-    hidden = {"CUDA_VISIBLE_DEVICES": ""}
+    hidden = {"CUDA_VISIBLE_DEVICES": "", "VK_DRIVER_FILES": "/dev/null"}
     for options in (["--backend", "cuda"], ["--gpu-layers", 1], ["--device", 0]):
         refused = isobit("run", tiny_model, "hi", *options, status=2, env=hidden)
         assert "the cuda backend cannot be used" in refused.stderr and not refused.stdout

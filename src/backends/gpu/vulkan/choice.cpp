@@ -29,9 +29,10 @@ double trial_seconds(const Backend& backend) {
   const Value x = builder.input(kWidth);
   Value sum = x;
   for (int i = 0; i < kMatrices; ++i)
-    sum = builder.add(sum, builder.matmul({"trial", kType, kWidth, kWidth, &bytes[i * row.size()]}, x));
-  const auto program = backend.load(builder.finish({sum}), {},
-                                    {kPromptRows, kPromptRows, 1, kPromptRows});
+    sum = builder.add(sum,
+                      builder.matmul({"trial", kType, kWidth, kWidth, &bytes[i * row.size()]}, x));
+  const auto program =
+      backend.load(builder.finish({sum}), {}, {kPromptRows, kPromptRows, 1, kPromptRows});
   const SequenceId sequence = program->sequences().open();
   const std::vector<float> input = random_floats(random, kPromptRows * kWidth);
 

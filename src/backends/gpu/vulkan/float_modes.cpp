@@ -24,7 +24,8 @@ constexpr Mode kModes[] = {{&FloatModes::keeps_subnormals, 4459, 4464},
                            {&FloatModes::rounds_to_even, 4462, 4467}};
 
 // The first from `at` on, or the end.
-size_t find_instruction(std::span<const uint32_t> words, uint32_t opcode, size_t at = kHeaderWords) {
+size_t find_instruction(std::span<const uint32_t> words, uint32_t opcode,
+                        size_t at = kHeaderWords) {
   while (at < words.size() && (words[at] & 0xffff) != opcode) at += words[at] >> 16;
   return at;
 }

@@ -20,8 +20,8 @@ struct Address {
 // A specialization constant: an int, a uint, a bool or an enumerator.
 struct Constant {
   template <class Value>
-    requires std::is_integral_v<Value> || std::is_enum_v<Value>
-  Constant(Value value) : bits(static_cast<uint32_t>(value)) {}
+  requires std::is_integral_v<Value> || std::is_enum_v<Value> Constant(Value value)
+      : bits(static_cast<uint32_t>(value)) {}
   auto operator<=>(const Constant&) const = default;
 
   uint32_t bits;

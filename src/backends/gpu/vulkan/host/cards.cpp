@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "backends/gpu/vulkan/shaders.h"
+#include "backends/gpu/vulkan/submissions.h"
 #include "os/shared_library.h"
 
 VULKAN_HPP_DEFAULT_DISPATCH_LOADER_DYNAMIC_STORAGE
@@ -81,6 +82,10 @@ std::vector<MatrixSize> matrix_sizes(const Card& card) {
   if (!has_matrix_shaders() || !card.extensions.contains(kMatrixExtension) ||
       (wanted != nullptr && std::string_view(wanted) == "0"))
     return {};
+  MatrixFeatures has;
+  vk::PhysicalDeviceFeatures2 features = {.pNext = &has};
+  card.handle.getFeatures2(&features);
+  if (has.matrices == VK_FALSE) return {};
   const auto list = reinterpret_cast<VkResult (*)(VkPhysicalDevice, uint32_t*, MatrixProperties*)>(
       instance().getProcAddr("vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"));
   uint32_t count = 0;
@@ -167,6 +172,7 @@ Card describe(int index, vk::PhysicalDevice handle) {
   const auto v13 = properties_of<vk::PhysicalDeviceVulkan13Properties>(card);
   card.memory = handle.getMemoryProperties();
   card.largest_buffer = v13.maxBufferSize;
+  card.most_work = most_submitted_work(device.kind);
   card.queue_family = compute_family(handle);
   for (const auto& extension : handle.enumerateDeviceExtensionProperties())
     card.extensions.emplace(extension.extensionName.data());

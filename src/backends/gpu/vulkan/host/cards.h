@@ -21,6 +21,7 @@ struct Card {
   vk::PhysicalDeviceMemoryProperties memory;
   std::set<std::string> extensions;
   vk::DeviceSize largest_buffer;
+  double most_work;  // in a submission
   bool chooses_subgroup_size;
   uint32_t queue_family;
   std::string problem;  // why it cannot be used

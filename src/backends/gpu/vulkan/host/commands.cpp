@@ -204,7 +204,7 @@ Recording::Recording(Stream& stream, const Recorder& recorder)
   // PROBE}
   constexpr auto kCompute = vk::PipelineBindPoint::eCompute;
   for (const Submission& parts :
-       cut_into_submissions(entries, most_submitted_work(gpu.card().device.kind))) {
+       cut_into_submissions(entries, gpu.card().most_work)) {
     const vk::CommandBuffer commands = submissions_.emplace_back(make_commands(gpu, *pool_));
     commands.begin(vk::CommandBufferBeginInfo{});
     stamp(commands, "(between submissions)");  // PROBE

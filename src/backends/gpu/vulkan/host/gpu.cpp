@@ -10,7 +10,8 @@ std::shared_ptr<Gpu> Gpu::open(const Card& card) {
   static std::map<int, std::weak_ptr<Gpu>> opened;
   const std::lock_guard lock(mutex);
   std::shared_ptr<Gpu> gpu = opened[card.index].lock();
-  if (!gpu || gpu->is_lost_) gpu = attempt("starting the device", [&] { return std::make_shared<Gpu>(card); });
+  if (!gpu || gpu->is_lost_)
+    gpu = attempt("starting the device", [&] { return std::make_shared<Gpu>(card); });
   opened[card.index] = gpu;
   return gpu;
 }

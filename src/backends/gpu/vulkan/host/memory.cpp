@@ -54,10 +54,10 @@ Block Allocator::allocate(size_t bytes, Reach reach) {
   }
   using Use = vk::BufferUsageFlagBits;
   Allocation made = {.bytes = bytes + kSpareBytes};
-  made.buffer = device_.createBufferUnique(
-      {.size = made.bytes,
-       .usage = Use::eTransferSrc | Use::eTransferDst | Use::eUniformBuffer | Use::eStorageBuffer |
-                Use::eShaderDeviceAddress});
+  made.buffer = device_.createBufferUnique({.size = made.bytes,
+                                            .usage = Use::eTransferSrc | Use::eTransferDst |
+                                                     Use::eUniformBuffer | Use::eStorageBuffer |
+                                                     Use::eShaderDeviceAddress});
   const vk::MemoryRequirements needs = device_.getBufferMemoryRequirements(*made.buffer);
   const vk::MemoryAllocateFlagsInfo flags = {.flags = vk::MemoryAllocateFlagBits::eDeviceAddress};
   for (const uint32_t type : types_for(reach, needs.memoryTypeBits)) {
@@ -115,7 +115,8 @@ uint64_t Allocator::available() const {
 void* CountedMemory::device_bytes(size_t bytes) {
   if (bytes == 0) return nullptr;
   bytes = round_up(bytes, kAlignment);
-  if (blocks.empty() || blocks.back() + bytes > std::min(kSharedBlockBytes, largest)) blocks.push_back(0);
+  if (blocks.empty() || blocks.back() + bytes > std::min(kSharedBlockBytes, largest))
+    blocks.push_back(0);
   blocks.back() += bytes;
   return nullptr;
 }

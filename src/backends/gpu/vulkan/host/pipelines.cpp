@@ -7,7 +7,7 @@
 #include "base/escape.h"
 #include "base/log.h"
 #include "base/stopwatch.h"  // PROBE
-#include "base/thread_pool.h"
+#include "base/parallel_failures.h"
 #include "os/machine.h"
 
 namespace isobit::gpu::vulkan {
@@ -116,6 +116,8 @@ vk::UniquePipeline Pipelines::make(const Key& key) const {
                 .pName = "main",
                 .pSpecializationInfo = &constants},
       .layout = *layout_};
+  const Stopwatch clock;  // PROBE
+  const std::shared_ptr<void> said(nullptr, [&](void*) { if (std::getenv("PIPELINE_TIMES") && clock.seconds() > 0.15) log_line("  ", key.shader, " ", clock.seconds()); });  // PROBE
   return attempt(concat("compiling the shader ", key.shader).c_str(),
                  [&] { return device_.createComputePipelineUnique(*cache_, info).value; });
 }
@@ -131,17 +133,9 @@ std::vector<vk::Pipeline> Pipelines::get(std::span<const Recorder::Entry> entrie
   }
   if (const int count = static_cast<int>(missing.size()); count > 0) {
     const Stopwatch clock;  // PROBE
-    std::vector<std::exception_ptr> failures(count);
-    ThreadPool(std::min(count, usable_cores())).for_each(count, [&](int item, int /*thread*/) {
-      try {
-        missing[item]->second = make(missing[item]->first);
-      } catch (...) {
-        failures[item] = std::current_exception();
-      }
-    });
-    for (const std::exception_ptr& failure : failures) {
-      if (failure) std::rethrow_exception(failure);
-    }
+    ThreadPool pool(std::min(count, usable_cores()));
+    for_each_or_throw(pool, count,
+                      [&](int item) { missing[item]->second = make(missing[item]->first); });
     const double took = clock.seconds();  // PROBE
     save();
     if (std::getenv("PIPELINE_TIMES")) log_line(count, " pipelines in ", took, " s, saved by ", clock.seconds(), " first ", missing[0]->first.shader);  // PROBE

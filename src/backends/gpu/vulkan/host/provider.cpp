@@ -54,7 +54,7 @@ class VulkanBackend final : public Backend {
 std::string detail_of(const Card& card) {
   constexpr const char* kKinds[] = {"discrete", "integrated", "software"};
   const Device& device = card.device;
-  return concat(device.name, ", ", kKinds[static_cast<int>(device.kind)], 
+  return concat(device.name, ", ", kKinds[static_cast<int>(device.kind)],
                 device.matrix_sizes.empty() ? "" : ", cooperative matrices", ", driver ",
                 card.properties12.driverInfo.data());
 }

@@ -5,6 +5,8 @@
 #include "backends/gpu/plan/long_layout.h"
 #include "backends/gpu/plan/packing.h"
 #include "backends/gpu/vulkan/host/commands.h"
+#include "base/float_mode.h"
+#include "base/parallel_failures.h"
 #include "base/log.h"  // PROBE
 #include "base/stopwatch.h"  // PROBE
 #include "formats/long_rows.h"
@@ -99,10 +101,9 @@ void fill_constants(const Buffers& buffers, Stream& stream) {
 }  // namespace
 
 void upload(const Graph& graph, const Buffers& buffers, Gpu& gpu) {
-  Graph in_type = {.weights = graph.weights, .loader = graph.loader};
-  const auto requantized = requantize_weights(in_type);
+  const StandardFloatMode float_mode;
   const Stopwatch clock; double waits = 0, packs = 0; std::atomic<double> rel = 0, pk = 0, ms = 0;  // PROBE
-  const std::vector<std::vector<Piece>> rounds = cut_into_rounds(in_type, buffers);
+  const std::vector<std::vector<Piece>> rounds = cut_into_rounds(graph, buffers);
   size_t most_bytes = 0;
   for (const std::vector<Piece>& round : rounds) {
     if (!round.empty())
@@ -121,13 +122,15 @@ void upload(const Graph& graph, const Buffers& buffers, Gpu& gpu) {
     waits -= clock.seconds();  // PROBE
     stream.await();
     waits += clock.seconds(); packs -= clock.seconds();  // PROBE
-    pool.for_each(static_cast<int>(round.size()), [&](int item, int /*thread*/) {
+    for_each_or_throw(pool, static_cast<int>(round.size()), [&](int item) {
       const Piece& piece = round[item];
       uint8_t* room = mapped + half + piece.offset;
       double t0 = clock.seconds();  // PROBE
       std::memset(room, 0, piece.bytes());
       double t1 = clock.seconds(); ms += t1 - t0;  // PROBE
-      pack_on_host(piece.shape.at(room), piece.weight->row(piece.first_row), 0, piece.shape.matrix.rows);
+      std::vector<uint8_t> scratch;
+      const Weight rows = rows_in_type(*piece.weight, piece.first_row, piece.shape.matrix.rows, scratch);
+      pack_on_host(piece.shape.at(room), rows.data, 0, rows.rows);
       t0 = clock.seconds(); pk += t0 - t1;  // PROBE
     });
     packs += clock.seconds();  // PROBE
