@@ -71,6 +71,9 @@ if(with_vulkan)
 endif()
 
 add_subdirectory(gpu_stand_in EXCLUDE_FROM_ALL)
+if(with_vulkan)
+  add_subdirectory(shaders)
+endif()
 
 if(TARGET app_tests)
   # So that tests can hold up a load or a step, or fail it.

@@ -1,0 +1,7 @@
+add_executable(write_shaders write_shaders.cpp)
+target_link_libraries(write_shaders PRIVATE isobit_backends_gpu_vulkan)
+
+# For scripts/radv-compile.
+add_executable(radv_compile EXCLUDE_FROM_ALL radv_compile.cpp model_steps.cpp)
+target_link_libraries(radv_compile PRIVATE isobit_backends_gpu_vulkan_host isobit_backends_op_suite)
+target_include_directories(radv_compile SYSTEM PRIVATE ${ISOBIT_VULKAN_HEADERS})
