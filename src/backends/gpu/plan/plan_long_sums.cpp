@@ -115,7 +115,7 @@ bool Planner::activate_long(const op::Activate& op, int index) {
       multiplies_long(index - 2) && has_same_rows(index - 2, index) && earlier != calls_.rend()) {
     auto& both = std::get<call::MultiplyLong>(*earlier);
     if (both.part_count == 2 && both.parts[0].out == call.a && both.parts[1].out == call.b &&
-        both.longest_run() > kFewColumns) {
+        (always_gates_long_ || both.longest_run() > kFewColumns)) {
       call.may_be_done = both.activated = floats(index);
       both.parts_are_read = readers_[index - 2] > 1 || readers_[index - 1] > 1;
     }

@@ -12,14 +12,16 @@ PlannedProgram::PlannedProgram(Graph graph, const FunctionOptions& function, con
                                Setup setup, std::unique_ptr<ProgramMemory> memory)
     : lent_(graph.lent_experts),
       graph_(lent_ ? Graph(lent_->whole) : std::exchange(graph, {})),
-      tensor_cores_(setup.tensor_cores),
+      setup_(setup),
       memory_(std::move(memory)),
       buffers_(graph_, function, limits, setup.slice_floats, *memory_),
-      writer_(graph_, function.activations, limits, memory_->on_host(buffers_.written_words), setup.by_depth),
+      writer_(graph_, function.activations, limits, memory_->on_host(buffers_.written_words),
+              setup.by_depth),
       sequences_(
           graph_, limits,
           [this](Pool pool, int from, int to) {
- for (const Buffers::Slots& part : buffers_.pages[pool]) copy_slot(part, from, to); },
+            for (const Buffers::Slots& part : buffers_.pages[pool]) copy_slot(part, from, to);
+          },
           [this](int from, int to) {
             on_device([&] { copy_slot(buffers_.state_slots, from, to); });
           }),
@@ -120,12 +122,13 @@ std::vector<PlannedProgram::Leg> PlannedProgram::capture_legs(std::span<const Ca
 
 void PlannedProgram::run_step(const Batch& batch) {
   constexpr size_t kMostSteps = 64;
-  static int epoch = 0;                                                          // PROBE
+  static int epoch = 0;                                                                  // PROBE
   if (&probe_epoch && std::exchange(epoch, probe_epoch) != probe_epoch) steps_.clear();  // PROBE
   auto found = std::ranges::find(steps_, bucket_, &CapturedStep::first);
   if (found == steps_.end()) {
     const bool borrows = lent_ && choose_experts(graph_, *lent_, bucket_, link_bytes_per_s());
-    const std::vector<Call> calls = Planner::plan(graph_, buffers_, bucket_, tensor_cores_);
+    const std::vector<Call> calls =
+        Planner::plan(graph_, buffers_, bucket_, setup_.tensor_cores, setup_.always_gates_long);
     if (borrows) {
       start_borrowing(batch);
       for (const Call& call : calls) {

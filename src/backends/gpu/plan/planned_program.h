@@ -21,9 +21,10 @@ class PlannedProgram : public Program {
 
  protected:
   struct Setup {
-    size_t slice_floats;  // see Buffers
-    bool tensor_cores;    // see Planner
-    bool by_depth;        // see StepWriter
+    size_t slice_floats;             // see Buffers
+    bool tensor_cores;               // see Planner
+    bool by_depth;                   // see StepWriter
+    bool always_gates_long = false;  // see Planner
   };
 
   struct Captured {
@@ -70,7 +71,7 @@ class PlannedProgram : public Program {
 
   std::shared_ptr<const LentExperts> lent_;  // may be null
   Graph graph_;
-  bool tensor_cores_;
+  Setup setup_;
   std::unique_ptr<ProgramMemory> memory_;
   Buffers buffers_;
   StepWriter writer_;

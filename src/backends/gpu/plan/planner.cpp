@@ -9,9 +9,10 @@ void Planner::require_known_ops(const Graph& graph, std::string_view backend) {
 }
 
 std::vector<Call> Planner::plan(const Graph& graph, const Buffers& buffers, const Bucket& bucket,
-                                bool tensor_cores) {
+                                bool tensor_cores, bool always_gates_long) {
   Planner planner(graph, buffers, bucket);
   planner.tensor_cores_ = tensor_cores;
+  planner.always_gates_long_ = always_gates_long;
   planner.add_step();
   return std::move(planner.calls_);
 }

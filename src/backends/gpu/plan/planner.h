@@ -15,7 +15,7 @@ class Planner {
   // Throws, naming the first op that no call computes.
   static void require_known_ops(const Graph& graph, std::string_view backend);
   static std::vector<Call> plan(const Graph& graph, const Buffers& buffers, const Bucket& bucket,
-                                bool tensor_cores = true);
+                                bool tensor_cores = true, bool always_gates_long = false);
 
  private:
   struct Grouping {
@@ -131,6 +131,7 @@ class Planner {
   const Buffers& buffers_;
   const Bucket& bucket_;
   bool tensor_cores_ = true;
+  bool always_gates_long_ = false;  // or else only for many columns
   std::vector<Call> calls_;
   std::vector<int> readers_;
   std::vector<bool> planned_;

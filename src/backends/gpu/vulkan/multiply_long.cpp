@@ -14,11 +14,8 @@ struct Tiling {
   int lines;
   int columns;
   int depth;
-  int stages;
 
-  int shared_bytes() const {
-    return (lines + columns) * (stages * depth + 1) * kVectorBytes + columns * 8;
-  }
+  int shared_bytes() const { return (lines + columns) * (depth + 1) * kVectorBytes + columns * 8; }
 };
 
 // The columns of most runs. The plan leaves room in a block for twice an expert's share.
@@ -40,22 +37,19 @@ Dispatch dispatch_of(const call::MultiplyLong& call, int lines, int columns) {
 
 Dispatch for_few_columns(const call::MultiplyLong& call) {
   const int each = columns_per_token(call.codes.wide);
-  const int run = call.longest_run();
-  int columns = run == each ? each : usual_columns(call) <= 4 ? 4 : kTileColumns;
+  const bool gates = call.activated != nullptr;
+  int columns = call.longest_run() == each ? each : usual_columns(call) <= 4 ? 4 : kTileColumns;
   int invocations = 256, batch = 2;
-  Dispatch dispatch = dispatch_of(call, kTileRows, columns);
+  Dispatch dispatch = dispatch_of(call, gates ? 2 * kTileRows : kTileRows, columns);
   dispatch.shader = "multiply_long_few";
-  dispatch.constants = {invocations, call.codes.wide, columns, batch};
+  dispatch.constants = {invocations, call.codes.wide, gates, columns, batch};
   return dispatch;
 }
 
 // The largest that the columns fill, the device holds, and leaves no compute unit idle.
-Tiling tiling_for(const Device& device, const call::MultiplyLong& call, bool has_matrices) {
+Tiling tiling_for(const Device& device, const call::MultiplyLong& call) {
+  Tiling tilings[] = {{256, 128, 128, 8}, {256, 128, 64, 8}, {128, 64, 64, 8}, {128, 32, 32, 16}};
   const bool is_nvidia = device.vendor == Device::Vendor::nvidia;
-  Tiling tilings[] = {{is_nvidia && has_matrices ? 128 : 256, 128, 128, 4, 2},
-                      {is_nvidia && has_matrices ? 128 : 256, 128, 64, 8, 1},
-                      {128, 64, 64, 8, 1},
-                      {128, 32, 32, 16, 1}};
   // Others have too few registers for more.
   const int most_sums = is_nvidia ? 128 : device.vendor == Device::Vendor::amd ? 64 : 32;
   const auto suits = [&](const Tiling& tiling) {
@@ -70,7 +64,7 @@ Tiling tiling_for(const Device& device, const call::MultiplyLong& call, bool has
 
 Dispatch for_many_columns(const Device& device, const call::MultiplyLong& call) {
   std::optional<MatrixSize> matrices = matrix_size(device);
-  Tiling tiling = tiling_for(device, call, matrices.has_value());
+  Tiling tiling = tiling_for(device, call);
   const MatrixSize least = matrices.value_or(MatrixSize{1, 1, 1});
   const int team_size = matrices ? device.subgroup_size : 1;
   const int most_teams = tiling.lines / least.m * (tiling.columns / least.n);
@@ -89,7 +83,6 @@ Dispatch for_many_columns(const Device& device, const call::MultiplyLong& call) 
                         tiling.lines,
                         tiling.columns,
                         tiling.depth,
-                        tiling.stages,
                         own_lines,
                         least.m,
                         least.n,
@@ -107,7 +100,7 @@ void record(Recorder& recorder, const call::MultiplyLong& call) {
   args.x_lines = call.codes.lines;
   args.activated = call.activated;
   args.parts_are_read = call.parts_are_read ? 1 : 0;
-  const bool has_few = usual_columns(call) <= kMostFewColumns && call.activated == nullptr;
+  const bool has_few = usual_columns(call) <= kMostFewColumns;
   recorder.dispatch(has_few ? for_few_columns(call) : for_many_columns(recorder.device(), call),
                     args);
 }

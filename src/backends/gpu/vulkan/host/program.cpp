@@ -12,11 +12,11 @@ class VulkanProgram final : public PlannedProgram {
  public:
   VulkanProgram(Graph graph, const FunctionOptions& function, const Limits& limits,
                 const std::shared_ptr<Gpu>& gpu, std::vector<size_t> blocks)
-      : PlannedProgram(
-            std::move(graph), function, limits,
-            {slice_sums_floats(gpu->card().device), multiplies_few_pairs(gpu->card().device), true},
-            std::make_unique<DeviceMemory>(std::shared_ptr<Allocator>(gpu, &gpu->allocator()),
-                                           std::move(blocks))),
+      : PlannedProgram(std::move(graph), function, limits,
+                       {slice_sums_floats(gpu->card().device),
+                        multiplies_few_pairs(gpu->card().device), true, true},
+                       std::make_unique<DeviceMemory>(
+                           std::shared_ptr<Allocator>(gpu, &gpu->allocator()), std::move(blocks))),
         stream_(*gpu) {
     upload(this->graph(), buffers(), *gpu);
   }

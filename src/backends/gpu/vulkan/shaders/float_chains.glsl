@@ -22,9 +22,13 @@ void note_factors(vec4 x) {
   [[unroll]] for (int i = 0; i < 4; ++i) note_factor(x[i]);
 }
 
-// It is a barrier too.
+bool own_chains_are_exact() {
+  return kNotesFactors ? least_factor >= 2u * bits_of(TWO_TO(-40)) - 1u : kFmaIsFused;
+}
+
+// Of the whole workgroup. It is a barrier too.
 bool native_chains_are_exact() {
-  if (kNotesFactors && least_factor < 2u * bits_of(TWO_TO(-40)) - 1u) has_tiny_factor = true;
+  if (kNotesFactors && !own_chains_are_exact()) has_tiny_factor = true;
   barrier();
   return kNotesFactors ? !has_tiny_factor : kFmaIsFused;
 }

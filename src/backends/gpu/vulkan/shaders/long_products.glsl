@@ -1,4 +1,5 @@
-// How the sums of r8 and q16 become floats. A shader first declares kWide.
+// How the sums of r8 and q16 become floats. A shader first declares kWide, kLines and kGates:
+// whether it takes the same rows of two parts, and applies their SwiGLU.
 #ifndef LONG_PRODUCTS_GLSL
 #define LONG_PRODUCTS_GLSL
 
@@ -24,6 +25,10 @@ float input_scale(TokenRun run, int token) {
 Address weights_step(ProductPart part, int step) {
   return step_of(part.data, part.tiles * kTileLines * args.experts, step);
 }
+
+// The shader's lines of a part. Those of the second follow.
+const int kPartLines = kGates ? kLines / 2 : kLines;
+const int kPartFours = kPartLines / kLinesEach / 4;
 
 struct FourRows {
   vec4 scales;
@@ -59,6 +64,32 @@ vec4 rounded_sums(int token, int four) {
 vec4 products_of(int token, int four, FourRows rows, float token_scale) {
   const vec4 scaled = times_normal(rounded_sums(token, four), rows.scales);
   return plus(times(scaled, vec4(token_scale)), rows.biases);
+}
+
+// The four rows whose products an invocation stores.
+struct Outlet {
+  int four;
+  int row;
+  FourRows rows;
+  FourRows up_rows;
+};
+
+Outlet own_outlet(ProductPart part, int expert, int first_tile) {
+  const int four = own_index() % kPartFours;
+  const int row = first_tile * kTileLines / kLinesEach + 4 * four;
+  const FourRows rows = four_rows(part, expert, row);
+  return Outlet(four, row, rows, kGates ? four_rows(args.parts[1], expert, row) : rows);
+}
+
+// `index` is the token's place among the sums.
+void store_products(ProductPart part, Outlet own, int index, int token, float token_scale) {
+  const Address offset = row_at(0, token, part.rows);
+  const vec4 x = products_of(index, own.four, own.rows, token_scale);
+  if (!kGates || args.parts_are_read != 0) store_four(part.to + offset, own.row, part.rows, x);
+  if (!kGates) return;
+  const vec4 ups = products_of(index, kPartFours + own.four, own.up_rows, token_scale);
+  if (args.parts_are_read != 0) store_four(args.parts[1].to + offset, own.row, part.rows, ups);
+  store_four(args.activated + offset, own.row, part.rows, activate(kSilu, x, ups, 0.0));
 }
 
 #endif

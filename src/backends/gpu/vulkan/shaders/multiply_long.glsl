@@ -1,5 +1,5 @@
 // r8 or q16 weights times many columns. A workgroup brings a stage of its lines and columns to
-// shared memory while it multiplies the one before, and then passes the sums through that memory.
+// registers while it multiplies the one before from shared memory, and then passes the sums through that memory.
 // To gate, half its lines are of each part.
 #ifndef MULTIPLY_LONG_GLSL
 #define MULTIPLY_LONG_GLSL
@@ -9,19 +9,17 @@ layout(constant_id = 1) const bool kWide = false;
 layout(constant_id = 2) const bool kGates = false;
 layout(constant_id = 3) const int kLines = 128;
 layout(constant_id = 4) const int kColumns = 128;
-layout(constant_id = 5) const int kDepth = 8;   // vectors of a line in a stage
-layout(constant_id = 6) const int kStages = 1;  // or 2, which saves a barrier
+layout(constant_id = 5) const int kDepth = 8;  // vectors of a line in a stage: whole steps
 
 #include "long_products.glsl"
 
 const int kInvocations = int(gl_WorkGroupSize.x);
-const int kPartLines = kGates ? kLines / 2 : kLines;
 const int kLinesAtOnce = kInvocations / kDepth;
 const int kLineFetches = kLines / kLinesAtOnce;
 const int kFetches = (kLines + kColumns) / kLinesAtOnce;
 
 // Odd strides keep neighbouring lines in different banks.
-const int kStagedStride = kStages * kDepth + 1;
+const int kStagedStride = kDepth + 1;
 const int kSumsStride = kLines / 4 + 1;
 const int kPassColumns = 32;
 
@@ -31,20 +29,16 @@ const int kStagedVectors = (kLines + kColumns) * kStagedStride;
 // The bits of its scale, and its number.
 shared uvec2 tokens[kColumns];
 
-// The shader defines these. `first_vector` is where the stage lies in each line.
+// The shader defines these.
 uvec4 staged_at(int vector);
 void set_staged(int vector, uvec4 value);
 void clear_sums();
-void multiply_stage(int first_vector, int columns);
+void multiply_stage(int columns);
 void share_sums(int first_column);
 
 ivec4 sums_at(int column, int four) { return ivec4(staged_at(column * kSumsStride + four)); }
 
-// Two neighbouring half steps go four lines apart, and so to different banks.
-int fetched_line(int fetch) {
-  const int slot = own_index() / kDepth;
-  return fetch * kLinesAtOnce + (kDepth == 4 ? slot & -8 | (slot & 1) << 2 | slot >> 1 & 3 : slot);
-}
+int fetched_line(int fetch) { return fetch * kLinesAtOnce + own_index() / kDepth; }
 
 TokenRun run;
 ProductPart part;
@@ -54,7 +48,7 @@ uvec4 fetched[kFetches];
 
 // Past the last line or column, that one repeats.
 void aim_fetches() {
-  const int vector = own_index() % min(kDepth, kLineVectors);
+  const int vector = own_index() % kLineVectors;
   [[unroll]] for (int i = 0; i < kFetches; ++i) {
     int line = first_input_row(run) * kLinesEach +
                min(fetched_line(i - kLineFetches), run.count * kLinesEach - 1);
@@ -73,45 +67,33 @@ int step_in(int stage) {
 
 void fetch_stage(int stage) {
   const int step = min(step_in(stage), args.steps - 1);
-  const uint first_vector = uint(stage * kDepth) % kLineVectors;
   [[unroll]] for (int i = 0; i < kFetches; ++i) {
     const Address from = i >= kLineFetches                ? step_of(args.x, args.x_lines, step)
                          : i * kLinesAtOnce >= kPartLines ? weights_step(args.parts[1], step)
                                                           : weights_step(part, step);
-    fetched[i] = ReadWord4s(from).at[fetched_from[i] ^ first_vector];
+    fetched[i] = ReadWord4s(from).at[fetched_from[i]];
   }
 }
 
-void store_stage(int stage, int first_vector) {
+void store_stage(int stage) {
   const bool is_past_the_end = kDepth > kLineVectors && step_in(stage) >= args.steps;
   [[unroll]] for (int i = 0; i < kFetches; ++i) {
-    set_staged(fetched_line(i) * kStagedStride + first_vector + own_index() % kDepth,
+    set_staged(fetched_line(i) * kStagedStride + own_index() % kDepth,
                i >= kLineFetches && is_past_the_end ? uvec4(0) : fetched[i]);
   }
 }
 
-void store_products() {
-  const int fours = kPartLines / kLinesEach / 4;
-  const int four = own_index() % fours;
-  const int row = first_tile * kTileLines / kLinesEach + 4 * four;
-  const FourRows rows = four_rows(part, run.expert, row);
-  const FourRows up_rows = kGates ? four_rows(args.parts[1], run.expert, row) : rows;
+void finish() {
+  const Outlet outlet = own_outlet(part, run.expert, first_tile);
   const int pass_tokens = kPassColumns / kLinesEach;
   [[dont_unroll]] for (int first = 0; first < run.count; first += pass_tokens) {
     barrier();
     share_sums(first * kLinesEach);
     barrier();
-    const int count = row < part.rows ? min(pass_tokens, run.count - first) : 0;
-    [[dont_unroll]] for (int i = own_index() / fours; i < count; i += kInvocations / fours) {
+    const int count = outlet.row < part.rows ? min(pass_tokens, run.count - first) : 0;
+    [[dont_unroll]] for (int i = own_index() / kPartFours; i < count; i += kInvocations / kPartFours) {
       const uvec2 token = tokens[first + i];
-      const Address offset = row_at(0, int(token.y), part.rows);
-      const vec4 x = products_of(i, four, rows, float_from_bits(token.x));
-      if (!kGates || args.parts_are_read != 0) store_four(part.to + offset, row, part.rows, x);
-      if (kGates) {
-        const vec4 ups = products_of(i, fours + four, up_rows, float_from_bits(token.x));
-        if (args.parts_are_read != 0) store_four(args.parts[1].to + offset, row, part.rows, ups);
-        store_four(args.activated + offset, row, part.rows, activate(kSilu, x, ups, 0.0));
-      }
+      store_products(part, outlet, i, int(token.y), float_from_bits(token.x));
     }
   }
 }
@@ -127,14 +109,13 @@ void main() {
   clear_sums();
   const int stages = (args.steps * kLineVectors + kDepth - 1) / kDepth;
   [[dont_unroll]] for (int stage = 0; stage < stages; ++stage) {
-    const int first_vector = (stage & kStages - 1) * kDepth;
-    if (kStages == 1) barrier();
-    store_stage(stage, first_vector);
+    barrier();
+    store_stage(stage);
     barrier();
     if (stage + 1 < stages) fetch_stage(stage + 1);
-    multiply_stage(first_vector, run.count * kLinesEach);
+    multiply_stage(run.count * kLinesEach);
   }
-  store_products();
+  finish();
 }
 
 #endif

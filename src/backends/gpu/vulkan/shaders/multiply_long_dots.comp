@@ -6,7 +6,7 @@
 
 #include "multiply_long.glsl"
 
-layout(constant_id = 7) const int kOwnLines = 8;
+layout(constant_id = 6) const int kOwnLines = 8;
 
 const int kLineLanes = kLines / kOwnLines;
 const int kColumnLanes = kInvocations / kLineLanes;
@@ -26,9 +26,9 @@ void clear_sums() {
   [[unroll]] for (int i = 0; i < kOwnColumns * kOwnLines; ++i) sums[i / kOwnLines][i % kOwnLines] = 0;
 }
 
-void multiply_stage(int first_vector, int columns) {
+void multiply_stage(int columns) {
   if (own_column(0) >= columns) return;
-  [[dont_unroll]] for (int vector = first_vector; vector < first_vector + kDepth; ++vector) {
+  [[dont_unroll]] for (int vector = 0; vector < kDepth; ++vector) {
     uvec4 lines[kOwnLines];
     [[unroll]] for (int i = 0; i < kOwnLines; ++i) lines[i] = staged[own_line(i) * kStagedStride + vector];
     [[unroll]] for (int column = 0; column < kOwnColumns; ++column) {

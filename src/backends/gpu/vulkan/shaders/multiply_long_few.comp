@@ -1,24 +1,29 @@
 // r8 or q16 weights times few columns, where reading the weights takes the time. A workgroup takes
-// one tile, and teams of 32 take its steps in turn. Each invocation has one vector of four lines.
+// one tile, or one of each part, and teams of 32 take a tile's steps in turn. Each invocation has one
+// vector of four lines.
 #version 460
 #extension GL_GOOGLE_include_directive : require
 #include "prelude.glsl"
 
 layout(local_size_x_id = 0) in;
 layout(constant_id = 1) const bool kWide = false;
-layout(constant_id = 2) const int kColumns = 1;
-layout(constant_id = 3) const int kBatch = 1;  // steps that a team reads at once
+layout(constant_id = 2) const bool kGates = false;
+layout(constant_id = 3) const int kColumns = 1;
+layout(constant_id = 4) const int kBatch = 1;  // steps that a team reads at once
+
+const int kTiles = kGates ? 2 : 1;
+const int kLines = 16 * kTiles;
 
 #include "long_products.glsl"
 
 const int kTeamSize = 32;
-const int kTeams = int(gl_WorkGroupSize.x) / kTeamSize;
+const int kTeams = int(gl_WorkGroupSize.x) / kTeamSize / kTiles;  // for a tile
 const int kOwnLines = kTileLines * kLineVectors / kTeamSize;
 
-shared int totals[kColumns * kTileLines];
+shared int totals[kColumns * kLines];
 
 ivec4 sums_at(int column, int four) {
-  const int at = column * kTileLines + 4 * four;
+  const int at = column * kLines + 4 * four;
   return ivec4(totals[at], totals[at + 1], totals[at + 2], totals[at + 3]);
 }
 
@@ -35,7 +40,7 @@ int total_of_one(ivec4 sums) {
 }
 
 void main() {
-  for (int i = own_index(); i < kColumns * kTileLines; i += int(gl_WorkGroupSize.x)) totals[i] = 0;
+  for (int i = own_index(); i < kColumns * kLines; i += int(gl_WorkGroupSize.x)) totals[i] = 0;
   barrier();
   const TokenRun run = own_run(kColumns / kLinesEach);
   if (run.count <= 0) return;
@@ -45,25 +50,26 @@ void main() {
   const int first_column = first_input_row(run) * kLinesEach;
   const int last_column = first_column + run.count * kLinesEach - 1;
   const int vector = own_index() % kLineVectors;
+  const int team = own_index() / kTeamSize;
+  const bool takes_ups = kGates && team >= kTeams;
+  const Address to_own_part = takes_ups ? args.parts[1].data - part.data : 0;
 
   // What the invocation finishes.
-  const int fours = kTileLines / kLinesEach / 4;
-  const int token = own_index() / fours;
-  const int four = own_index() % fours;
-  const int row = 4 * (tile * fours + four);
-  FourRows rows;
+  const int index = own_index() / kPartFours;
+  Outlet outlet;
   float token_scale;
-  if (token < run.count) {
-    rows = four_rows(part, run.expert, row);
-    token_scale = input_scale(run, token);
+  if (index < run.count) {
+    outlet = own_outlet(part, run.expert, tile);
+    token_scale = input_scale(run, index);
   }
 
   ivec4 sums[kColumns];
   [[unroll]] for (int i = 0; i < kColumns; ++i) sums[i] = ivec4(0);
-  [[dont_unroll]] for (int first = own_index() / kTeamSize; first < args.steps; first += kBatch * kTeams) {
+  [[dont_unroll]] for (int first = team % kTeams; first < args.steps; first += kBatch * kTeams) {
     uvec4 lines[kBatch][kOwnLines];
     [[unroll]] for (int turn = 0; turn < kBatch; ++turn) {
-      ReadWord4s weights = ReadWord4s(weights_step(part, min(first + turn * kTeams, args.steps - 1)));
+      const int step = min(first + turn * kTeams, args.steps - 1);
+      ReadWord4s weights = ReadWord4s(weights_step(part, step) + to_own_part);
       [[unroll]] for (int i = 0; i < kOwnLines; ++i)
         lines[turn][i] = weights.at[vector_in_step(first_line + weight_line(own_line(i)), vector)];
     }
@@ -78,11 +84,10 @@ void main() {
       }
     }
   }
+  const int line = (takes_ups ? kTileLines : 0) + own_line(own_index() % 4);
   [[unroll]] for (int column = 0; column < kColumns; ++column)
-    atomicAdd(totals[column * kTileLines + own_line(own_index() % 4)], total_of_one(sums[column]));
+    atomicAdd(totals[column * kLines + line], total_of_one(sums[column]));
   barrier();
-  if (token < run.count && row < part.rows) {
-    store_four(row_at(part.to, token_of(run, token), part.rows), row, part.rows,
-               products_of(token, four, rows, token_scale));
-  }
+  if (index < run.count && outlet.row < part.rows)
+    store_products(part, outlet, index, token_of(run, index), token_scale);
 }

@@ -3,11 +3,12 @@
 #extension GL_GOOGLE_include_directive : require
 #include "prelude.glsl"
 
-#define FIRST_MATRIX_CONSTANT 8
+#define FIRST_MATRIX_CONSTANT 7
 #include "matrices.glsl"
 #include "multiply_long.glsl"
 
-layout(constant_id = 7) const int kOwnLines = 64;
+layout(constant_id = 6) const int kOwnLines = 64;
+layout(constant_id = 10) const int kUnroll = 1;  // KNOB
 
 const int kLineTeams = kLines / kOwnLines;
 const int kOwnColumns = kColumns / (kInvocations / kSubgroupSize / kLineTeams);
@@ -33,10 +34,11 @@ void clear_sums() {
   [[unroll]] for (int i = 0; i < kAcross * kDown; ++i) sums[i / kDown][i % kDown] = Sums(0);
 }
 
-void multiply_stage(int first_vector, int columns) {
+void multiply_stage(int columns) {
   if (own_column(0) >= columns) return;
-  [[unroll]] for (int byte = 0; byte < 16 * kDepth; byte += kMatrixDepth) {
-    const int at = 4 * first_vector + byte / 4;
+  [[dont_unroll]] for (int first = 0; first < 4 * kDepth; first += kUnroll * kMatrixDepth / 4)
+  [[unroll]] for (int u = 0; u < kUnroll; ++u) {
+    const int at = first + u * kMatrixDepth / 4;
     RowBytes lines[kDown];
     [[unroll]] for (int i = 0; i < kDown; ++i)
       LOAD_ROWS(lines[i], staged, own_line(i) * 4 * kStagedStride + at, 4 * kStagedStride);

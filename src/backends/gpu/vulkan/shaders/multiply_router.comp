@@ -9,8 +9,8 @@ layout(local_size_x = 256) in;
 
 #include "float_chains.glsl"
 #include "numerics.glsl"
+#include "optional_items.glsl"
 #include "square_lanes.glsl"
-#include "step.glsl"
 
 #include "multiply_router_args.h"
 ARGUMENTS(RouterArgs);
@@ -77,7 +77,7 @@ void main() {
   vec4 weights[kLegFours];
   [[unroll]] for (int i = 0; i < kLegFours; ++i) weights[i] = weights_at(row, first_four + i);
   const bool stores = own_index() < kRouterRows && row < args.matrix_rows && token < row_count(args.rows);
-  const float bias = stores && args.bias != 0 ? ReadFloats(args.bias).at[row] : 0.0;
+  const float bias = intBitsToFloat(item_or(args.bias, min(row, args.matrix_rows - 1), 0, args.rows));
   share_inputs(token);
   [[unroll]] for (int i = 0; i < kLegFours; ++i) note_factors(weights[i]);
   if (leg == 0) chains[chain] = 0;

@@ -3,7 +3,7 @@
 #ifndef PRODUCT_BLOCK_GLSL
 #define PRODUCT_BLOCK_GLSL
 
-#include "step.glsl"
+#include "optional_items.glsl"
 
 #include "product_args.h"
 ARGUMENTS(ProductArgs);
@@ -18,13 +18,13 @@ struct TokenRun {
 TokenRun own_run(int most_tokens) {
   const int index = int(gl_WorkGroupID.z);
   TokenRun block = TokenRun(0, 0, row_count(args.rows));
-  if (args.blocks != 0) {
-    const ivec4 words = ReadInt4s(args.blocks).at[index];
-    block = TokenRun(words.x, words.y, words.z);
-  } else if (args.routes != 0) {
+  if (args.routes != 0) {
     const int row = index / args.chosen;
-    const float expert = ReadFloats(args.routes).at[index + row * args.chosen];
-    block = TokenRun(int(expert), index, row < block.count ? 1 : 0);
+    const int expert =
+        item_or(args.blocks == 0 ? args.routes : 0, index + row * args.chosen, 0, args.rows);
+    block.expert = item_or(args.blocks, 4 * index, int(intBitsToFloat(expert)), args.rows);
+    block.first = item_or(args.blocks, 4 * index + 1, index, args.rows);
+    block.count = item_or(args.blocks, 4 * index + 2, int(row < block.count), args.rows);
   }
   const int done = int(gl_WorkGroupID.x) * most_tokens;
   return TokenRun(block.expert, block.first + done, min(block.count - done, most_tokens));
@@ -32,8 +32,8 @@ TokenRun own_run(int most_tokens) {
 
 // With experts, a token is a pair. Past the run's last, that one repeats.
 int token_of(TokenRun run, int index) {
-  const int place = run.first + min(index, run.count - 1);
-  return args.pairs != 0 ? ReadInts(args.pairs).at[place] : place;
+  const int place = run.first + max(min(index, run.count - 1), 0);
+  return item_or(args.pairs, place, place, args.rows);
 }
 
 // Each part has whole blocks of `block_tiles`. `first_tile` counts within an expert of the part.

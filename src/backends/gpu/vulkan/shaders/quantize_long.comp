@@ -6,6 +6,8 @@
 #include "prelude.glsl"
 
 #include "long_block.glsl"
+#include "float_chains.glsl"
+#include "optional_items.glsl"
 #include "square_lanes.glsl"
 
 ARGUMENTS(QuantizeLongArgs);
@@ -38,10 +40,10 @@ void store_fours(Address rows, vec4 x[kFours]) {
 }
 
 void mix_experts(out vec4 mixed[kFours]) {
-  const int kBatch = kFmaIsFused ? 16 / kFours : 1;
+  const int kBatch = 16 / kFours;
   ReadFloats weights = ReadFloats(row_at(args.routes, 2 * row + 1, args.chosen));
   [[unroll]] for (int i = 0; i < kFours; ++i) mixed[i] = vec4(0);
-  for (int first = 0; first < args.chosen; first += kBatch) {
+  for (int first = 0; kFmaIsFused && first < args.chosen; first += kBatch) {
     vec4 products[kBatch * kFours];
     float shares[kBatch];
     [[unroll]] for (int i = 0; i < kBatch * kFours; ++i) {
@@ -50,8 +52,19 @@ void mix_experts(out vec4 mixed[kFours]) {
       shares[i / kFours] = weights.at[slot];
     }
     [[unroll]] for (int i = 0; i < kBatch * kFours; ++i) {
-      if (first + i / kFours < args.chosen)
-        mixed[i % kFours] = fused(vec4(shares[i / kFours]), products[i], mixed[i % kFours]);
+      note_factor(shares[i / kFours]);
+      note_factors(products[i]);
+      const vec4 sum = native_fma(vec4(shares[i / kFours]), products[i], mixed[i % kFours]);
+      if (first + i / kFours < args.chosen) mixed[i % kFours] = sum;
+    }
+  }
+  if (!own_chains_are_exact()) {
+    [[dont_unroll]] for (int four = 0; four < kFours; ++four) {
+      vec4 sum = vec4(0);
+      [[dont_unroll]] for (int slot = 0; slot < args.chosen; ++slot)
+        sum = fused(vec4(weights.at[slot]), four_of(args.b, row * args.chosen + slot, four), sum);
+      [[unroll]] for (int i = 1; i < kFours; ++i) mixed[i - 1] = mixed[i];
+      mixed[kFours - 1] = sum;
     }
   }
   store_fours(args.mixed, mixed);
@@ -145,7 +158,7 @@ void store_codes(Quantizer quantizer) {
   }
   Words step = Words(step_of(args.to.codes, args.to.lines, block));
   for (int copy = 0; copy < args.copies; ++copy) {
-    const int to = args.places != 0 ? ReadInts(args.places).at[row * args.copies + copy] : row;
+    const int to = item_or(args.places, row * args.copies + copy, row, args.rows);
     if (place(0) == 0) Floats(args.to.scales).at[to] = quantizer.scale;
     [[unroll]] for (int i = 0; i < kFours; ++i) {
       if (kWide) step.at[word_in_step(2 * to, in_block(i))] = bytes[i].x;
