@@ -43,11 +43,11 @@ void normalize(Recorder& recorder, const NormArgs& call, float epsilon, bool cen
                     : call.width <= 2 * kShare                          ? 2
                                                                         : 4;
   recorder.dispatch({.shader = "norm",
-                     .constants = {centers, call.b != nullptr, call.width % 4 == 0, fours},
+                     .constants = {centers, call.b != nullptr, call.width, fours},
                      .groups = {call.rows.count, divide_up(call.width, fours * kShare)},
                      .work = kElementWork * call.rows.count * call.width},
                     NormShaderArgs{step_args(call.rows), call.a, call.b, call.sum, call.gain,
-                                   call.bias, output_args(call.out), call.width, epsilon});
+                                   call.bias, output_args(call.out), epsilon});
 }
 
 }  // namespace

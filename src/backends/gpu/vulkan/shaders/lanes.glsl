@@ -22,9 +22,15 @@ uint through_shared_memory(uint x, int from) {
   return other;
 }
 
+uint within_subgroup(uint x, int mask) { return subgroupShuffleXor(x, uint(mask)); }
+int within_subgroup(int x, int mask) { return subgroupShuffleXor(x, uint(mask)); }
+float within_subgroup(float x, int mask) {
+  return float_from_bits(within_subgroup(bits_of(x), mask));
+}
+
 // What the invocation whose index differs in the bits of `mask`, a constant, holds.
 uint shuffle_xor(uint x, int mask) {
-  if (mask < kSubgroupSize) return subgroupShuffleXor(x, uint(mask));
+  if (mask < kSubgroupSize) return within_subgroup(x, mask);
   return through_shared_memory(x, own_index() ^ mask);
 }
 int shuffle_xor(int x, int mask) { return int(shuffle_xor(uint(x), mask)); }
@@ -38,11 +44,16 @@ uint shuffle(uint x, int lane, int n) {
 int shuffle(int x, int lane, int n) { return int(shuffle(uint(x), lane, n)); }
 float shuffle(float x, int lane, int n) { return float_from_bits(shuffle(bits_of(x), lane, n)); }
 
-// In all that follow, each of the n gets the result.
-#define ACROSS_LANES(Value, name, combine)                                              \
-  Value name(Value x, int n) {                                                          \
-    [[unroll]] for (int mask = 1; mask < n; mask *= 2) x = combine(x, shuffle_xor(x, mask)); \
-    return x;                                                                           \
+// In all that follow, each of the n gets the result. NVIDIA's driver unrolls no loop that has a
+// barrier, even a dead one, so the steps within a subgroup are apart from the others.
+#define ACROSS_LANES(Value, name, combine)                                  \
+  Value name(Value x, int n) {                                              \
+    [[unroll]] for (int mask = 1; mask < min(n, kSubgroupSize); mask *= 2) { \
+      x = combine(x, within_subgroup(x, mask));                             \
+    }                                                                       \
+    if (n <= kSubgroupSize) return x;                                       \
+    for (int mask = kSubgroupSize; mask < n; mask *= 2) x = combine(x, shuffle_xor(x, mask)); \
+    return x;                                                               \
   }
 #define WRAPPING_SUM(a, b) ((a) + (b))
 ACROSS_LANES(int, sum_across, WRAPPING_SUM)
@@ -58,7 +69,12 @@ ACROSS_LANES(float, sum_in_pairs_normal, plus_normal)
 
 // The upper half is added to the lower half until one is left.
 float sum_in_halves(float x, int n) {
-  [[unroll]] for (int mask = n / 2; mask > 0; mask /= 2) x = plus(x, shuffle_xor(x, mask));
+  if (n > kSubgroupSize) {
+    for (int mask = n / 2; mask >= kSubgroupSize; mask /= 2) x = plus(x, shuffle_xor(x, mask));
+  }
+  [[unroll]] for (int mask = min(n, kSubgroupSize) / 2; mask > 0; mask /= 2) {
+    x = plus(x, within_subgroup(x, mask));
+  }
   return x;
 }
 

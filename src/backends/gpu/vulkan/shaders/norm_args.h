@@ -6,6 +6,6 @@ struct NormShaderArgs {
   Address gain;
   Address bias;
   OutputArgs to;
-  int width;
   float epsilon;
+  int unused;
 };

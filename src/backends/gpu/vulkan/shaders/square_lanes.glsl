@@ -13,8 +13,8 @@ float sum_square_lanes(float own) {
   vec4 lower;
   vec4 upper;
   [[unroll]] for (int i = 0; i < 4; ++i) {
-    lower[i] = square_lanes[own_index() % 32 + 32 * i];
-    upper[i] = square_lanes[own_index() % 32 + 32 * i + kSquareLanes / 2];
+    lower[i] = square_lanes[(own_index() & 31) + 32 * i];
+    upper[i] = square_lanes[(own_index() & 31) + 32 * i + kSquareLanes / 2];
   }
   const vec4 sums = plus(lower, upper);
   return sum_in_halves(plus(plus(sums.x, sums.z), plus(sums.y, sums.w)), 32);

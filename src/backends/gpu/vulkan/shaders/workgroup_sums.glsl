@@ -30,6 +30,9 @@ uvec2 sums_before(uvec2 own, out uvec2 total) {
 uint64_t shuffle_xor(uint64_t x, int mask) {
   return packUint2x32(uvec2(shuffle_xor(uint(x), mask), shuffle_xor(uint(x >> 32), mask)));
 }
+uint64_t within_subgroup(uint64_t x, int mask) {
+  return packUint2x32(subgroupShuffleXor(unpackUint2x32(x), uint(mask)));
+}
 ACROSS_LANES(uint64_t, sum_across, WRAPPING_SUM)
 ACROSS_LANES(uint64_t, largest_across, max)
 

@@ -16,7 +16,7 @@ class VulkanArithmetic : public ::testing::Test {
  protected:
   void SetUp() override {
     for (const Card& card : find_cards().found) {
-      if (card.problem.empty()) gpus_.push_back(Gpu::open(card));
+      if (card.problem.empty()) gpus_.emplace_back(Gpu::open(card))->probe();
     }
     if (gpus_.empty()) GTEST_SKIP() << "there is no Vulkan device here";
   }
