@@ -1,12 +1,13 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <functional>
 #include <span>
 #include <vector>
 
-#include "numerics/sampling.h"
+#include "backends/cpu/logit_kernels.h"
 
 namespace isobit {
 
@@ -16,7 +17,8 @@ inline uint64_t least_mass_for(float min_p) { return share_of_mass(uint64_t{1} <
 // The candidates of a draw, as rank keys, and the cuts that go by their probabilities.
 class Candidates {
  public:
-  explicit Candidates(std::vector<uint64_t>& keys) : keys_(keys), top_(ranked_logit(best())) {}
+  Candidates(std::vector<uint64_t>& keys, const cpu::LogitKernels& kernels)
+      : keys_(keys), kernels_(kernels), top_(ranked_logit(best())) {}
 
   uint64_t best() const { return std::ranges::max(keys_); }
   float top_logit() const { return top_; }
@@ -29,10 +31,9 @@ class Candidates {
   void keep_typical(float share) {
     const auto gap_of = [&](uint64_t key) { return top_ - ranked_logit(key); };
     uint64_t weighted_gaps = 0;
-    for (const uint64_t key : keys_) {
-      if (const uint64_t mass = mass_of(key); mass > 0)
-        weighted_gaps += static_cast<uint64_t>(static_cast<double>(mass) * gap_of(key));
-    }
+    for_each_mass(keys_, [&](uint64_t key, uint64_t mass) {
+      if (mass > 0) weighted_gaps += static_cast<uint64_t>(static_cast<double>(mass) * gap_of(key));
+    });
     const auto expected_gap = static_cast<float>(static_cast<double>(weighted_gaps) /
                                                  static_cast<double>(mass_of(keys_)));
     keep_share(share, [&](uint64_t key) {
@@ -62,29 +63,43 @@ class Candidates {
 
   void keep_at_least(float share_of_best) {
     const uint64_t least = least_mass_for(share_of_best);
-    std::erase_if(keys_, [&](uint64_t key) { return mass_of(key) < least; });
+    size_t kept = 0;
+    for_each_mass(keys_, [&](uint64_t key, uint64_t mass) {
+      if (mass >= least) keys_[kept++] = key;
+    });
+    keys_.resize(kept);
   }
 
   // Of those with at least this share, only the worst stays.
   void exclude_top_choices(float threshold) {
     const uint64_t least = share_of_mass(mass_of(keys_), threshold);
     uint64_t worst = best();
-    for (const uint64_t key : keys_) {
-      if (mass_of(key) >= least) worst = std::min(worst, key);
-    }
+    for_each_mass(keys_, [&](uint64_t key, uint64_t mass) {
+      if (mass >= least) worst = std::min(worst, key);
+    });
     std::erase_if(keys_, [&](uint64_t key) { return key > worst; });
     top_ = ranked_logit(worst);
   }
 
  private:
-  uint64_t mass_of(uint64_t key) const { return probability_mass(ranked_logit(key), top_); }
+  template <class Take>
+  void for_each_mass(std::span<const uint64_t> keys, const Take& take) const {
+    std::array<uint64_t, 64> masses{};
+    for (size_t first = 0; first < keys.size(); first += masses.size()) {
+      const size_t count = std::min(masses.size(), keys.size() - first);
+      kernels_.weigh(&keys[first], static_cast<int>(count), top_, masses.data());
+      for (size_t i = 0; i < count; ++i) take(keys[first + i], masses[i]);
+    }
+  }
+
   uint64_t mass_of(std::span<const uint64_t> keys) const {
-    uint64_t mass = 0;
-    for (const uint64_t key : keys) mass += mass_of(key);
-    return mass;
+    uint64_t sum = 0;
+    for_each_mass(keys, [&](uint64_t /*key*/, uint64_t mass) { sum += mass; });
+    return sum;
   }
 
   std::vector<uint64_t>& keys_;
+  const cpu::LogitKernels& kernels_;
   float top_;
 };
 

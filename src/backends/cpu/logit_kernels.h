@@ -32,6 +32,8 @@ struct LogitKernels {
   void (*bound_scores)(const float* logits, int first, int count, float top_logit,
                        const DrawSettings& settings, float* bounds);
   uint64_t (*sum_masses)(const float* logits, int count, float top_logit);
+  // The probability_mass of each rank key.
+  void (*weigh)(const uint64_t* keys, int count, float top_logit, uint64_t* masses);
 };
 
 // Each may be called only on a CPU that has its instructions.

@@ -68,7 +68,7 @@ Token Sampler::draw(std::span<const float> logits, const Draw& draw, TokenMask* 
 Token Sampler::draw_from_candidates(std::span<const float> logits, const Draw& draw) {
   const DrawSettings& settings = draw.settings;
   const HostCuts& cuts = draw.cuts;
-  Candidates left(candidates_);
+  Candidates left(candidates_, kernels_);
   // A threshold leaves the same tokens before top-k as after it.
   if (cuts.top_n_sigma > 0) left.keep_within(cuts.top_n_sigma * spread_of(logits));
   if (cuts.typical_p < 1) left.keep_typical(cuts.typical_p);

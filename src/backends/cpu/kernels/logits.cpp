@@ -1,4 +1,4 @@
-// The compiler vectorizes the hashes from their scalar definitions.
+// The compiler vectorizes these from their scalar definitions.
 
 #include "backends/cpu/kernels/simd.h"
 
@@ -27,8 +27,12 @@ void bound_scores(const float* logits, int first, int count, float top_logit,
   }
 }
 
+void weigh(const uint64_t* keys, int count, float top_logit, uint64_t* __restrict masses) {
+  for (int i = 0; i < count; ++i) masses[i] = probability_mass(ranked_logit(keys[i]), top_logit);
+}
+
 }  // namespace
 
-LogitKernels logit_kernels() { return {hash_row, bound_scores, sum_row_masses}; }
+LogitKernels logit_kernels() { return {hash_row, bound_scores, sum_row_masses, weigh}; }
 
 }  // namespace isobit::cpu::ISOBIT_ISA
