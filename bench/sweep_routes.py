@@ -16,6 +16,10 @@ SAMPLERS: dict[str, Json] = {
     "temperature alone": NO_CUTS,
     "top-p alone": {**NO_CUTS, "top_p": 0.9},
     "min-p alone": {**NO_CUTS, "min_p": 0.05},
+    "top-k 2,000": {**USUAL_CUTS, "top_k": 2000},
+    "min-p and XTC": {**NO_CUTS, "min_p": 0.05, "xtc_probability": 0.5},
+    "top-n-sigma alone": {**NO_CUTS, "top_n_sigma": 1},
+    "typical alone": {**NO_CUTS, "typical_p": 0.9},
     "penalties": {**USUAL_CUTS, "repeat_penalty": 1.1, "frequency_penalty": 0.2},
     "DRY": {**USUAL_CUTS, "dry_multiplier": 0.8},
     "5 logprobs": {**USUAL_CUTS, "n_probs": 5},
@@ -100,7 +104,7 @@ def score(setup: Setup, words: int) -> Row:
 
 
 def sampler(setup: Setup, name: str, streams: int) -> Row:
-    tokens = 32 if streams == 1 else 12
+    tokens = 24 if streams == 1 else 6
 
     def work(server: Server, turn: int) -> float:
         ids = setup.random(name, streams, turn)
@@ -111,23 +115,24 @@ def sampler(setup: Setup, name: str, streams: int) -> Row:
     return setup.on_servers(f"sampling, {name}, {streams} x {tokens} tokens", "wide", work)
 
 
-def schema(setup: Setup, role: str, tokens: int) -> Row:
-    def body(turn: int) -> Json:
+def schema(setup: Setup, role: str, streams: int, tokens: int) -> Row:
+    def work(server: Server, turn: int) -> float:
         # A new schema, so that no grammar is remembered.
-        held = {**PEOPLE, "minItems": 50 + turn + tokens}
-        asked = {"prompt": PROMPT, "json_schema": held, "cache_prompt": False}
-        return {**asked, "max_tokens": tokens, "seed": turn}
+        held = {**PEOPLE, "minItems": 50 + turn, "maxItems": 100 + streams + tokens}
+        asked = {"prompt": PROMPT, "json_schema": held, "cache_prompt": False, "max_tokens": tokens}
+        bodies = [{**asked, "seed": turn * streams + index} for index in range(streams)]
+        return server.time("/completion", *bodies, tokens=tokens)
 
-    name = f"a new JSON Schema, {role} model, {tokens} tokens"
-    return request(setup, name, role, "/completion", body)
+    name = f"a new JSON Schema, {role} model, {streams} x {tokens} tokens"
+    return setup.on_servers(name, role, work)
 
 
 def tool_call(setup: Setup, tokens: int) -> Row:
     def body(turn: int) -> Json:
-        asked = {"messages": [from_user(PROMPT)], "tools": tools(2, turn), "cache_prompt": False}
+        asked = {"messages": [from_user(PROMPT)], "tools": tools(1, turn), "cache_prompt": False}
         return {**asked, "tool_choice": "required", "max_tokens": tokens, "seed": turn}
 
-    return request(setup, f"a required call of 2 new tools, {tokens} tokens", "chat", CHAT, body)
+    return request(setup, f"a required call of a new tool, {tokens} tokens", "chat", CHAT, body)
 
 
 def next_turn(setup: Setup, words: int) -> Row:
@@ -181,7 +186,7 @@ def rows(setup: Setup) -> Iterator[Row]:
     if has_tools:
         yield from (template(setup, *sizes) for sizes in ((1, 2), (200, 30)))
     for role in filter(setup.model, ("chat", "wide")):
-        yield from (schema(setup, role, tokens) for tokens in (1, 32))
+        yield from (schema(setup, role, *sizes) for sizes in ((1, 1), (1, 32), (STREAMS, 8)))
     if has_tools:
         yield from (tool_call(setup, tokens) for tokens in (1, 48))
     if setup.model("wide"):
