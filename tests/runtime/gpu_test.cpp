@@ -163,11 +163,13 @@ TEST(Gpu, FindsTheBestOfAnyRowAsTheHostDoes) {
   }
 }
 
-// Each matrix comes in several pieces, and the second layer's take the first's room.
+// Each matrix comes in several pieces, and the second layer's take the first's room. The first
+// step of 300 uses few experts, so the next one finds most of its own missing.
 TEST(Gpu, BorrowsExpertsForLargeSteps) {
   SKIP_WITHOUT_GPU();
   const TestModel model({"qwen3moe", TensorType::q8_0, 3, 512, 4096});
-  const std::vector<Token> prompt = random_tokens(1, 700);
+  std::vector<Token> prompt = random_tokens(1, 700);
+  std::fill_n(prompt.begin(), 300, prompt[0]);
   for (const char* requant : {"", "r8"}) {
     const FunctionOptions function = {.requant = requant};
     const Bits expected = model.logits(prompt, kDrawn, {.backend = gpu_backend()}, function);

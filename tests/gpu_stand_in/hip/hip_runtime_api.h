@@ -13,7 +13,7 @@
 
 #include "gpu_stand_in/stand_in.h"
 
-enum hipError_t { hipSuccess, hipErrorInvalidConfiguration };
+enum hipError_t { hipSuccess, hipErrorInvalidConfiguration, hipErrorNotReady };
 enum { hipHostMallocDefault, hipStreamNonBlocking, hipStreamCaptureModeThreadLocal };
 enum { hipMemcpyDefault, hipMemcpyHostToDevice };
 enum { hipEventDisableTiming };
@@ -98,6 +98,7 @@ inline hipError_t hipStreamCreateWithPriority(hipStream_t* stream, int, int) {
   return *stream = new stand_in::Stream, hipSuccess;
 }
 inline hipError_t hipStreamDestroy(hipStream_t stream) { return delete stream, hipSuccess; }
+inline hipError_t hipStreamQuery(hipStream_t) { return hipSuccess; }
 inline hipError_t hipStreamSynchronize(hipStream_t) { return hipSuccess; }
 
 inline hipError_t hipEventCreateWithFlags(hipEvent_t* event, int) {

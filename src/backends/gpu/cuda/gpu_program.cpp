@@ -92,6 +92,7 @@ class GpuProgram final : public PlannedProgram {
   }
 
   double link_bytes_per_s() const override { return borrower_->link_bytes_per_s(); }
+  void start_borrowing(const Batch& batch) override { borrower_->start_step(batch); }
   // Such a step's kernels must not read their weights early.
   void queue_in_turn(const Call& call) override { queue_call(queue_.in_turn(), call); }
 
