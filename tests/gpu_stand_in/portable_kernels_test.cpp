@@ -87,7 +87,7 @@ TEST_F(StandIn, DrawsAndHashesAsTheCpuDoes) {
 
 TEST_F(StandIn, FindsTheBestOfAnyRowAsTheHostDoes) {
   stand_in::device = kDevices[1];
-  expect_host_draws_and_logprobs(*make_stand_in(), 5003, {128});
+  expect_host_draws_and_logprobs(*make_stand_in(), 5003, {0, 128});
 }
 
 TEST_F(StandIn, BorrowsExpertsOfEveryFormat) {

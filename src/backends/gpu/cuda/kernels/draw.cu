@@ -1,5 +1,8 @@
 // Row hashes and the sampler. A first kernel finds the best token in each part of a row, so that
-// the second can pass over most parts without reading them.
+// the second can pass over most parts without reading them. Without top-k it cannot, and then
+// several of its blocks share the row.
+
+#include <algorithm>
 
 #include "backends/gpu/cuda/kernels/best_keys.cuh"
 
@@ -13,13 +16,16 @@ constexpr int kScanLanes = 8;
 constexpr int kScanThreads = 128;
 // Above the key of every token that may be drawn.
 constexpr Key kNotFinite = ~Key{0};
+// A row's first spare part counts the blocks that have put their Tally in the others.
+constexpr int kMostShares = DrawArgs::kSpareParts - 1;
 
 struct LogitRow {
   ISOBIT_DEVICE LogitRow(const DrawArgs& args, int row)
       : logits(args.logits + static_cast<size_t>(row) * args.vocabulary),
         vocabulary(args.vocabulary),
         part_count(divide_up(vocabulary, kPartLogits)),
-        parts(static_cast<ulonglong2*>(args.parts) + static_cast<size_t>(row) * part_count),
+        parts(static_cast<ulonglong2*>(args.parts) +
+              static_cast<size_t>(row) * (part_count + DrawArgs::kSpareParts)),
         adjustments(
             reinterpret_cast<const Adjustment*>(args.rows.words + args.draws[row].adjustments_at)),
         adjustment_count(args.draws[row].adjustments) {}
@@ -53,14 +59,16 @@ struct LogitRow {
 
   ISOBIT_DEVICE float logit_or_zero(int id) const { return id < vocabulary ? logits[id] : 0.0f; }
 
-  // Shares out the keys from `floor` up among the block's threads.
+  // Shares out the keys from `floor` up among the threads of `shares` blocks.
   template <class Visit>
-  ISOBIT_DEVICE void for_each_key(Key floor, const Visit& visit) const {
-    for (int first = warp_index(); first < part_count; first += kKeyWarps * kWarp) {
-      const int own = first + lane_index() * kKeyWarps;
+  ISOBIT_DEVICE void for_each_key(Key floor, const Visit& visit, int share = 0,
+                                  int shares = 1) const {
+    const int warps = shares * kKeyWarps;
+    for (int first = warp_index() * shares + share; first < part_count; first += warps * kWarp) {
+      const int own = first + lane_index() * warps;
       for (unsigned left = __ballot_sync(kAllLanes, own < part_count && parts[own].x >= floor);
            left != 0; left &= left - 1) {
-        const int start = (first + (__ffs(left) - 1) * kKeyWarps) * kPartLogits + lane_index();
+        const int start = (first + (__ffs(left) - 1) * warps) * kPartLogits + lane_index();
         float loaded[kPerLane];
 #pragma unroll
         for (int i = 0; i < kPerLane; ++i) loaded[i] = logit_or_zero(start + i * kWarp);
@@ -120,6 +128,7 @@ __global__ void __launch_bounds__(kScanThreads) scan_kernel(const __grid_constan
   best = across_lanes<1, kScanLanes / 2>(best, Larger{});
   hash = across_lanes<1, kScanLanes / 2>(hash, Plus{});
   if (threadIdx.x % kScanLanes == 0 && index < row.part_count) row.parts[index] = {best, hash};
+  if (blockIdx.x + threadIdx.x == 0) row.parts[row.part_count] = {};
 }
 
 // One thread's share of the last steps of a draw: min-p, and the largest of the noisy logits.
@@ -132,9 +141,11 @@ struct Contest {
 
   ISOBIT_DEVICE Key mass(Key key) const { return probability_mass(ranked_logit(key), top_logit); }
 
+  ISOBIT_DEVICE bool has_top_p() const { return settings.top_p < 1; }
+
   // What top-p keeps of a total, which is never nothing.
-  ISOBIT_DEVICE Key kept_mass(Key own_total) const {
-    return max(Key{share_of_mass(across_block(own_total, Plus{}), settings.top_p)}, Key{1});
+  ISOBIT_DEVICE Key kept_mass(Key total) const {
+    return max(Key{share_of_mass(total, settings.top_p)}, Key{1});
   }
 
   // No key below this has so much mass. The margin covers every rounding.
@@ -156,52 +167,85 @@ struct Contest {
   Key winner;
 };
 
-// The key whose id is drawn. `own` is the best of this thread's parts.
-ISOBIT_DEVICE Key sample(const LogitRow& row, const DrawSettings& settings, Key own, Key top) {
-  Contest contest(settings, top);
+// With a top-k of at most kMostRanked. `own` is the best of this thread's parts.
+ISOBIT_DEVICE Key sample_few(const LogitRow& row, Contest contest, Key own, Key top) {
   const auto all_keys = [&](Key floor, const auto& visit) { row.for_each_key(floor, visit); };
-  const auto mass = [&](Key key) { return contest.mass(key); };
-  const auto own_mass = [&](Key floor) {
-    Key sum = 0;
-    row.for_each_key(floor, [&](Key key) { sum += mass(key); });
-    return sum;
-  };
-  const bool keeps_few = settings.top_k > 0 && settings.top_k <= kMostRanked;
-  const bool has_top_p = settings.top_p < 1;
-  Key floor = kBanned + 1;
-  if (settings.top_k > kMostRanked) {
-    // The k-th best of the threads' bests is a cheap first floor.
-    floor = raise_floor(OwnKey{own}, floor, top, settings.top_k, CountsOne{});
-    floor = raise_floor(all_keys, floor, top, settings.top_k, CountsOne{});
-  }
-  Key total = 0;
-  if (has_top_p && !keeps_few) {
-    floor = max(floor, contest.floor_for(1));
-    total = own_mass(floor);
-  }
-  floor = max(floor, contest.floor_for(contest.least_mass));
-
-  // Top-p seldom keeps more than can be ranked.
-  if (keeps_few || has_top_p) {
-    const RankedKey best = rank_best(all_keys, own, top, keeps_few ? settings.top_k : kMostRanked);
-    if (keeps_few && best.key != kBanned) total = mass(best.key);
-    const Key kept_mass = has_top_p ? contest.kept_mass(total) : ~Key{0};
-    const bool is_kept = best.key >= floor && best.mass_above < kept_mass;
-    if (is_kept) contest.enter(best.key);
-    if (keeps_few || __syncthreads_and(!is_kept || best.rank + 1 < kMostRanked))
-      return across_block(contest.winner, Larger{});
-    // If min-p has cut more than top-p would, bisection would take all its passes to find nothing.
-    if (across_block(own_mass(floor), Plus{}) >= kept_mass)
-      floor = raise_floor(all_keys, floor, top, kept_mass, mass);
-  }
-  row.for_each_key(floor, [&](Key key) { contest.enter(key); });
+  const RankedKey best = rank_best(all_keys, own, top, contest.settings.top_k);
+  const Key mass = best.key != kBanned ? contest.mass(best.key) : 0;
+  const Key kept_mass =
+      contest.has_top_p() ? contest.kept_mass(across_block(mass, Plus{})) : ~Key{0};
+  if (best.key != kBanned && best.mass_above < kept_mass) contest.enter(best.key);
   return across_block(contest.winner, Larger{});
+}
+
+// Of some keys, as if there were no top-p. The mass is summed only if there is.
+struct Tally {
+  ISOBIT_DEVICE Tally across_threads() const {
+    return {across_block(winner, Larger{}), across_block(mass, Plus{})};
+  }
+
+  Key winner;
+  Key mass;
+};
+
+// Returns true, with the row's tally, in the last block to bring its share.
+ISOBIT_DEVICE bool join_shares(const LogitRow& row, Tally& tally) {
+  ulonglong2* spare = row.parts + row.part_count;
+  bool is_last = true;
+  if (threadIdx.x == 0) {
+    spare[1 + blockIdx.y] = {tally.winner, tally.mass};
+    __threadfence();
+    is_last = atomicAdd(reinterpret_cast<int*>(spare), 1) + 1 == gridDim.y;
+  }
+  if (!__syncthreads_and(is_last)) return false;
+  __threadfence();
+  const ulonglong2 own = threadIdx.x < gridDim.y ? __ldcg(spare + 1 + threadIdx.x) : ulonglong2{};
+  tally = Tally{own.x, own.y}.across_threads();
+  return true;
+}
+
+// Finding where top-p cuts would take many passes. But a winner that it keeps would have won among
+// the kept too, and that holds about as often as p. Otherwise only better keys can be kept.
+// Returns kBanned in all but one of the row's blocks.
+ISOBIT_DEVICE Key sample_many(const LogitRow& row, const Contest& start, Key own, Key top) {
+  const int top_k = start.settings.top_k;
+  Key floor = start.floor_for(start.has_top_p() ? 1 : start.least_mass);
+  if (top_k > 0) {
+    const auto all_keys = [&](Key from, const auto& visit) { row.for_each_key(from, visit); };
+    // The k-th best of the threads' bests is a cheap first floor.
+    const Key first = raise_floor(OwnKey{own}, kBanned + 1, top, top_k, CountsOne{});
+    floor = max(floor, raise_floor(all_keys, first, top, top_k, CountsOne{}));
+  }
+  Key kept_mass = 0;  // until the first pass has the total
+  for (int shares = top_k > 0 ? 1 : gridDim.y;; shares = 1) {
+    Contest contest = start;
+    Key mass = 0;
+    row.for_each_key(
+        floor,
+        [&](Key key) {
+          if (start.has_top_p()) mass += start.mass(key);
+          contest.enter(key);
+        },
+        shares > 1 ? blockIdx.y : 0, shares);
+    Tally tally = Tally{contest.winner, mass}.across_threads();
+    if (shares > 1 && !join_shares(row, tally)) return kBanned;
+    if (!start.has_top_p()) return tally.winner;
+    if (kept_mass == 0) kept_mass = start.kept_mass(tally.mass);
+
+    const int id = ranked_id(tally.winner);
+    int next = 0;
+    floor = row.key_of(id, row.logits[id], next) + 1;
+    mass = 0;
+    row.for_each_key(floor, [&](Key key) { mass += start.mass(key); });
+    if (across_block(mass, Plus{}) < kept_mass) return tally.winner;
+  }
 }
 
 __global__ void __launch_bounds__(kKeyThreads) draw_kernel(const __grid_constant__ DrawArgs args) {
   if (blockIdx.x >= args.rows.header->count) return;
   const LogitRow row(args, blockIdx.x);
   const DrawSettings settings = args.draws[blockIdx.x].settings;
+  if (blockIdx.y > 0 && settings.top_k > 0) return;
   wait_for_inputs();
   Key own = kBanned;
   Key hash = 0;
@@ -214,8 +258,13 @@ __global__ void __launch_bounds__(kKeyThreads) draw_kernel(const __grid_constant
   const Key top = across_block(own, Larger{});
   hash = across_block(hash, Plus{});
   const bool drawable = top != kBanned && top != kNotFinite && is_finite(ranked_logit(top));
-  const Key winner = drawable && settings.top_k != 1 ? sample(row, settings, own, top) : top;
-  if (threadIdx.x == 0) {
+  Key winner = top;
+  if (drawable && settings.top_k != 1) {
+    const Contest contest(settings, top);
+    const bool keeps_few = settings.top_k > 0 && settings.top_k <= kMostRanked;
+    winner = keeps_few ? sample_few(row, contest, own, top) : sample_many(row, contest, own, top);
+  }
+  if (threadIdx.x == 0 && (drawable ? winner != kBanned : blockIdx.y == 0)) {
     args.outcomes[blockIdx.x] = {hash, drawable ? static_cast<int>(ranked_id(winner)) : -1};
   }
 }
@@ -227,7 +276,8 @@ void enqueue(const Queue& queue, const call::Draw& call) {
   const dim3 grid(divide_up(args.vocabulary, kPartLogits * kScanThreads / kScanLanes),
                   args.rows.count);
   launch(queue, scan_kernel, grid, kScanThreads, {}, args);
-  launch(queue, draw_kernel, args.rows.count, kKeyThreads, {}, args);
+  const int shares = std::clamp(queue.multiprocessors / args.rows.count, 1, kMostShares);
+  launch(queue, draw_kernel, dim3(args.rows.count, shares), kKeyThreads, {}, args);
 }
 
 }  // namespace isobit::gpu
