@@ -270,6 +270,14 @@ ISOBIT_DEVICE unsigned largest_in_warp(unsigned x) {
 #endif
 }
 
+ISOBIT_DEVICE int sum_in_warp(int x) {
+#if ISOBIT_PORTABLE_KERNELS
+  return across_lanes<16, 1>(x, Plus{});
+#else
+  return __reduce_add_sync(kAllLanes, x);
+#endif
+}
+
 // The tree of sum_of_squares, where lane l of the warp holds lanes l + 32 i.
 ISOBIT_DEVICE float sum_square_lanes(const float (&lanes)[kSquareLanes / kWarp]) {
   const float sum = ((lanes[0] + lanes[4]) + (lanes[2] + lanes[6])) +

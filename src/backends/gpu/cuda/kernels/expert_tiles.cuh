@@ -26,14 +26,6 @@ ISOBIT_DEVICE const MatMulArgs::Part& find_expert_part(const call::MultiplyExper
   return args.parts[0];
 }
 
-ISOBIT_DEVICE int sum_in_warp(int x) {
-#if ISOBIT_PORTABLE_KERNELS
-  return across_lanes<16, 1>(x, Plus{});
-#else
-  return __reduce_add_sync(kAllLanes, x);
-#endif
-}
-
 // A warp activates one group of a pair. `product` gives a row of its kGatedTiles tiles.
 template <bool kWide, class Product>
 ISOBIT_DEVICE void activate_group(const call::MultiplyExperts& args, int pair, int group,

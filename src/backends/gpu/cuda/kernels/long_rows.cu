@@ -28,18 +28,27 @@ __global__ void __launch_bounds__(kMostRowThreads)
                         floats + static_cast<size_t>(blockIdx.x) * length, length);
 }
 
-template <bool kWholeFours>
-__global__ void __launch_bounds__(kMostRowThreads, kPortable ? 1 : 2)
-    quantize_kernel(const __grid_constant__ call::QuantizeLong args, int shares) {
+// Calls work(quantizer, row) if the row that this block has a share of is in use.
+template <class Work>
+ISOBIT_DEVICE void with_own_row(const call::QuantizeLong& args, int length, int shares,
+                                const Work& work) {
   let_next_kernel_start();
   const int row = blockIdx.x >> (__ffs(shares) - 1);
   if (row >= args.rows.header->count * args.pieces) return;
-  const int length = kWholeFours ? whole_fours(args.length) : args.length;
   extern __shared__ uint4 shared[];
   const RowQuantizer quantizer(length, shares, shared);
   wait_for_inputs();
-  quantize_floats<false>(quantizer, args.out, row, args.a + static_cast<size_t>(row) * length,
-                         length);
+  work(quantizer, row);
+}
+
+template <bool kWholeFours>
+__global__ void __launch_bounds__(kMostRowThreads, kPortable ? 1 : 2)
+    quantize_kernel(const __grid_constant__ call::QuantizeLong args, int shares) {
+  const int length = kWholeFours ? whole_fours(args.length) : args.length;
+  with_own_row(args, length, shares, [&](const RowQuantizer& quantizer, int row) {
+    quantize_floats<false>(quantizer, args.out, row, args.a + static_cast<size_t>(row) * length,
+                           length);
+  });
 }
 
 struct TwoFours {
@@ -50,24 +59,21 @@ struct TwoFours {
 template <Activation kKind>
 __global__ void __launch_bounds__(kMostRowThreads, kPortable ? 1 : 2)
     activate_long_kernel(const __grid_constant__ call::ActivateLong args, int shares) {
-  let_next_kernel_start();
-  const int row = blockIdx.x >> (__ffs(shares) - 1);
-  if (row >= args.rows.header->count * args.pieces) return;
   const int length = whole_fours(args.length);
-  extern __shared__ uint4 shared[];
-  const RowQuantizer quantizer(length, shares, shared);
-  const size_t start = static_cast<size_t>(row) * length;
-  const auto fetch = [&](int at, int /*i*/) {
-    return TwoFours{load_four(args.a + start, at, length),
-                    args.b == nullptr ? float4{1, 1, 1, 1} : load_four(args.b + start, at, length)};
-  };
-  const auto finish = [&](const TwoFours& fetched, int at) {
-    const float4 x = activate_four<kKind>(fetched.first, fetched.second, args.op.limit);
-    if (args.floats != nullptr) store_four(args.floats + start, at, length, x);
-    return x;
-  };
-  wait_for_inputs();
-  quantizer.quantize<false>(args.out, row, fetch, finish);
+  with_own_row(args, length, shares, [&](const RowQuantizer& quantizer, int row) {
+    const size_t start = static_cast<size_t>(row) * length;
+    const auto fetch = [&](int at, int /*i*/) {
+      return TwoFours{
+          load_four(args.a + start, at, length),
+          args.b == nullptr ? float4{1, 1, 1, 1} : load_four(args.b + start, at, length)};
+    };
+    const auto finish = [&](const TwoFours& fetched, int at) {
+      const float4 x = activate_four<kKind>(fetched.first, fetched.second, args.op.limit);
+      if (args.floats != nullptr) store_four(args.floats + start, at, length, x);
+      return x;
+    };
+    quantizer.quantize<false>(args.out, row, fetch, finish);
+  });
 }
 
 template <bool kMixes>

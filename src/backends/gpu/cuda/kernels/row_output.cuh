@@ -63,8 +63,7 @@ ISOBIT_DEVICE QuantizedFour quantize_four(float4 x, bool wide) {
   unsigned high_bytes = 0;
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
-    const int code =
-        quantizer.multiplier == 0 ? 0 : round_to_even(part(x, i) * quantizer.multiplier);
+    const int code = code_by(quantizer, part(x, i));
     sum += code;
     low_bytes |= (code & 0xff) << 8 * i;
     high_bytes |= ((code + 128) >> 8 & 0xff) << 8 * i;  // the low byte counts as signed
@@ -73,19 +72,19 @@ ISOBIT_DEVICE QuantizedFour quantize_four(float4 x, bool wide) {
   return {low_bytes, high_bytes, quantizer.scale, quantizer.scale * static_cast<float>(sum)};
 }
 
-ISOBIT_DEVICE void store_quantized(const QuantizedRows& out, int row, int at,
+ISOBIT_DEVICE void store_quantized(const QuantizedRows& out, unsigned row, unsigned at,
                                    const QuantizedFour& four) {
-  const int column = out.wide ? 2 * row : row;
+  const unsigned column = out.wide ? 2 * row : row;
   ActivationStep& step = out.data[column / kTileColumns * out.steps + at / kStepWeights];
-  const int group = at / kGroupSize % kStepGroups;
-  const int quarter = at % kGroupSize / 4;
+  const unsigned group = at / kGroupSize % kStepGroups;
+  const unsigned quarter = at % kGroupSize / 4;
   uint4* fragment = &step.codes[group / 2][column % kTileColumns * 4 + quarter % 4];
-  const int word = group % 2 * 2 + quarter / 4;
+  const unsigned word = group % 2 * 2 + quarter / 4;
   reinterpret_cast<unsigned*>(fragment)[word] = out.wide ? four.high_bytes : four.low_bytes;
   if (out.wide) reinterpret_cast<unsigned*>(fragment + 4)[word] = four.low_bytes;
   if (quarter == 0) {
-    const int pair = column % kTileColumns / 2;
-    const int slot = group % 2 * 2 + column % 2;
+    const unsigned pair = column % kTileColumns / 2;
+    const unsigned slot = group % 2 * 2 + column % 2;
     reinterpret_cast<float*>(&step.scales[group / 2][pair])[slot] = four.scale;
     reinterpret_cast<float*>(&step.scaled_sums[group / 2][pair])[slot] = four.scaled_sum;
   }
