@@ -42,13 +42,24 @@ class TileSoftmax {
   // Turns the weights into codes, and folds the tile's partial into each query's span.
   ISOBIT_DEVICE void encode(int first_key, QueryState (&queries)[2],
                             SplitRows (&codes)[kTileKeys / 32]) const {
+    // Odd lanes work out the second query's result, and even ones the first's.
+    const bool odd = lane_index() % 2 != 0;
+    const auto total = [&](auto first, auto second, auto combine) {
+      const auto pair =
+          combine(odd ? second : first, __shfl_xor_sync(kAllLanes, odd ? first : second, 1));
+      return across_lanes<2, 2>(pair, combine);
+    };
+    const TileResult own = tile_result(odd ? exponent_[1] : exponent_[0],
+                                       total(den_[0] + den_[1], den_[2] + den_[3], Plus{}),
+                                       float_from_bits(total(heaviest_[0], heaviest_[1], Larger{})),
+                                       total(sum_[0] + sum_[1], sum_[2] + sum_[3], Plus{}));
     float inverse_unit[2];
 #pragma unroll
     for (int h = 0; h < 2; ++h) {
-      TileResult tile =
-          tile_result(exponent_[h], across_lanes<1, 2>(den_[2 * h] + den_[2 * h + 1], Plus{}),
-                      float_from_bits(across_lanes<1, 2>(heaviest_[h], Larger{})),
-                      across_lanes<1, 2>(sum_[2 * h] + sum_[2 * h + 1], Plus{}));
+      const auto of_query = [&](float x) { return __shfl_sync(kAllLanes, x, h, 2); };
+      TileResult tile = {
+          {of_query(own.partial.exponent), of_query(own.partial.den), of_query(own.partial.unit)},
+          of_query(own.inverse_unit)};
       if (queries[h].begin >= first_key + kTileKeys || queries[h].end <= first_key)
         tile = {empty_partial(), 0.0f};
       inverse_unit[h] = tile.inverse_unit;
