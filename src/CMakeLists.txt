@@ -24,6 +24,7 @@ if(with_cuda)
                         backends/gpu/cuda/kernels/attention_hopper.cu
                         backends/gpu/cuda/kernels/matmul_long_hopper.cu
                         backends/gpu/cuda/kernels/matmul_teams.cu
+                        backends/gpu/cuda/kernels/norm_hopper.cu
                  PROPERTY COMPILE_OPTIONS -gencode=arch=compute_90a,code=sm_90a)
   endif()
 elseif(ISOBIT_HIP)

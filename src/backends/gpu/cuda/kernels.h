@@ -66,6 +66,8 @@ size_t slice_sums_floats(int multiprocessors);
 void multiply_quantized(const Queue& queue, const MatMulArgs& args);
 void multiply_experts(const Queue& queue, const MatMulArgs& args);
 void multiply_few_pairs(const Queue& queue, const call::MultiplyExperts& call);
+// Returns false, having done nothing, except on Hopper and for few rows.
+bool normalize_in_clusters(const Queue& queue, const call::RmsNorm& call);
 // For the portable set, with or without experts.
 void multiply_by_dots(const Queue& queue, const MatMulArgs& args);
 

@@ -1,5 +1,6 @@
 // The ops whose every element comes from a few others of its row.
 
+#include "backends/gpu/cuda/kernels/four_floats.cuh"
 #include "backends/gpu/cuda/kernels/row_output.cuh"
 
 namespace isobit::gpu {
@@ -57,7 +58,7 @@ struct Activate {
     const float4 x = args.a_width < args.width ? splat(args.a[row]) : Copy{}(args, row, at);
     const float4 up =
         args.b == nullptr ? splat(1.0f) : load_four(args.b + row * args.width, at, args.width);
-    return map_four(x, up, [&](float a, float b) { return activate<kKind>(a, b, limit); });
+    return activate_four<kKind>(x, up, limit);
   }
   float limit;
 };
@@ -117,7 +118,7 @@ void enqueue(const Queue& queue, const call::Activate& call) {
 }
 
 void enqueue(const Queue& queue, const call::MixExperts& call) {
-  map(queue, call, Mix{call.chosen});
+  if (!call.may_wait) map(queue, call, Mix{call.chosen});
 }
 
 }  // namespace isobit::gpu

@@ -140,6 +140,10 @@ void enqueue(const Queue& queue, const call::LayerNorm& call) {
 }
 
 void enqueue(const Queue& queue, const call::RmsNorm& call) {
+  if constexpr (!kIsHip) {
+    if (normalize_in_clusters(queue, call)) return;
+  }
+  if (call.mix.may_wait) enqueue(queue, call::MixExperts{call.mix, call.mix.chosen});
   const NormArgs& args = call;
   if (args.rows.count > kFewRows && args.width % 4 == 0 && args.width <= kShortRow) {
     return launch(queue, args.b != nullptr ? short_norm_kernel<true> : short_norm_kernel<false>,

@@ -69,6 +69,16 @@ struct PhaseBarrier {
   unsigned address;  // of 8 bytes of shared memory
 };
 
+// To the same place in another block of the cluster, whose barrier counts the bytes.
+ISOBIT_DEVICE void store_in_block(int rank, const float* to, float value, PhaseBarrier landed) {
+  asm volatile(
+      "{.reg .b32 to, landed; mapa.shared::cluster.u32 to, %1, %0;"
+      "mapa.shared::cluster.u32 landed, %3, %0;"
+      "st.async.shared::cluster.mbarrier::complete_tx::bytes.f32 [to], %2, [landed];}" ::"r"(rank),
+      "r"(shared_address(to)), "f"(value), "r"(landed.address)
+      : "memory");
+}
+
 ISOBIT_DEVICE uint64_t cache_policy(bool read_once) {
   uint64_t policy = 0;
   if (read_once) {
