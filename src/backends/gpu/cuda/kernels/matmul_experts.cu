@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "backends/gpu/cuda/kernels/expert_tiles.cuh"
+#include "backends/gpu/cuda/kernels/prefetching.cuh"
 
 namespace isobit::gpu {
 namespace {
@@ -20,6 +21,7 @@ constexpr int kQuad = kTileColumns / kWarpTiles;
 constexpr int kQuads = Args::kMostColumns / kQuad;
 constexpr size_t kQuadBytes = kWarp * sizeof(float4);
 constexpr size_t kMostWindowBytes = 10 << 10;
+constexpr size_t kMostFetchedBytes = 32 << 20;
 
 // Some steps of a block's columns in shared memory, as [step][tile of columns].
 struct Window {
@@ -166,10 +168,11 @@ ISOBIT_DEVICE void await_finished(const ExpertBlock& block, int warps) {
 
 // Along x are an expert's tiles, and along y the blocks of pairs.
 //
-// The next kernel starts only once the groups are there for it to read.
+// The next kernel starts only once the groups are there for it to read. Until then, the early
+// blocks fetch the first experts, since most are used.
 template <class Format>
 __global__ void __launch_bounds__(kMostWarps* kWarp, 4)
-    experts_kernel(const __grid_constant__ Args args, const Window window) {
+    experts_kernel(const __grid_constant__ Args args, const Window window, int early_blocks) {
   if (kPortable) return;
   constexpr int kStages = Ring<Format>::kStages;
   extern __shared__ __align__(128) uint4 shared[];
@@ -184,6 +187,8 @@ __global__ void __launch_bounds__(kMostWarps* kWarp, 4)
   int tile = (blockIdx.x * warps + warp) * kWarpTiles;
   const MatMulArgs::Part& target = find_expert_part(args, tile);
 
+  if (const int own = blockIdx.y * gridDim.x + blockIdx.x; own < early_blocks)
+    prefetch_until_inputs(args.upcoming, own, early_blocks, *reinterpret_cast<int*>(columns));
   if (!args.routes_are_ready) wait_for_inputs();
   let_next_kernel_start();
   const ExpertBlock block = expert_block(args.routing.groups, blockIdx.y);
@@ -280,14 +285,23 @@ void multiply_few_pairs(const Queue& queue, const call::MultiplyExperts& call) {
   const int fills = divide_up<int>(call.input.steps, kMostWindowBytes / step_bytes);
   const Window window = {divide_up(call.input.steps, fills), tiles};
   const dim3 grid(all_warps / warps, most_expert_blocks(call.rows.count, call.routing));
+  const bool starts_early =
+      queue.kernels == KernelSet::roomy && queue.overlaps && !call.routes_are_ready && warps > 1;
+  const int early_blocks =
+      starts_early ? std::min<int>(2 * queue.multiprocessors, grid.x * grid.y) : 0;
   visit_matmul(call, [&](auto format, auto /*wide*/) {
     using Format = decltype(format);
+    const DeviceMatrix& first = call.parts[0].matrix;
+    const size_t bytes =
+        size_t{WeightStep<Format>::kBytes} * first.steps * first.tiles * call.routing.experts;
+    Args own = call;
+    own.upcoming = {first.data, static_cast<int>(std::min(bytes, kMostFetchedBytes))};
     const SharedBytes shared =
         SharedBytes::within<KernelSet::compact,
                             kMostWarps*(sizeof(Ring<Format>) + kQuads * kQuadBytes) +
                                 kMostWindowBytes>(
             warps * (sizeof(Ring<Format>) + 2 * tiles * kQuadBytes) + window.steps * step_bytes);
-    launch(queue, experts_kernel<Format>, grid, warps * kWarp, shared, call, window);
+    launch(queue, experts_kernel<Format>, grid, warps * kWarp, shared, own, window, early_blocks);
   });
 }
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "backends/gpu/cuda/kernels/prefetching.cuh"
 #include "backends/gpu/cuda/kernels/row_output.cuh"
 #include "backends/gpu/cuda/kernels/slice_readers.cuh"
 
@@ -201,7 +202,8 @@ __global__ void __launch_bounds__(kMaxSlices* kWarp, kResidentBlocks)
     if (args.precedes_sibling) {
       prefetch_share(args.upcoming);  // which starts too late to ask in time
     } else if (idles) {
-      prefetch_until_inputs(args.upcoming);
+      __shared__ int has_inputs;
+      prefetch_until_inputs(args.upcoming, blockIdx.x, gridDim.x, has_inputs);
     }
     wait_for_inputs();
   }
