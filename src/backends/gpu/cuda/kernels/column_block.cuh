@@ -64,15 +64,24 @@ struct ColumnBlock {
         target(find_part(call, kBlockTiles, row_block)),
         slice_steps(slice_length(target.matrix.columns) / kStepWeights),
         first(index.z * slice_steps),
-        last(one_slice() ? min(first + slice_steps, target.matrix.steps) : target.matrix.steps) {
+        last(one_slice() ? min(first + slice_steps, target.matrix.steps) : target.matrix.steps),
+        first_column(index.x * kBlockColumns) {
     if (args.routing.groups.pairs == nullptr) {
-      columns = args.rows.header->count * kColumnsPerToken - index.x * kBlockColumns;
+      columns = args.rows.header->count * kColumnsPerToken - first_column;
       return;
     }
     wait_for_inputs();
     const ExpertBlock block = args.routing.groups.blocks[index.x];
     expert = block.expert;
     columns = block.count * kColumnsPerToken;
+  }
+
+  // The block with only one half of the columns.
+  ISOBIT_DEVICE ColumnBlock half(int which) const {
+    ColumnBlock own = *this;
+    own.first_column += which * kBlockColumns / 2;
+    own.columns = min(columns - which * kBlockColumns / 2, kBlockColumns / 2);
+    return own;
   }
 
   ISOBIT_DEVICE bool one_slice() const { return grid.z > 1; }
@@ -83,7 +92,8 @@ struct ColumnBlock {
     return expert * tiles + min(row_block * kBlockTiles + i, tiles - 1);
   }
 
-  template <class Totals>
+  // Totals in registers need the loop unrolled, but its instructions take long to fetch.
+  template <int kUnrolled = kColumnTiles, class Totals>
   ISOBIT_DEVICE void store(const Totals& totals) const {
     const DeviceMatrix& matrix = target.matrix;
     const int stride = one_slice() ? grid.y * kBlockRows : matrix.rows;
@@ -103,13 +113,13 @@ struct ColumnBlock {
         biases[i] = target.bias[expert * matrix.rows + row + i * 8];
     }
     const int* pairs = args.routing.groups.pairs;
-#pragma unroll
-    for (int j = 0; j < kColumnTiles; ++j) {
+#pragma unroll kUnrolled
+    for (int j = 0; j < kColumnTiles && j * kTileColumns < columns; ++j) {
       const float4 sums[kWarpTiles] = {totals(j), totals(kColumnTiles + j)};
 #pragma unroll
       for (int half = 0; half < 2; half += kColumnsPerToken) {
         const int column = j * kTileColumns + lane_index() % 4 * 2 + half;
-        const int place = (index.x * kBlockColumns + column) / kColumnsPerToken;
+        const int place = (first_column + column) / kColumnsPerToken;
         const int token = column >= columns ? -1 : pairs != nullptr ? pairs[place] : place;
         if (token < 0) continue;
         float* own = out + static_cast<size_t>(token) * stride;
@@ -129,11 +139,14 @@ struct ColumnBlock {
   int slice_steps;
   int first;  // this and the next are steps
   int last;
+  int first_column;
   int expert = 0;
   int columns;  // in use from the block's first on; it has nothing to do unless that is positive
 };
 
-// Returns false, having done nothing, except on Hopper and for the commonest formats.
-bool multiply_in_teams(const Queue& queue, const MatMulArgs& args, dim3 grid, bool beside);
+// Only on Hopper, and for the commonest formats.
+bool has_teams(const MatMulArgs& args);
+// It does any gating too. A block then takes all slices, of kBlockTiles / 2 tiles of each part.
+void multiply_in_teams(const Queue& queue, const MatMulArgs& args, dim3 grid, bool beside);
 
 }  // namespace isobit::gpu

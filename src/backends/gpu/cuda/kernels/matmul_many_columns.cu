@@ -185,13 +185,20 @@ void multiply_many_columns(const Queue& queue, const MatMulArgs& args, int colum
   const int row_blocks = count_row_blocks(args, kBlockTiles);
   const int length = args.parts[0].matrix.columns;
   const int column_blocks = divide_up(columns, kBlockColumns);
-  const bool idle =
-      args.routing.routes == nullptr && row_blocks * column_blocks < queue.multiprocessors;
+  const bool teams = has_teams(args);
+  const bool idle = args.routing.routes == nullptr &&
+                    row_blocks * column_blocks < queue.multiprocessors * (teams ? 3 : 4) / 4;
   // With few columns, slices fill the card better.
   const bool beside = args.follows_sibling && column_blocks >= 4;
   const int slices = idle && !beside ? divide_up(length, slice_length(length)) : 1;
-  const dim3 grid(column_blocks, row_blocks, slices);
-  if (!multiply_in_teams(queue, args, grid, beside)) launch_many_columns(queue, args, grid, beside);
+  if (teams && slices == 1 && args.gated.data != nullptr && !args.gated.wide) {
+    const int gated_blocks = divide_up(2 * args.parts[0].matrix.tiles, kBlockTiles);
+    return multiply_in_teams(queue, args, dim3(column_blocks, gated_blocks), beside);
+  }
+  MatMulArgs plain = args;
+  plain.gated = {};
+  (teams ? multiply_in_teams : launch_many_columns)(
+      queue, plain, dim3(column_blocks, row_blocks, slices), beside);
   if (slices > 1) {
     launch(queue, sum_slices_kernel, dim3(args.rows.count, row_blocks), kSumThreads, {}, args,
            slices);

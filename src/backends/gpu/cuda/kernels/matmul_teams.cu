@@ -3,7 +3,8 @@
 
 #include <algorithm>
 
-#include "backends/gpu/cuda/kernels/column_block.cuh"
+#include "backends/gpu/cuda/kernels/decoded_scales.cuh"
+#include "backends/gpu/cuda/kernels/gated_totals.cuh"
 #include "backends/gpu/cuda/kernels/long_tiles.cuh"
 #include "backends/gpu/cuda/kernels/multiply_step.cuh"
 #include "backends/gpu/cuda/kernels/warp_groups.cuh"
@@ -15,13 +16,22 @@ constexpr int kTeamThreads = kBlockWarps * kWarp;
 // On a multiprocessor, in one block or in two.
 constexpr int kResidentTeams = 2;
 
+// Whether the copying warps decode the scales. The registers that they then take are ones that a
+// lone team, or one that multiplies halves, cannot spare.
+template <class Format, int kTeams>
+constexpr bool kDecodes = kTeams > 1 && !kMultipliesHalves<Format>;
+
 // A team multiplies a ColumnBlock. A block's teams share their weights.
 template <class Format, int kTeams>
 struct Workspace {
-  struct Stage {
-    ActivationStep columns[kTeams][kColumnTiles];
+  struct Copied {
+    ActivationStep columns[kTeams * kColumnTiles];
     WeightStage<Format> weights;
   };
+  struct Decoded : Copied {
+    DecodedScales<Format> scales[kBlockTiles];
+  };
+  using Stage = std::conditional_t<kDecodes<Format, kTeams>, Decoded, Copied>;
   using Totals = BlockTotals[kTotals];
   static constexpr size_t kTeamBytes = 112 << 10;
   static constexpr int kStages =
@@ -32,7 +42,7 @@ struct Workspace {
 };
 
 // The ColumnBlocks of `grid`, in turns of one for each team. If the last turns would leave half of
-// the blocks idle, they are split, and have one team each.
+// the blocks idle, they are split, and the teams share one ColumnBlock each.
 struct Turns {
   dim3 grid;
   unsigned across;  // turns along x
@@ -58,7 +68,7 @@ struct RingPlace {
   int parity = 0;
 };
 
-// Calls visit(the team's ColumnBlock, the teams that have one) for each of the block's turns.
+// Calls visit(the team's ColumnBlock, how many the block has) for each of the block's turns.
 template <int kTeams, class Visit>
 ISOBIT_DEVICE void for_each_turn(const MatMulArgs& args, const Turns& turns, int team,
                                  const Visit& visit) {
@@ -66,54 +76,78 @@ ISOBIT_DEVICE void for_each_turn(const MatMulArgs& args, const Turns& turns, int
   for (unsigned i = blockIdx.x; i < turns.count; i += gridDim.x) {
     const bool split = kTeams > 1 && i >= turns.whole;
     const unsigned turn = split ? (i + turns.whole) / 2 : i;
-    const unsigned x = turn % turns.across * kTeams + (split ? (i - turns.whole) % 2 : 0) + team;
+    const unsigned x = turn % turns.across * kTeams + (split ? (i - turns.whole) % 2 : 0);
     const unsigned rest = turn / turns.across;
-    const ColumnBlock<false> block(args, turns.grid, {x, rest % turns.grid.y, rest / turns.grid.y});
-    const int columns = block.columns + team * kBlockColumns;
-    if (columns > 0) visit(block, kTeams == 1 || split || columns <= kBlockColumns ? 1 : 2);
+    const bool has_two = kTeams > 1 && !split && args.rows.header->count > (x + 1) * kBlockColumns;
+    const ColumnBlock<false> block(
+        args, turns.grid, {x + (has_two ? team : 0), rest % turns.grid.y, rest / turns.grid.y});
+    if (block.columns > 0) visit(block, has_two ? 2 : 1);
   }
 }
 
-// One thread of each copying warp takes two tiles of weights, and two of each team's columns.
-template <class Format, int kTeams, class Place>
+// Each copying warp takes two tiles of weights, and two of each team's columns. It calls `start`
+// before it reads those.
+template <class Format, int kTeams, class Place, class Start>
 ISOBIT_DEVICE void copy_steps(const ColumnBlock<false>& block, int teams, int warp,
-                              Workspace<Format, kTeams>& space, Place& place) {
+                              Workspace<Format, kTeams>& space, Place& place, const Start& start) {
   using Layout = WeightStep<Format>;
-  constexpr int kScaleBytes = Layout::kHasBlockScales ? sizeof(uint2[8]) : 0;
+  constexpr int kWeightBytes = kDecodes<Format, kTeams> ? Layout::kFields : Layout::kBytes;
+  constexpr int kScaleBytes =
+      !kDecodes<Format, kTeams> && Layout::kHasBlockScales ? sizeof(uint2[8]) : 0;
   constexpr int kColumnBytes =
       Format::kHasOffset ? sizeof(ActivationStep) : offsetof(ActivationStep, scaled_sums);
-  const DeviceMatrix& matrix = block.target.matrix;
+  const bool gates = block.args.gated.data != nullptr;
+  const DeviceMatrix& matrix = (gates ? block.args.parts[warp / 2] : block.target).matrix;
   const unsigned steps = matrix.steps;
-  const unsigned tile = block.tile(2 * warp);
-  const unsigned to_second = (block.tile(2 * warp + 1) - tile) * steps;
+  const unsigned tile =
+      gates ? min(block.index.y * 4 + warp % 2 * 2, matrix.tiles - 2) : block.tile(2 * warp);
+  const unsigned to_second = gates ? steps : (block.tile(2 * warp + 1) - tile) * steps;
   const ActivationStep* columns =
       block.args.input.data + (block.index.x * kColumnTiles + 2 * warp) * steps + block.first;
   if (block.columns <= 2 * warp * kTileColumns) teams = 0;
   const uint64_t policy = cache_policy(false);
+  const unsigned first = tile * steps + block.first;
   const unsigned last = tile * steps + block.last;
+  if (lane_index() < 2) {
+    const size_t at = first + lane_index() * to_second;
+    start_bulk_prefetch(matrix.data + at * Layout::kBytes, min(last - first, 4u) * Layout::kBytes);
+    if (Layout::kHasBlockScales) prefetch_line(block_scales_of(matrix) + at / 2 * 8);
+  }
+  start();
 #pragma unroll 1
-  for (unsigned step = tile * steps + block.first; step < last; ++step, ++columns) {
+  for (unsigned step = first; step < last; ++step, ++columns) {
     auto& stage = space.stages[place.slot];
     const auto copy = [&](const void* to, const void* from, int bytes) {
       start_bulk_copy(shared_address(to), from, bytes, place.filled(), policy);
     };
-    place.emptied().await(place.parity ^ 1);
-    place.filled().announce(2 * (Layout::kBytes + kScaleBytes + teams * kColumnBytes));
+    [[maybe_unused]] StepRegisters<Format> fields[2];
+    if constexpr (kDecodes<Format, kTeams>) {
 #pragma unroll
-    for (int i = 0; i < 2; ++i) {
+      for (int i = 0; i < 2; ++i)
+        fields[i] = DecodedScales<Format>::read(matrix, step + i * to_second);
+    }
+    place.emptied().await(place.parity ^ 1);
+    const bool copies = is_elected();
+#pragma unroll
+    for (int i = 0; copies && i < 2; ++i) {
       const size_t at = step + i * to_second;
-      copy(stage.weights.codes[2 * warp + i], matrix.data + at * Layout::kBytes, Layout::kBytes);
-      if constexpr (Layout::kHasBlockScales) {
+      copy(stage.weights.codes[2 * warp + i], matrix.data + at * Layout::kBytes, kWeightBytes);
+      if constexpr (kScaleBytes > 0)
         copy(stage.weights.block_scales[2 * warp + i], block_scales_of(matrix) + at / 2 * 8,
              kScaleBytes);
-      }
     }
 #pragma unroll
-    for (int i = 0; i < 2 * kTeams; ++i) {
+    for (int i = 0; copies && i < 2 * kTeams; ++i) {
       if (i == 2 * teams) break;
-      copy(&stage.columns[i / 2][2 * warp + i % 2],
+      copy(&stage.columns[i / 2 * kColumnTiles + 2 * warp + i % 2],
            columns + (i / 2 * kColumnTiles + i % 2) * steps, kColumnBytes);
     }
+    if constexpr (kDecodes<Format, kTeams>) {
+#pragma unroll
+      for (int i = 0; i < 2; ++i) stage.scales[2 * warp + i].write(fields[i]);
+    }
+    __syncwarp();
+    if (copies) place.filled().announce(2 * (kWeightBytes + kScaleBytes + teams * kColumnBytes));
     place.advance();
   }
 }
@@ -128,13 +162,16 @@ ISOBIT_DEVICE void take_stage(Place& place, const Use& use) {
   place.advance();
 }
 
-// Leaves the totals of a team's first kTiles tiles of columns in the workspace.
+// Leaves the team's totals in the workspace, for kTiles of a stage's tiles of columns.
 template <int kTiles, class Format, int kTeams, class Place>
-ISOBIT_DEVICE void multiply_steps(const ColumnBlock<false>& block, int team,
+ISOBIT_DEVICE void multiply_steps(const ColumnBlock<false>& block, int team, int first_tile,
                                   Workspace<Format, kTeams>& space, Place& place) {
-  const auto totals = [&](int i) -> float4& {
+  constexpr bool kHolds = kTiles < kColumnTiles;  // whether registers can be spared
+  float4 held[kWarpTiles * kTiles];
+  const auto stored = [&](int i) -> float4& {
     return space.totals[team][i / kTiles * kColumnTiles + i % kTiles][threadIdx.x % kTeamThreads];
   };
+  const auto totals = [&](int i) -> float4& { return kHolds ? held[i] : stored(i); };
 #pragma unroll
   for (int i = 0; i < kWarpTiles * kTiles; ++i) totals(i) = {};
 #pragma unroll 1
@@ -143,17 +180,39 @@ ISOBIT_DEVICE void multiply_steps(const ColumnBlock<false>& block, int team,
 #pragma unroll 1
     for (const int end = max(left - block.slice_steps, 0); left > end; --left) {
       take_stage(place, [&](int slot) {
+        const auto& stage = space.stages[slot];
         StepRegisters<Format> weights[kWarpTiles];
-        space.stages[slot].weights.load(weights);
+        stage.weights.load(weights);
+        const ActivationStep* columns = stage.columns + first_tile;
         if constexpr (kMultipliesHalves<Format>) {
-          multiply_halves(weights, space.stages[slot].columns[team], acc);
+          multiply_halves<true>(weights, columns, acc);
         } else {
-          multiply_in_runs(weights, space.stages[slot].columns[team], acc);
+          multiply_in_runs<Format>(
+              [&](int tile, int group) {
+                WeightGroup w = unpack_group(weights[tile], group);
+                if constexpr (kDecodes<Format, kTeams>)
+                  stage.scales[warp_index() % kBlockWarps * kWarpTiles + tile].fill(w, group);
+                return w;
+              },
+              columns, acc);
         }
       });
     }
     add_slice(acc, totals);
   }
+#pragma unroll
+  for (int i = 0; kHolds && i < kWarpTiles * kTiles; ++i) stored(i) = held[i];
+}
+
+ISOBIT_DEVICE void store_totals(const ColumnBlock<false>& block, int team, BlockTotals* totals) {
+  if (block.args.gated.data == nullptr)
+    return block.store<1>([&](int i) { return totals[i][threadIdx.x % kTeamThreads]; });
+  const auto await_team = [&] {
+    asm volatile("bar.sync %0, %1;" ::"r"(team + 1), "n"(kTeamThreads) : "memory");
+  };
+  await_team();
+  store_gated(block, totals);
+  await_team();
 }
 
 #endif
@@ -178,29 +237,28 @@ __global__ void __launch_bounds__((kTeams + 1) * kTeamThreads, kResidentTeams / 
     own.emptied().start(kTeams * kBlockWarps);
   }
   __syncthreads();
-  if (!beside) wait_for_inputs();
-  let_next_kernel_start();
+  const auto start = [&] {
+    if (!beside) wait_for_inputs();
+    let_next_kernel_start();
+  };
   if (team == kTeams) {
-    asm volatile("setmaxnreg.dec.sync.aligned.u32 24;");
-    if (!is_elected()) return;
+    asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kDecodes<Format, kTeams> ? 40 : 24));
     for_each_turn<kTeams>(args, turns, 0, [&](const ColumnBlock<false>& block, int teams) {
-      copy_steps(block, teams, warp % kBlockWarps, space, place);
+      copy_steps(block, teams, warp % kBlockWarps, space, place, start);
     });
   } else {
-    asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kTeams == 1 ? 232 : 240));
+    asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(
+        kTeams == 1 || kDecodes<Format, kTeams> ? 232 : 240));
     for_each_turn<kTeams>(args, turns, team, [&](const ColumnBlock<false>& block, int teams) {
-      if (team >= teams) {
-        for (int step = block.first; step < block.last; ++step) take_stage(place, [](int) {});
-        return;
-      }
-      if (kTeams == 1 && block.columns <= kBlockColumns / 2) {
-        multiply_steps<kColumnTiles / 2>(block, team, space, place);
+      start();
+      if (kTeams == 1 ? block.columns <= kBlockColumns / 2 : teams == 1) {
+        multiply_steps<kColumnTiles / 2>(block, team, team * kColumnTiles / 2, space, place);
       } else {
-        multiply_steps<kColumnTiles>(block, team, space, place);
+        multiply_steps<kColumnTiles>(block, team, team * kColumnTiles, space, place);
       }
-      block.store([&](int i) { return space.totals[team][i][threadIdx.x % kTeamThreads]; });
+      store_totals(teams < kTeams ? block.half(team) : block, team, space.totals[team]);
     });
-    if (beside) wait_for_inputs();
+    wait_for_inputs();
   }
 #endif
 }
@@ -219,21 +277,25 @@ void launch_teams(const Queue& queue, const MatMulArgs& args, dim3 grid, bool be
 
 }  // namespace
 
-bool multiply_in_teams(const Queue& queue, const MatMulArgs& args, dim3 grid, bool beside) {
-  if (args.input.wide || !has_warp_groups()) return false;
-  bool launched = false;
+bool has_teams(const MatMulArgs& args) {
+  bool common = false;
+  visit_matmul(args, [&](auto format, auto /*wide*/) { common = kIsCommon<decltype(format)>; });
+  return common && !args.input.wide && has_warp_groups();
+}
+
+void multiply_in_teams(const Queue& queue, const MatMulArgs& args, dim3 grid, bool beside) {
   visit_matmul(args, [&](auto format, auto /*wide*/) {
     using Format = decltype(format);
     if constexpr (kIsCommon<Format>) {
-      if (args.routing.routes != nullptr || grid.x == 1) {
-        launch_teams<Format, 1>(queue, args, grid, beside);
-      } else {
+      // Slices are short, so two teams are faster even if each has half a block's columns.
+      const bool has_two = grid.x > 1 || (grid.z > 1 && args.rows.count > kBlockColumns / 2);
+      if (has_two && args.routing.routes == nullptr) {
         launch_teams<Format, 2>(queue, args, grid, beside);
+      } else {
+        launch_teams<Format, 1>(queue, args, grid, beside);
       }
-      launched = true;
     }
   });
-  return launched;
 }
 
 }  // namespace isobit::gpu

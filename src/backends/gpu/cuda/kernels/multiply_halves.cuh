@@ -65,8 +65,9 @@ struct RunOfColumns {
   float scaled_sums[2 * kRunTiles];
 };
 
-// One step. acc is [tile][tile of columns][row][column].
-template <class Format, int kTiles, int kColumnTiles>
+// One step. acc is [tile][tile of columns][row][column]. kStrict keeps more of the order, which
+// the teams' kernel gains from.
+template <bool kStrict = false, class Format, int kTiles, int kColumnTiles>
 ISOBIT_DEVICE void multiply_halves(const StepRegisters<Format> (&registers)[kTiles],
                                    const ActivationStep* columns,
                                    float (&acc)[kTiles][kColumnTiles][2][2]) {
@@ -85,6 +86,7 @@ ISOBIT_DEVICE void multiply_halves(const StepRegisters<Format> (&registers)[kTil
     for (int first = 0; first < kColumnTiles; first += kRunTiles) {
       int4 sums[kTiles][kRunTiles][2];
       const RunOfColumns x(columns + first, group);
+      if (kStrict) keep_order();
 #pragma unroll
       for (int j = 0; j < kRunTiles; ++j) {
         const uint2 b = x.codes[j];
@@ -97,7 +99,7 @@ ISOBIT_DEVICE void multiply_halves(const StepRegisters<Format> (&registers)[kTil
       float terms[2 * kTiles][2 * kRunTiles];
 #pragma unroll
       for (int row = 0; row < 2 * kTiles; ++row) {
-        if (row % 2 == 0) keep_order();
+        if (kStrict || row % 2 == 0) keep_order();
 #pragma unroll
         for (int column = 0; column < 2 * kRunTiles; ++column) {
           const int4(&halves)[2] = sums[row / 2][column / 2];
