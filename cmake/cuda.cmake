@@ -33,6 +33,7 @@ if(with_cuda)
   set(CMAKE_CUDA_STANDARD 20)
   set(CMAKE_CUDA_EXTENSIONS OFF)
   set(cuda_options -fmad=false --expt-relaxed-constexpr -Xcompiler=-ffp-contract=off
+                   -Xfatbin=-compress-all
                    $<$<BOOL:${ISOBIT_WERROR}>:--Werror=all-warnings>)
   add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:${cuda_options}>")
 endif()
