@@ -13,9 +13,15 @@ constexpr int kRowBlocks = kSquareLanes / kWarp;
 constexpr int kGroupThreads = kGroupSize / 4;
 constexpr int kMostThreads = 256;
 constexpr int kMostRows = 64;
+// This holds a thread to 32 registers. Most other cards cannot have so many threads.
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+constexpr int kResidentBlocks = 8;
+#else
+constexpr int kResidentBlocks = 2;
+#endif
 
 template <bool kMixes>
-__global__ void __launch_bounds__(kMostThreads, kMixes ? 4 : 8)
+__global__ void __launch_bounds__(kMostThreads, kResidentBlocks / (kMixes ? 2 : 1))
     cluster_norm_kernel(const __grid_constant__ call::RmsNorm args) {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
   __shared__ float4 values[kMostThreads];
