@@ -128,6 +128,22 @@ OpCase siblings_case(ActivationWidth width) {
   return c;
 }
 
+// Keys, queries and values: one call on a GPU, which may give the largest a kernel of its own.
+OpCase parts_case(std::initializer_list<int> rows, int columns, std::initializer_list<int> steps) {
+  constexpr TensorType kType = TensorType::q8_0;
+  OpCase c(concat("matmul, three parts with biases, Q8_0 ", std::max(rows), "x", columns));
+  const int tokens = set_steps(c, steps);
+  const Value x = c.add_input(columns, awkward_rows(c.random, tokens, columns));
+  std::vector<Value> products;
+  for (const int each : rows) {
+    const Weight weight =
+        c.add_weight(kType, each, columns, random_weights(c.random, kType, each, columns));
+    products.push_back(c.builder.matmul(weight, x, random_floats(c.random, each)));
+  }
+  c.graph = c.builder.finish(products);
+  return c;
+}
+
 // A GPU may activate and quantize in the kernel of the first two matmuls.
 OpCase gated_case(TensorType type, int rows, ActivationWidth width,
                   std::initializer_list<int> steps = {1, 3, 11, 19}) {
@@ -184,6 +200,7 @@ void for_each_matmul_case(const CaseVisitor& visit) {
     visit(siblings_case(width));
     for (const int rows : {96, 512}) visit(gated_case(TensorType::q4_k, rows, width));
   }
+  visit(parts_case({18, 67, 36}, 544, {3, 40}));
 }
 
 // Enough rows to fill a GPU, which then walks the slices in turn instead of splitting them.
@@ -203,6 +220,7 @@ void for_each_tall_matmul_case(const CaseVisitor& visit) {
   }
   // Two teams gate a block of columns each, and then half of one each.
   visit(gated_case(TensorType::q4_k, 2848, ActivationWidth::int8, {141, 171}));
+  visit(parts_case({1024, 4096, 1022}, 64, {512}));
   // A block of the kernel for one team has every step, and a last turn is split between two.
   visit(matmul_case(type_info(TensorType::q4_k), 17000, 512, ActivationWidth::int8, {20, 67}));
 }

@@ -1,5 +1,4 @@
-// What a workgroup of the matmul for many columns takes: a block of rows and one of columns, through
-// every slice or through one.
+// The arguments of the matmul for many columns, and where a block of its rows belongs.
 #ifndef COLUMN_BLOCK_GLSL
 #define COLUMN_BLOCK_GLSL
 
@@ -22,7 +21,8 @@ ManyPart find_part(inout int row_block, int block_rows) {
 }
 
 Address slice_row(int slice, int token) {
-  return row_at(args.slice_sums, slice * args.rows.count + token, args.row_blocks * args.block_rows);
+  const int width = args.row_blocks * args.block_rows;
+  return row_at(args.slice_sums, slice * args.rows.count + token, width);
 }
 
 #endif

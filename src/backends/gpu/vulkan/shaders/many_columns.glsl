@@ -2,8 +2,8 @@
 // teams each take some patches of its block. A patch is a cooperative matrix, or its likeness.
 //
 // The includer defines the types RowBytes, ColumnBytes and Sums, and the functions own_team,
-// load_rows, load_columns, multiply, row_words, column_words, put_sums and vector_at. Floats are held
-// in Sums too, as their bits, since only matrices of one type are known to lie alike.
+// load_rows, load_columns, multiply, row_words, column_words, put_sums and vector_at. Floats are
+// held in Sums too, as their bits, since only matrices of one type are known to lie alike.
 
 #define EACH(index, count) [[unroll]] for (int index = 0; index < count; ++index)
 #define REAL(sums) intBitsToFloat(sums[e])
@@ -63,15 +63,22 @@ GroupSums multiply_group(GroupRows rows, GroupColumns columns) {
   return sums;
 }
 
-// float(sum) * scale, for element e, where `halves` are the factors of the group's halves. Each
-// byte's sum is exact as a float, so the whole is rounded once.
+// The sum of a group's halves, each times its factor. It is exact as a float, and so are its terms.
+float join_halves(int first, int second, ivec2 halves) {
+  if (kJoinsInIntegers) return to_float(first * halves.x + second * halves.y);
+  const vec2 real = intBitsToFloat(halves);
+  return native_fma(to_float(second), real.y, times_normal(to_float(first), real.x));
+}
+
+// float(sum) * scale, for element e. Each byte's sum is exact, so the whole is rounded once. Like
+// the fma above, this one has an exact product, and need not be fused.
 float term_of(GroupSums sums, int e, float scale, ivec2 halves) {
   float whole;
   EACH(byte, kTokenColumns) {
-    int sum = sums.of[byte * kParts][e];
-    if (kHasHalfScales) sum = sum * halves.x + sums.of[byte * kParts + 1][e] * halves.y;
-    // The product is exact, so this need not be fused.
-    whole = byte == 0 ? to_float(sum) : native_fma(whole, 256.0, to_float(sum));
+    const int first = sums.of[byte * kParts][e];
+    const int last = sums.of[byte * kParts + kParts - 1][e];
+    const float sum = kHasHalfScales ? join_halves(first, last, halves) : to_float(first);
+    whole = byte == 0 ? sum : native_fma(whole, 256.0, sum);
   }
   return times_normal(whole, scale);
 }
@@ -91,7 +98,9 @@ void add_group(int group) {
     }
   }
   EACH(j, kTokenPatches) {
-    const GroupColumns columns = load_group_columns(columns_at + j * kPatchColumns * kColumnVectors);
+    if (kHasExperts && j > 0 && first_team_token() + j * kPatchColumns >= block.tokens) break;
+    const GroupColumns columns =
+        load_group_columns(columns_at + j * kPatchColumns * kColumnVectors);
     const Sums scales = column_words(token_factors_at + j * kPatchColumns);
     Sums scaled_sums;
     if (kHasScaledSums)
@@ -118,35 +127,47 @@ void add_group(int group) {
   }
 }
 
-// Multiplies one pair of groups, and meanwhile replaces the other.
-void add_pair(int pair, int fetched_step) {
+// Multiplies one pair of groups of a step, replaces the other pair, and fetches that one's successor.
+void add_pair(int step, int pair) {
   barrier();
-  put_pair(1 - pair);
-  fetch_pair(fetched_step, 1 - pair);
+  if (2 * step + pair >= 2 * block.first_step - 1 || !kCompact) put_pair(1 - pair);
+  fetch_pair(min(step + 1 + pair, block.end_step - 1), 1 - pair);
   if (kHasExperts && first_team_token() >= block.tokens) return;
-  EACH(which, 2) add_group(2 * pair + which);
+  if (!kCompact) {
+    EACH(which, 2) add_group(2 * pair + which);
+  } else if (step >= block.first_step) {
+    // The bound is 2, but compilers must not know it.
+    for (int which = 0; which < min(2, args.block_rows); ++which) add_group(2 * pair + which);
+  }
 }
 
 #include "many_columns_store.glsl"
 
 void main() {
   if (!find_block()) return;
-  const int last_step = block.end_step - 1;
   int step = block.first_step;
-  fetch_pair(step, 0);
-  fetch_pair(step, 1);
+  if (!kCompact) EACH(pair, 2) fetch_pair(step, pair);
   prepare_stage();
-  put_pair(0);
-  fetch_pair(min(step + 1, last_step), 0);
+  if (!kCompact) {
+    put_pair(0);
+    fetch_pair(min(step + 1, block.end_step - 1), 0);
+  }
+  // Compact code starts three pairs early instead.
+  int pair_count = 2 * step - 3;
   EACH(i, kPatches) totals[i] = Sums(0);
   [[dont_unroll]] do {
     const int slice_end = min(step + args.slice_steps, block.end_step);
     EACH(i, kPatches) acc[i] = Sums(0);
-    [[dont_unroll]] do {
+    if (kCompact) {
+      for (; pair_count < 2 * slice_end; ++pair_count) add_pair(pair_count >> 1, pair_count & 1);
+      step = slice_end;
+    } else {
       // NVIDIA's compiler unrolls no loop that has a barrier.
-      add_pair(0, min(step + 1, last_step));
-      add_pair(1, min(step + 2, last_step));
-    } while (++step < slice_end);
+      [[dont_unroll]] do {
+        add_pair(step, 0);
+        add_pair(step, 1);
+      } while (++step < slice_end);
+    }
     EACH(i, kPatches) EACH(e, acc[i].length()) {
       totals[i][e] = floatBitsToInt(plus_normal(REAL(totals[i]), REAL(acc[i])));
     }

@@ -1,7 +1,7 @@
 // The matmul for many columns, by cooperative matrices. A team is a subgroup.
 #version 460
 #extension GL_GOOGLE_include_directive : require
-#define FIRST_MATRIX_CONSTANT 23
+#define FIRST_MATRIX_CONSTANT 25
 #include "matrices.glsl"
 
 layout(local_size_x_id = 16) in;

@@ -1,5 +1,5 @@
 // How the matmul for many columns brings its operands to shared memory, which holds one step of the
-// block's rows and columns. A pair of groups is fetched into registers a step ahead, and is unpacked
+// block's rows and columns. A pair of groups is fetched into registers a step ahead, and unpacked
 // while the other pair is multiplied. So the products know little of formats.
 //
 // The includer defines kPatchRows, kPatchColumns, kPatchDepth and put_codes.
@@ -13,6 +13,8 @@ layout(constant_id = 19) const int kRowTeams = 1;
 layout(constant_id = 20) const int kRowPatches = 1;  // for a team
 layout(constant_id = 21) const int kTokenTeams = 1;
 layout(constant_id = 22) const int kTokenPatches = 1;
+layout(constant_id = 23) const bool kJoinsInIntegers = false;  // the halves of a group
+layout(constant_id = 24) const bool kCompact = false;          // whether short code matters most
 
 const int kBlockRows = kRowTeams * kRowPatches * kPatchRows;
 const int kBlockTokens = kTokenTeams * kTokenPatches * kPatchColumns;
@@ -84,8 +86,8 @@ bool find_block() {
   return block.tokens > 0;
 }
 
-// In a turn, a run of 32 invocations fetches a pair's codes for a tile of rows or of columns, or else
-// its floats for 16 tokens. Runs with no floats of their own repeat others' work, to spare a branch.
+// In a turn, a run of 32 invocations fetches a pair's codes for a tile of rows or of columns, or its
+// floats for 16 tokens. Runs with no floats of their own repeat others' work, to spare a branch.
 const int kInvocations = int(gl_WorkGroupSize.x);
 const int kRuns = kInvocations / 32;
 const int kRowTiles = kBlockRows / 16;
@@ -108,6 +110,11 @@ uint own_lane() {
 }
 uint own_tile(int turn) { return own_run() + turn * kRuns; }
 bool has_tile(int turn, int tiles) { return tiles % kRuns == 0 || own_tile(turn) < tiles; }
+// An expert's block is often half empty.
+bool has_columns(int turn) {
+  if (kHasExperts) return 8 * own_tile(turn) < min(block.tokens * kTokenColumns, kBlockColumns);
+  return has_tile(turn, kColumnTiles);
+}
 uint own_float_token(int turn) { return own_tile(turn) % kFloatTiles * 16 + own_lane() % 16; }
 
 // In these two, tiles past the end repeat the last.
@@ -136,7 +143,7 @@ void fetch_pair(uint step, int pair) {
   }
   const Address columns = activation_step(args.x, block.first_token * kTokenColumns, int(step));
   [[unroll]] for (int turn = 0; turn < kCodeTurns; ++turn) {
-    if (!has_tile(turn, kColumnTiles)) continue;
+    if (!has_columns(turn)) continue;
     const uint offset = columns_offset(own_tile(turn)) + 16 * lane;
     fetched_codes[2 * turn + pair] = ReadWord4s(columns + offset).at[32 * pair];
   }
@@ -162,7 +169,8 @@ void put_row_factors(PairFields fields, uint t, uint at) {
   const ivec4 halves = lower ? ivec4(both.half_scales.yw, both.half_offsets.yw)
                              : ivec4(both.half_scales.xz, both.half_offsets.xz);
   [[unroll]] for (int i = 0; i < (kHasOffset ? 4 : 2); ++i) {
-    factors[at + (kHalfScales + i) * kBlockRows] = halves[i];
+    factors[at + (kHalfScales + i) * kBlockRows] =
+        kJoinsInIntegers ? halves[i] : floatBitsToInt(to_float(halves[i]));
   }
 }
 
@@ -192,7 +200,7 @@ void put_pair(int pair) {
     put_row_factors(fields, t, 2 * pair * kGroupFactors + row);
   }
   [[unroll]] for (int turn = 0; turn < kCodeTurns; ++turn) {
-    if (!has_tile(turn, kColumnTiles)) continue;
+    if (!has_columns(turn)) continue;
     const uint column = own_tile(turn) * 8 + g;
     const uint at = (kWide ? column % 2 * kBlockTokens + column / 2 : column) * kColumnVectors;
     [[unroll]] for (int i = 0; i < 4; ++i) {

@@ -33,27 +33,48 @@ float careful_total(int row, int token) {
 }
 
 // Totals leave through shared memory, a patch of each team's tokens in a turn. There they lie by
-// tokens, so that an invocation can store four adjacent rows.
+// tokens, so that an invocation can take four adjacent rows.
 const int kRowFours = kBlockRows / 4;
 const int kTokenVectors = kRowFours + 1;
 const int kTurnTokens = kTokenTeams * kPatchColumns;
 
 void put_totals(int turn) {
   const int at = int(own_team() / kRowTeams) * kPatchColumns * kTokenVectors + first_team_row() / 4;
-  EACH(j, kTokenPatches) {
-    if (j != turn) continue;
-    EACH(i, kRowPatches) put_sums(at + i * kPatchRows / 4, kTokenVectors, totals[j * kRowPatches + i]);
+  EACH(j, kTokenPatches) EACH(i, kRowPatches) {
+    if (j == turn) put_sums(at + i * kPatchRows / 4, kTokenVectors, totals[j * kRowPatches + i]);
   }
 }
 
-void store_totals() {
-  const bool splits = args.slice_sums != 0;
-  const bool has_bias = block.part.bias != 0 && !splits;
-  const int row = int(gl_LocalInvocationIndex % kRowFours) * 4;
-  const int at = block.first_row + row;
+// `index` is the token's among those of the turn.
+vec4 four_totals(uint index, int token, int row) {
+  vec4 four = uintBitsToFloat(vector_at(index * kTokenVectors + row / 4));
+  if (kMarksRows) {
+    [[dont_unroll]] for (int i = 0; i < 4; ++i) {
+      if (factors[kMarksAt + row + i] != 0) four[i] = careful_total(row + i, token);
+    }
+  }
+  return four;
+}
+
+void store_products(vec4 four, int token, int row, vec4 biases) {
+  const int place = block.first_token + token;
+  if (args.slice_sums != 0) {
+    const Address sums = slice_row(int(gl_WorkGroupID.z), place);
+    Float4s(sums).at[gl_WorkGroupID.y * kRowFours + row / 4] = four;
+    return;
+  }
+  const int product = kHasExperts ? ReadInts(args.pairs).at[place] : place;
   const int rows = block.part.rows;
+  if (block.part.bias != 0) four = plus(four, biases);
+  store_four(row_at(block.part.to, product, rows), block.first_row + row, rows, four);
+}
+
+void store_totals() {
+  const int row = int(gl_LocalInvocationIndex % kRowFours) * 4;
+  const int rows = block.part.rows;
+  const int at = block.first_row + row;
   vec4 biases = vec4(0);
-  if (has_bias && at < rows)
+  if (block.part.bias != 0 && at < rows)
     biases = load_four(row_at(block.part.bias, block.expert, rows), at, rows, false);
   const int turns = min(kTokenPatches, (block.tokens + kPatchColumns - 1) / kPatchColumns);
   [[dont_unroll]] for (int turn = 0; turn < turns; ++turn) {
@@ -64,22 +85,8 @@ void store_totals() {
       const uint index = first + gl_LocalInvocationIndex / kRowFours;
       const uint own_patch = index / kPatchColumns * kTokenPatches + turn;
       const int token = int(own_patch * kPatchColumns + index % kPatchColumns);
-      if (index >= kTurnTokens || token >= block.tokens || at >= rows) continue;
-      vec4 four = uintBitsToFloat(vector_at(index * kTokenVectors + row / 4));
-      if (kMarksRows) {
-        [[dont_unroll]] for (int i = 0; i < 4; ++i) {
-          if (factors[kMarksAt + row + i] != 0) four[i] = careful_total(row + i, token);
-        }
-      }
-      const int place = block.first_token + token;
-      if (splits) {
-        const Address sums = slice_row(int(gl_WorkGroupID.z), place);
-        Float4s(sums).at[gl_WorkGroupID.y * kRowFours + row / 4] = four;
-      } else {
-        const int product = kHasExperts ? ReadInts(args.pairs).at[place] : place;
-        if (has_bias) four = plus(four, biases);
-        store_four(row_at(block.part.to, product, rows), at, rows, four);
-      }
+      if (index < kTurnTokens && token < block.tokens && at < rows)
+        store_products(four_totals(index, token, row), token, row, biases);
     }
   }
 }
