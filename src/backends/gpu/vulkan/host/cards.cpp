@@ -1,6 +1,7 @@
 #include "backends/gpu/vulkan/host/cards.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstdlib>
 
 #include "backends/gpu/vulkan/shaders.h"
@@ -132,15 +133,19 @@ Device::Vendor vendor_of(uint32_t pci_id) {
 
 void choose_subgroups(Card& card, const vk::PhysicalDeviceVulkan13Properties& v13) {
   Device& device = card.device;
-  const bool chooses = bool(v13.requiredSubgroupSizeStages & vk::ShaderStageFlagBits::eCompute);
-  card.chooses_subgroup_size = chooses;
-  device.least_subgroup_size = chooses ? v13.minSubgroupSize : card.properties11.subgroupSize;
-  device.most_subgroup_size = chooses ? v13.maxSubgroupSize : card.properties11.subgroupSize;
+  card.chooses_subgroup_size = v13.minSubgroupSize != v13.maxSubgroupSize;
+  device.least_subgroup_size = v13.minSubgroupSize;
+  device.most_subgroup_size = v13.maxSubgroupSize;
   // Intel's lanes have fewer registers in wider subgroups.
   device.subgroup_size = std::clamp(device.vendor == Device::Vendor::intel ? 16 : 32,
                                     device.least_subgroup_size, device.most_subgroup_size);
-  if (!chooses && v13.minSubgroupSize != v13.maxSubgroupSize)
-    card.problem = "has no fixed subgroup size";
+  device.most_invocations = card.properties.limits.maxComputeWorkGroupInvocations;
+  if (card.chooses_subgroup_size) {
+    device.most_invocations = std::bit_floor(std::min<uint64_t>(
+        device.most_invocations, uint64_t{v13.maxComputeWorkgroupSubgroups} * device.subgroup_size));
+    if (!(v13.requiredSubgroupSizeStages & vk::ShaderStageFlagBits::eCompute))
+      card.problem = "has no fixed subgroup size";
+  }
   using Can = vk::SubgroupFeatureFlagBits;
   const auto needed = Can::eVote | Can::eArithmetic | Can::eBallot | Can::eShuffle;
   if ((card.properties11.subgroupSupportedOperations & needed) != needed)
@@ -183,7 +188,6 @@ Card describe(int index, vk::PhysicalDevice handle) {
   }
   choose_subgroups(card, v13);
   device.compute_units = compute_units(card);
-  device.most_invocations = card.properties.limits.maxComputeWorkGroupInvocations;
   device.shared_bytes = card.properties.limits.maxComputeSharedMemorySize;
   if (device.most_invocations < 256 || device.shared_bytes < 32 << 10)
     card.problem = "has workgroups that are too small";

@@ -77,7 +77,7 @@ class VulkanDevice : public ::testing::Test {
     return program;
   }
 
-  const TestModel model_;
+  const TestModel model_{{.context = 1 << 16}};
   ScheduleOptions schedule_ = {.backend = "vulkan", .context = 1024, .sequences = 3};
   Card card_{};
 };
@@ -146,7 +146,7 @@ TEST_F(VulkanDevice, KeepsItsBitsWithShortSubmissionsAndSmallBuffers) {
     original.generate({.prompt = random_tokens(2, 139), .max_tokens = 1});
     return std::pair(submissions, live_allocations);
   };
-  schedule_.kv_tokens = 1 << 16;
+  schedule_.context = schedule_.kv_tokens = 1 << 16;
   const auto [few_submissions, few_allocations] = run(card_);
   card_.most_work = 1 << 16;
   card_.largest_buffer = 40 << 20;
