@@ -46,9 +46,6 @@ endif()
 if(with_vulkan)
   isobit_layer(backends/gpu/vulkan USES backends/gpu/plan)
   embed_shaders(isobit_backends_gpu_vulkan)
-  # So that every definition overrides those of unwritten.cpp.
-  target_link_libraries(isobit_backends_gpu_vulkan
-                        INTERFACE $<BUILD_INTERFACE:$<TARGET_OBJECTS:isobit_backends_gpu_vulkan>>)
   isobit_layer(backends/gpu/vulkan/host USES backends/gpu/vulkan backends/cpu)
   target_include_directories(isobit_backends_gpu_vulkan_host SYSTEM PRIVATE ${ISOBIT_VULKAN_HEADERS})
   set_property(SOURCE backends/providers/registry.cpp PROPERTY COMPILE_DEFINITIONS ISOBIT_WITH_VULKAN)

@@ -9,7 +9,9 @@
 namespace isobit::gate {
 
 Sensors::Sensors(const SharingOptions& options, const std::string& backend)
-    : options_(&options), asks_nvidia_(backend == "cuda" && options.temperature_file.empty()) {
+    : options_(&options),
+      asks_nvidia_((backend == "cuda" || (backend == "vulkan" && has_nvidia_card())) &&
+                   options.temperature_file.empty()) {
   if (!available_memory_in(options.memory_file)) {
     fail("cannot read MemAvailable from ", options.memory_file.string());
   }

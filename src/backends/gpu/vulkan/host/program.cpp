@@ -50,6 +50,8 @@ class VulkanProgram final : public PlannedProgram {
   }
 
   std::unique_ptr<Captured> capture(std::span<const Call> calls) override {
+    // Pages that the step has copied must arrive, even if a shader then refuses it.
+    stream_.await();
     Recorder recorder = stream_.gpu().recorder();
     for (const Call& call : calls) {
       std::visit(

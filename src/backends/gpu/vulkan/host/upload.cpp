@@ -87,8 +87,15 @@ void release(const std::vector<Piece>& round) {
 }
 
 void fill_constants(const Buffers& buffers, Stream& stream) {
+  // Even clearing memory must not keep the device busy for long.
+  constexpr size_t kMostSubmittedBytes = size_t{1} << 30;
   stream.run([&] {
+    size_t queued = 0;
     for (const auto& [address, bytes, source] : buffers.constants) {
+      if ((queued += bytes) > kMostSubmittedBytes) {
+        stream.await();
+        queued = bytes;
+      }
       if (source != nullptr) {
         stream.send(address, source, bytes);
       } else {
