@@ -3,6 +3,7 @@
 #include "backends/gpu/plan/planner.h"
 #include "backends/gpu/vulkan/calls.h"
 #include "backends/op_suite/op_case.h"
+#include "formats/long_rows.h"
 
 namespace isobit::gpu::vulkan {
 namespace {
@@ -53,13 +54,14 @@ void record_case(Recorder& recorder, const OpCase& c) {
 }
 
 // A layer of Llama 3.1 8B, or with experts one of Qwen3 30B-A3B.
-OpCase layer(TensorType type, ActivationWidth activations, int experts) {
+OpCase layer(TensorType type, ActivationWidth activations, int experts,
+             std::initializer_list<int> steps) {
   constexpr int kHead = 128;
   const int width = experts > 0 ? 2048 : 4096;
   const int hidden = experts > 0 ? 768 : 14336;
   OpCase c("layer");
   c.function.activations = activations;
-  op_suite::set_steps(c, {1, 2, 4, 8, 16, 32, 64, 128, 512, 1});
+  op_suite::set_steps(c, steps);
   GraphBuilder& g = c.builder;
   const auto norm = [&](Value x) { return g.rms_norm(x, std::vector<float>(width, 1), 1e-5f); };
   const auto weight = [&](TensorType format, int rows, int columns) {
@@ -92,11 +94,19 @@ OpCase layer(TensorType type, ActivationWidth activations, int experts) {
 
 }  // namespace
 
-void record_model_steps(Recorder& recorder) {
-  for (const TypeInfo& type : all_runnable_types()) {
+void record_model_steps(Recorder& recorder, bool all) {
+  std::vector<TypeInfo> types;
+  for (const TypeInfo& type : all_runnable_types()) types.push_back(type);
+  for (const TensorType type : kLongRowTypes) types.push_back(type_info(type));
+  for (const TypeInfo& type : types) {
+    if (!all && type.quantized && type.type != TensorType::q4_k && !has_long_rows(type.type)) {
+      record_case(recorder, layer(type.type, ActivationWidth::int8, 0, {1, 32, 512}));
+      continue;
+    }
     for (const auto activations : {ActivationWidth::int8, ActivationWidth::int16}) {
       for (const int experts : {0, 128})
-        record_case(recorder, layer(type.type, activations, experts));
+        record_case(recorder,
+                    layer(type.type, activations, experts, {1, 2, 4, 8, 16, 32, 64, 128, 512, 1}));
     }
   }
   for (const auto for_each_case :

@@ -1,5 +1,5 @@
-// radv_compile [TEXT]: compiles the pipelines whose names hold TEXT for RADV's stand-in device, and
-// fails if one spills its vector registers. See scripts/radv-compile.
+// Compiles pipelines for RADV's stand-in device, and fails if one spills its vector registers. See
+// scripts/radv-compile.
 
 #include <iostream>
 #include <map>
@@ -48,7 +48,7 @@ std::string name_of(const Dispatch& dispatch) {
   return name;
 }
 
-int check(std::string_view wanted) {
+int check(bool all, std::string_view wanted) {
   Cards cards = find_cards();
   if (cards.found.empty()) fail(cards.problem);
   Card& card = cards.found[0];
@@ -67,7 +67,7 @@ int check(std::string_view wanted) {
     fail("a planted spill was not seen");
 
   Recorder recorder(card.device, [](Recorder::Bytes bytes) { return Address(bytes.data()); });
-  record_model_steps(recorder);
+  record_model_steps(recorder, all);
   std::map<std::string, Recorder::Entry> by_name;
   for (const Recorder::Entry& entry : recorder.entries()) by_name.emplace(name_of(entry), entry);
   std::vector<Recorder::Entry> entries;
@@ -77,14 +77,15 @@ int check(std::string_view wanted) {
   if (entries.empty()) fail("no pipeline is named ", wanted);
   std::cerr << card.device.name << ": " << entries.size() << " pipelines\n";
 
+  const std::vector<vk::Pipeline> made = pipelines.get(entries);
   int faults = 0;
-  for (const Recorder::Entry& entry : entries) {
-    const Statistics statistics = statistics_of(*device, pipelines.get({&entry, 1})[0]);
-    std::string line = name_of(entry);
+  for (size_t i = 0; i < made.size(); ++i) {
+    const Statistics statistics = statistics_of(*device, made[i]);
+    std::string line = name_of(entries[i]);
     for (const char* key : {"VGPRs", "Subgroups per SIMD", "LDS size", "Code size", "Spilled SGPRs",
                             "Spilled VGPRs", "Scratch size"})
       line += concat(" | ", key, ' ', statistics.at(key));
-    std::cout << line << " | ms " << std::clock() / 1000 << '\n' << std::flush;
+    std::cout << line << '\n';
     if (!spills(statistics)) continue;
     std::cerr << "spills: " << line << '\n';
     ++faults;
@@ -96,7 +97,7 @@ int check(std::string_view wanted) {
 }  // namespace isobit::gpu::vulkan
 
 int main(int argc, char** argv) try {
-  return isobit::gpu::vulkan::check(argc > 1 ? argv[1] : "");
+  return isobit::gpu::vulkan::check(argc > 1, argc > 1 ? argv[1] : "");
 } catch (const std::exception& error) {
   std::cerr << "radv_compile: " << error.what() << '\n';
   return 1;
