@@ -25,18 +25,16 @@ const int kPassColumns = 32;
 
 // Lines and then columns; later, the sums of kPassColumns columns.
 const int kStagedVectors = (kLines + kColumns) * kStagedStride;
-
+shared uvec4 staged[kStagedVectors];
 // The bits of its scale, and its number.
 shared uvec2 tokens[kColumns];
 
 // The shader defines these.
-uvec4 staged_at(int vector);
-void set_staged(int vector, uvec4 value);
 void clear_sums();
 void multiply_stage(int columns);
 void share_sums(int first_column);
 
-ivec4 sums_at(int column, int four) { return ivec4(staged_at(column * kSumsStride + four)); }
+ivec4 sums_at(int column, int four) { return ivec4(staged[column * kSumsStride + four]); }
 
 int fetched_line(int fetch) { return fetch * kLinesAtOnce + own_index() / kDepth; }
 
@@ -78,8 +76,8 @@ void fetch_stage(int stage) {
 void store_stage(int stage) {
   const bool is_past_the_end = kDepth > kLineVectors && step_in(stage) >= args.steps;
   [[unroll]] for (int i = 0; i < kFetches; ++i) {
-    set_staged(fetched_line(i) * kStagedStride + own_index() % kDepth,
-               i >= kLineFetches && is_past_the_end ? uvec4(0) : fetched[i]);
+    staged[fetched_line(i) * kStagedStride + own_index() % kDepth] =
+        i >= kLineFetches && is_past_the_end ? uvec4(0) : fetched[i];
   }
 }
 

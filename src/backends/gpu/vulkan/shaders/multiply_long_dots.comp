@@ -12,11 +12,7 @@ const int kLineLanes = kLines / kOwnLines;
 const int kColumnLanes = kInvocations / kLineLanes;
 const int kOwnColumns = kColumns / kColumnLanes;
 
-shared uvec4 staged[kStagedVectors];
 int sums[kOwnColumns][kOwnLines];
-
-uvec4 staged_at(int vector) { return staged[vector]; }
-void set_staged(int vector, uvec4 value) { staged[vector] = value; }
 
 int own_line(int i) { return i * kLineLanes + own_index() % kLineLanes; }
 // Adjacent, so that whole subgroups rest when columns are few.

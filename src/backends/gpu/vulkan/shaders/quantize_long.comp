@@ -17,6 +17,7 @@ layout(constant_id = 4) const int kActivation = kSilu;
 layout(constant_id = 5) const bool kWhole = true;  // whether the width is a multiple of 4
 
 const bool kNormalizes = kSource >= kNormalizedRow;
+const bool kHoldsGains = kFours <= 4;  // while registers are to spare
 const int kSharedBlocks = 32;
 
 shared float shared_blocks[kNormalizes ? kSharedBlocks * kLongBlock : 1];
@@ -108,7 +109,7 @@ void compute_block() {
     own[i] = four_of(args.a, row, i);
     if (kSource == kActivatedRow || kSource == kNormalizedRow)
       second[i] = four_of(args.b != 0 ? args.b : args.a, row, i);
-    if (kNormalizes) gains[i] = four_of(args.gain, 0, i);
+    if (kNormalizes && kHoldsGains) gains[i] = four_of(args.gain, 0, i);
   }
   if (kSource == kMixedRow) mix_experts(second);
   if (kNormalizes) {
@@ -117,7 +118,7 @@ void compute_block() {
       store_fours(args.sum, own);
     }
     const vec4 factor = vec4(rms_factor(row_squares(), args.width, args.epsilon));
-    [[unroll]] for (int i = 0; i < kFours; ++i) own[i] = times(times(own[i], factor), gains[i]);
+    [[unroll]] for (int i = 0; i < kFours; ++i) own[i] = times(times(own[i], factor), kHoldsGains ? gains[i] : four_of(args.gain, 0, i));
   }
   [[unroll]] for (int i = 0; i < kFours; ++i) {
     if (kSource == kActivatedRow && place(i) < args.width)
