@@ -10,6 +10,10 @@
 #define VULKAN_HPP_NO_SETTERS
 #define VULKAN_HPP_NO_SPACESHIP_OPERATOR
 #define VULKAN_HPP_NO_STRUCT_CONSTRUCTORS
+namespace isobit_vk {
+// Version 1.4.341 of the header says this name in one place.
+namespace vk = ::isobit_vk;  // NOLINT(misc-unused-alias-decls)
+}  // namespace isobit_vk
 #include <vulkan/vulkan.hpp>
 
 #include "base/fail.h"

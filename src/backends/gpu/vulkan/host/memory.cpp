@@ -38,7 +38,8 @@ std::vector<uint32_t> Allocator::types_for(Reach reach, uint32_t allowed) const 
       types.push_back(type);
   }
   const Property best = reach == Reach::host ? Property::eHostCached : Property::eDeviceLocal;
-  std::ranges::stable_partition(types, [&](uint32_t type) { return bool(flags(type) & best); });
+  std::stable_partition(types.begin(), types.end(),
+                        [&](uint32_t type) { return bool(flags(type) & best); });
   return types;
 }
 
