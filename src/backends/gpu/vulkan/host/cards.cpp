@@ -141,8 +141,9 @@ void choose_subgroups(Card& card, const vk::PhysicalDeviceVulkan13Properties& v1
                                     device.least_subgroup_size, device.most_subgroup_size);
   device.most_invocations = card.properties.limits.maxComputeWorkGroupInvocations;
   if (card.chooses_subgroup_size) {
-    device.most_invocations = std::bit_floor(std::min<uint64_t>(
-        device.most_invocations, uint64_t{v13.maxComputeWorkgroupSubgroups} * device.subgroup_size));
+    device.most_invocations = std::bit_floor(
+        std::min<uint64_t>(device.most_invocations,
+                           uint64_t{v13.maxComputeWorkgroupSubgroups} * device.subgroup_size));
     if (!(v13.requiredSubgroupSizeStages & vk::ShaderStageFlagBits::eCompute))
       card.problem = "has no fixed subgroup size";
   }
@@ -152,12 +153,13 @@ void choose_subgroups(Card& card, const vk::PhysicalDeviceVulkan13Properties& v1
     card.problem = "lacks subgroup operations";
 }
 
-// A family without graphics does not hold up the desktop.
-uint32_t compute_family(vk::PhysicalDevice handle) {
-  const auto families = handle.getQueueFamilyProperties();
-  const auto rank = [](const vk::QueueFamilyProperties& family) {
+// A family without graphics does not hold up the desktop, but NVIDIA's adds 0.1 ms to each step.
+uint32_t compute_family(const Card& card) {
+  const auto families = card.handle.getQueueFamilyProperties();
+  const bool wants_graphics = card.device.vendor == Device::Vendor::nvidia;
+  const auto rank = [&](const vk::QueueFamilyProperties& family) {
     return std::pair(bool(family.queueFlags & vk::QueueFlagBits::eCompute),
-                     !(family.queueFlags & vk::QueueFlagBits::eGraphics) != !!std::getenv("VK_GRAPHICS_QUEUE"));  // PROBE
+                     bool(family.queueFlags & vk::QueueFlagBits::eGraphics) == wants_graphics);
   };
   return std::ranges::max_element(families, {}, rank) - families.begin();
 }
@@ -178,7 +180,7 @@ Card describe(int index, vk::PhysicalDevice handle) {
   card.memory = handle.getMemoryProperties();
   card.largest_buffer = v13.maxBufferSize;
   card.most_work = most_submitted_work(device.kind);
-  card.queue_family = compute_family(handle);
+  card.queue_family = compute_family(card);
   for (const auto& extension : handle.enumerateDeviceExtensionProperties())
     card.extensions.emplace(extension.extensionName.data());
   Features features;
