@@ -71,7 +71,7 @@ target_compile_options(isobit_backends_op_suite PRIVATE -O1)
 
 set_property(SOURCE backends/cpu/long_panels.cpp backends/cpu/packed_weights.cpp formats/encode.cpp
                     formats/long_rows.cpp formats/tensor_type.cpp quantize/encoders.cpp
-                    quantize/fitted_blocks.cpp quantize/grid_fit.cpp
+                    quantize/fitted_blocks.cpp quantize/grid_fit.cpp backends/gpu/plan/packing.cpp
              PROPERTY COMPILE_OPTIONS -O3)
 
 # Only the kernels are compiled for an instruction set; the rest of the program runs anywhere.

@@ -130,11 +130,15 @@ void pack_on_host(const DeviceMatrix& matrix, const uint8_t* source, int first_r
           pack_pair<Format>({matrix, source, stride, first_row / kTileRows, rows, tile, pair});
       }
     } else {
+      constexpr int kPerStep = kVectorBytes / Format::kBytes;
+      const auto copy = [&](int row, int column, size_t bytes) {
+        std::memcpy(float_weight<Format>(matrix, first_row + row, column),
+                    source + row * stride + column * Format::kBytes, bytes);
+      };
+      const int whole = matrix.columns / kPerStep * kPerStep;
       for (int row = 0; row < rows; ++row) {
-        for (int column = 0; column < matrix.columns; ++column) {
-          std::memcpy(float_weight<Format>(matrix, first_row + row, column),
-                      source + row * stride + column * Format::kBytes, Format::kBytes);
-        }
+        for (int column = 0; column < whole; column += kPerStep) copy(row, column, kVectorBytes);
+        copy(row, whole, stride % kVectorBytes);
       }
     }
   });

@@ -193,6 +193,11 @@ TEST_F(VulkanDevice, IsListedByAWordThatChoosesIt) {
   EXPECT_EQ(make_backend({})->device().find(card_.device.name), std::string::npos);
 }
 
+TEST_F(VulkanDevice, RunsTheTrialAgainstTheCpu) {
+  if (card_.device.kind == Device::Kind::software) GTEST_SKIP() << "it would take minutes";
+  EXPECT_TRUE(std::isnormal(trial_seconds(*make_backend(schedule_))));
+}
+
 TEST(VulkanChoice, TheTrialRunsOnTheCpu) {
   EXPECT_TRUE(std::isnormal(trial_seconds(*make_backend({.backend = "cpu"}))));
 }
