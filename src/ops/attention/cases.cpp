@@ -18,6 +18,7 @@ struct AttentionShape {
   // As in a layer that is not the last: heads are normalized and rotated, all rows attend, and a
   // matmul follows if the width allows one.
   std::optional<RopePairing> in_layer = std::nullopt;
+  bool rotates_all = false;  // or else three quarters of a head
 };
 
 enum class AttentionInputs { ordinary, awkward, poisoned };
@@ -26,7 +27,10 @@ Graph attend_in_layer(OpCase& c, const AttentionShape& shape, RopePairing pairin
                       Value values, Value queries, const std::vector<float>& sinks) {
   GraphBuilder& g = c.builder;
   const int size = shape.head_size;
-  const int table = g.add_rope_table({pairing, std::vector<double>(size * 3 / 8, 0.0137)});
+  RopeTable rope = {pairing};
+  for (int pair = 0; pair < (shape.rotates_all ? size / 2 : size * 3 / 8); ++pair)
+    rope.turns.push_back(0.137 / (pair + 1));
+  const int table = g.add_rope_table(rope);
   const auto rotated = [&](Value heads) {
     return g.rope(g.rms_norm(heads, random_floats(c.random, size), 1e-6f), table, size);
   };
@@ -47,7 +51,7 @@ OpCase attention_case(const AttentionShape& shape, AttentionInputs kind,
                   ", window ", shape.window, ", inputs ", static_cast<int>(kind),
                   shape.sinks ? ", sinks" : "", shape.bidirectional ? ", bidirectional" : "",
                   ", widths ", static_cast<int>(shape.keys), static_cast<int>(shape.values),
-                  shape.in_layer ? ", in a layer" : ""));
+                  shape.in_layer ? ", in a layer" : "", shape.rotates_all ? ", all rotated" : ""));
   c.function.keys = shape.keys;
   c.function.values = shape.values;
   if (shape.bidirectional) c.builder.set_bidirectional();
@@ -116,11 +120,16 @@ void for_each_layer_case(const CaseVisitor& visit) {
     visit(attention_case(shape, AttentionInputs::ordinary, steps));
     visit(attention_case(shape, AttentionInputs::poisoned, steps));
   }
+  for (const AttentionShape& shape :
+       {AttentionShape{8, 1, 128, 0, false, false, kWide, kWide, RopePairing::halves, true},
+        {3, 1, 64, 0, false, false, kWide, kWide, RopePairing::adjacent, true}}) {
+    visit(attention_case(shape, AttentionInputs::awkward, steps));
+  }
   // More rows than a card takes at once.
   std::vector<Run> many(70);
   for (SequenceId sequence = 0; sequence < std::ssize(many); ++sequence)
     many[sequence] = {sequence, 1};
-  visit(attention_case({24, 8, 128, 0, false, false, kWide, kWide, RopePairing::halves},
+  visit(attention_case({24, 8, 128, 0, false, false, kWide, kWide, RopePairing::halves, true},
                        AttentionInputs::ordinary, {{{3, 127}}, many, many}));
   visit(attention_case({6, 2, 256, 100, true, false, kNarrow, kNarrow, RopePairing::halves},
                        AttentionInputs::ordinary, {{{3, 140, 9}, {4, 230, 9}}, many}));
