@@ -20,11 +20,26 @@ constexpr float kLeastSoftmaxScale = 0x1p-50f;
 // As head_codes.glsl has it.
 int heads_at_once(int head_size) {
   const int size = padded_head_size(head_size);
-  return kThreads / (size == 96 ? 8 : size > kHeadPiece ? 32 : 16);
+  return kThreads / (size == 96 ? 8 : size == 64 ? 16 : 32);
 }
 
 std::vector<Constant> layout_constants(int head_size, KvNarrow narrow) {
   return {padded_head_size(head_size), narrow.keys ? 1 : 2, narrow.values ? 1 : 2};
+}
+
+// For head_codes.glsl.
+std::vector<Constant> head_constants(int size, KvNarrow narrow, const HeadJob& keys,
+                                     const HeadJob& queries) {
+  const RopePairing pairing = (queries.heads > 0 ? queries : keys).pairing;
+  const auto is_whole = [&](const HeadJob& job) {
+    return job.heads == 0 || (2 * job.pairs == padded_head_size(size) && job.pairing == pairing &&
+                              job.normalized == nullptr && job.rotated == nullptr);
+  };
+  const int whole_kind = pairing == RopePairing::adjacent ? kWholeAdjacent : kWholeHalves;
+  std::vector<Constant> constants = layout_constants(size, narrow);
+  constants.emplace_back(is_whole(keys) && is_whole(queries) ? whole_kind : kAnyHeads);
+  constants.emplace_back(keys.gain != nullptr || queries.gain != nullptr);
+  return constants;
 }
 
 // A code of 16 bits takes four products of bytes, and the softmax as long as 32 more elements.
@@ -49,7 +64,9 @@ void set_jobs(AttentionArgs& args, const HeadJob& keys, const HeadJob& queries) 
   if (queries.heads > 0 && !(queries.softmax_scale >= kLeastSoftmaxScale))
     fail("vulkan: expected an attention scale of at least 2^-50, found ", queries.softmax_scale);
   args.jobs[kKeyJob] = head_args(keys);
-  args.jobs[kValueJob] = {.x = keys.values, .heads = keys.values != nullptr ? keys.heads : 0};
+  args.jobs[kValueJob] = {.x = keys.values,
+                          .rotations = keys.rotations,
+                          .heads = keys.values != nullptr ? keys.heads : 0};
   args.jobs[kQueryJob] = head_args(queries);
   args.base_two_scale = query_scale(1, queries.softmax_scale);
 }
@@ -69,6 +86,7 @@ AttentionArgs attention_args(const AttendArgs& call) {
   args.result = output_args(call.out);
   args.heads = call.heads;
   args.window = call.window;
+  args.sharing = call.heads / call.kv.heads;
   return args;
 }
 
@@ -81,11 +99,28 @@ void fold(Recorder& recorder, const AttentionArgs& args, double entries) {
                     args);
 }
 
-// A subgroup multiplies one matrix of lines, so there must be enough of them for a tile.
-std::optional<MatrixSize> attention_matrix_size(const Device& device) {
-  const std::optional<MatrixSize> size = matrix_size(device);
-  if (!size || kThreads / device.least_subgroup_size * size->n < kTileKeys) return std::nullopt;
-  return size;
+struct BlockShape {
+  int queries;  // of a workgroup
+  std::optional<MatrixSize> matrices;
+};
+
+BlockShape block_shape(const Device& device, int head_size) {
+  const int size = padded_head_size(head_size);
+  // Larger heads leave less room, in shared memory and in registers.
+  const int most_queries = size > kHeadPiece ? 16 : 32;
+  // A subgroup multiplies one matrix of lines, so there must be enough of them for a tile. With 8
+  // rows or more, each invocation has its sums in fours.
+  const std::optional<MatrixSize> matrices = matrix_size(device);
+  if (matrices && kThreads / device.least_subgroup_size * matrices->n >= kTileKeys &&
+      matrices->m >= 8) {
+    // The staged lines, the scales and the lanes' words; then each query's two rows and factors.
+    constexpr int kCommonBytes = 13 << 10;
+    const int query_bytes = 4 * kTileKeys + 2 * size + 3 * kVectorBytes;
+    for (const int queries : {most_queries, 16}) {
+      if (kCommonBytes + queries * query_bytes <= device.shared_bytes) return {queries, matrices};
+    }
+  }
+  return {most_queries, std::nullopt};
 }
 
 }  // namespace
@@ -117,7 +152,7 @@ void record(Recorder& recorder, const call::PrepareHeads& call) {
                               divide_up(second.rows.count, heads_at_once(size)));
   const int heads = first.heads + second.heads;
   recorder.dispatch({.shader = "prepare_heads",
-                     .constants = layout_constants(size, first.kv.narrow),
+                     .constants = head_constants(size, first.kv.narrow, first, second),
                      .groups = {groups, heads},
                      .work = 256.0 * groups * heads * heads_at_once(size) * size},
                     args);
@@ -130,31 +165,28 @@ void record(Recorder& recorder, const call::AttendByTiles& call) {
   const int at_once = 2 * recorder.device().compute_units;
 
   // Where workgroups are few, each takes fewer queries, and so less time.
-  const int sharing = call.heads / call.kv.heads;
   const int most_queries = padded_head_size(args.size) > kHeadPiece ? 4 : 8;
-  const int wanted_parts = std::clamp(at_once / (units * call.kv.heads), 1, sharing);
-  args.parts = std::max(wanted_parts, divide_up(sharing, most_queries));
-  args.part_queries = divide_up(sharing, args.parts);
-  args.parts = divide_up(sharing, args.part_queries);
-
-  const int across = call.kv.heads * args.parts;
-  args.item_groups = call.whole_rows ? 0 : std::clamp(at_once / across, 1, units);
+  const int wanted_parts = std::max(at_once / 2 / (units * call.kv.heads), 1);
+  args.part_queries =
+      divide_up(args.sharing, std::max(wanted_parts, divide_up(args.sharing, most_queries)));
+  const int parts = divide_up(args.sharing, args.part_queries);
+  if (!call.whole_rows) args.item_groups = std::clamp(at_once / (call.kv.heads * parts), 1, units);
   const double keys = 1.0 * units * (call.whole_rows ? kSpanKeys : kTileKeys);
-  recorder.dispatch({.shader = "attend_by_tiles",
-                     .constants = layout_constants(args.size, call.kv.narrow),
-                     .groups = {across, call.whole_rows ? units : args.item_groups},
-                     .work = work_of(call, keys)},
-                    args);
+  recorder.dispatch(
+      {.shader = "attend_by_tiles",
+       .constants = head_constants(args.size, call.kv.narrow, call.keys, call.unprepared),
+       .groups = {call.kv.heads, parts, call.whole_rows ? units : args.item_groups},
+       .work = work_of(call, keys)},
+      args);
   if (!call.whole_rows) fold(recorder, args, units);
 }
 
 void record(Recorder& recorder, const call::AttendByBlocks& call) {
   const Device& device = recorder.device();
   AttentionArgs args = attention_args(call);
-  // Larger heads leave less room, in shared memory and in registers.
-  const int queries = padded_head_size(args.size) > kHeadPiece ? 16 : 32;
+  const auto [queries, matrices] = block_shape(device, args.size);
   const int rows = call.rows.count;
-  args.parts = divide_up(std::min(rows, RowBlock::kMaxRows) * call.heads / call.kv.heads, queries);
+  args.parts = divide_up(std::min(rows, RowBlock::kMaxRows) * args.sharing, queries);
 
   // Few rows would leave the device idle, unless each span has its own workgroups.
   const int sums = rows * call.most_spans;
@@ -170,10 +202,10 @@ void record(Recorder& recorder, const call::AttendByBlocks& call) {
       .groups = {call.kv.heads * args.parts, call.rows.blocks, std::max(args.row_spans, 1)},
       .work = work_of(call, rows * keys)};
   dispatch.constants.emplace_back(queries);
-  if (const std::optional<MatrixSize> size = attention_matrix_size(device)) {
+  if (matrices) {
     dispatch.shader = "attend_by_blocks_matrices";
-    dispatch.constants.insert(dispatch.constants.end(), {size->m, size->n, size->k});
-    dispatch.subgroup_size = std::min(device.subgroup_size, kThreads * size->n / kTileKeys);
+    dispatch.constants.insert(dispatch.constants.end(), {matrices->m, matrices->n, matrices->k});
+    dispatch.subgroup_size = std::min(device.subgroup_size, kThreads * matrices->n / kTileKeys);
   }
   recorder.dispatch(std::move(dispatch), args);
   if (args.row_spans > 0) fold(recorder, args, sums);

@@ -12,24 +12,23 @@ vec4 numerators[kPieces][kOwnQueries];
 ivec4 products[kOwnQueries];
 
 int first_own_line() { return own_index() & kLineLanes - 1; }
-int first_own_query() { return own_index() / kLineLanes * kOwnQueries; }
+int first_own_query() { return over(own_index(), kLineLanes) * kOwnQueries; }
 
 // Sets `products`, for `slots` slots of `used` lines from `start`, whose planes have `lines`. The
 // queries' rows in the room start at `rows_at`, and are `row_vectors` apart.
 void multiply(Address start, int lines, int used, int planes, int slots, int rows_at,
               int row_vectors, int high_at) {
   const int kOwnLines = 4;
-  const int plane_vectors = lines * kChunkSlots / kVectorBytes;
   ivec3 sums[kOwnQueries][kOwnLines];
   [[unroll]] for (int i = 0; i < kOwnQueries * kOwnLines; ++i)
     sums[i / kOwnLines][i % kOwnLines] = ivec3(0);
   [[dont_unroll]] for (int step = 0; step < slots / kVectorBytes; ++step) {
-    const int first = (step >> 1) * planes * plane_vectors + 2 * first_own_line() + (step & 1);
+    const int first = step * planes * lines + first_own_line();
     ReadWord4s own = ReadWord4s(start + uint(first * kVectorBytes));
     uvec4 codes[kOwnLines][2];
     [[unroll]] for (int line = 0; line < used / kLineLanes; ++line) {
       [[unroll]] for (int plane = 0; plane < planes; ++plane)
-        codes[line][plane] = own.at[plane * plane_vectors + 2 * kLineLanes * line];
+        codes[line][plane] = own.at[plane * lines + kLineLanes * line];
     }
     [[unroll]] for (int query = 0; query < kOwnQueries; ++query) {
       const int at = rows_at + (first_own_query() + query) * row_vectors + step;
@@ -68,7 +67,7 @@ float own_factor(int factors_at, int query) {
 void multiply_values(Address tile, int keys, bool careful) {
   const int slots = min(keys + kChunkSlots - 1 & -kChunkSlots, kTileKeys);
   [[unroll]] for (int piece = 0; piece < kPieces; ++piece) {
-    multiply(tile + uint(kValuesAt + piece * kPieceSize * kChunkSlots), kSize, kPieceSize,
+    multiply(tile + uint(kValuesAt + piece * kPieceSize * kVectorBytes), kSize, kPieceSize,
              kValuePlanes, slots, 0, kRowVectors, kWeightPlaneVectors);
     [[unroll]] for (int query = 0; query < kOwnQueries; ++query) {
       const FoldFactors factors =

@@ -8,6 +8,7 @@
 #include "kv_tiles.glsl"
 
 layout(constant_id = 3) const int kQueries = 32;
+const int kQueryLanes = kKeyLanes;
 
 // After the softmax's rows come the queries' codes, and then each query's two fold factors.
 const int kQueryPlaneVectors = kSize / kVectorBytes;
@@ -64,11 +65,11 @@ void finish_span(int index, bool is_first, bool is_last) {
   const float inverse_den = is_last ? divided(1.0, is_real ? all.den : 1.0) : 0.0;
   const Address sum = sum_address(own_row * args.row_spans + index, own_head);
   const Address result = row_at(args.result.floats, own_row * args.heads + own_head, args.size);
-  if (args.row_spans > 0 && is_real && own_key_lane() == 0) store_partial(sum, span);
+  if (args.row_spans > 0 && is_real && own_query_lane() == 0) store_partial(sum, span);
   [[dont_unroll]] for (int piece = 0; piece < kPieces; ++piece) {
     store_numerators(piece);
     barrier();
-    [[dont_unroll]] for (int four = own_key_lane(); four < kPieceSize / 4; four += kKeyLanes) {
+    [[dont_unroll]] for (int four = own_query_lane(); four < kPieceSize / 4; four += kKeyLanes) {
       const int at = piece * kPieceSize + 4 * four;
       if (!is_real || at >= args.size) break;
       const vec4 added = float_from_bits(room_vector(own_query() * kRowVectors + four));
@@ -94,7 +95,7 @@ float read_query() {
   ReadWord4s codes = ReadWord4s(row_at(args.query_codes, index, kSize / 2));
   if (own_query() < kQueries) {
     [[unroll]] for (int first = 0; first < 2 * kQueryPlaneVectors; first += kKeyLanes) {
-      const int at = first + own_key_lane();
+      const int at = first + own_query_lane();
       if (at < 2 * kQueryPlaneVectors)
         set_room_vector(kQueriesAt + own_query() * kQueryVectors + at, codes.at[at]);
     }
@@ -107,7 +108,7 @@ void main() {
   const int block_index = header_of(args.rows).blocks - 1 - int(gl_WorkGroupID.y);
   if (block_index < 0) return;
   const RowBlock block = row_block(args.rows, block_index);
-  const int sharing = args.heads / args.cache.heads;
+  const int sharing = args.sharing;
   const int key_head = int(gl_WorkGroupID.x) % args.cache.heads;
   const int first_query = (args.parts - 1 - int(gl_WorkGroupID.x) / args.cache.heads) * kQueries;
   const int last_query = min(first_query + kQueries, block.count * sharing) - 1;
@@ -129,9 +130,9 @@ void main() {
   }
   const float scale = read_query();
   barrier();
-  if (args.window > 0 && own_key_lane() == 0) atomicMin(first_key, begin);
+  if (args.window > 0 && own_query_lane() == 0) atomicMin(first_key, begin);
   barrier();
-  const int first_tile = max(first_key, first_span * kSpanKeys) / kTileKeys;
+  const int first_tile = max(subgroupBroadcastFirst(first_key), first_span * kSpanKeys) / kTileKeys;
   const int last_tile =
       (args.row_spans > 0 ? min(last_key, (first_span + 1) * kSpanKeys - 1) : last_key) / kTileKeys;
   if (first_tile > last_tile) return;
@@ -151,10 +152,11 @@ void main() {
     set_own_tile_scale(tile_scale);
     barrier();
 
-    const bool has_row = own_query() < kQueries;
-    if (joins_lanes(has_row, kKeyLanes)) {
+    const bool all_have_rows = kQueries * kQueryLanes == kThreads;
+    const bool has_row = all_have_rows || own_query() < kQueries;
+    if (all_have_rows || joins_lanes(has_row, kQueryLanes)) {
       const FoldFactors factors = fold(span, weigh_keys(has_row, begin - start, end - start, scale));
-      if (has_row && own_key_lane() == 0) {
+      if (has_row && own_query_lane() == 0) {
         set_room_word(kRunningFactorsAt, own_query(), bits_of(factors.running));
         set_room_word(kAddedFactorsAt, own_query(), bits_of(factors.added));
         if (follow_grain(factors)) careful_tile = index;
@@ -164,7 +166,7 @@ void main() {
 
     const bool keeps_subnormals = kFmaKeepsSubnormals && kSumsKeepSubnormals;
     multiply_values(tile, last_key + 1 - start,
-                    !kFmaIsFused || keeps_subnormals || careful_tile == index);
+                    !kFmaIsFused || keeps_subnormals || subgroupAny(careful_tile == index));
     tile = tile_address(next_page, key_head);
     expect_keys(tile);
     barrier();

@@ -1,7 +1,9 @@
 #version 460
 #extension GL_GOOGLE_include_directive : require
 // attend_by_blocks.glsl with cooperative matrices. A subgroup multiplies every query by one strip
-// of a piece's lines. No other needs those, so they go from the cache straight into registers.
+// of a piece's lines. No other needs those, so they wait in its registers while it does other work.
+// They then pass through shared memory, since NVIDIA's driver would load a matrix from the cache
+// byte by byte.
 
 #define FIRST_MATRIX_CONSTANT 4
 #include "matrices.glsl"
@@ -16,67 +18,133 @@ const int kVectorUnits = 4 / kUnitWords;
 const int kRowUnits = kRowVectors * kVectorUnits;
 const int kBands = kQueries / kMatrixRows;
 
-ColumnBytes strip[kTileKeys / kMatrixDepth][2];
+// A chunk of a line is its low bytes and its high bytes, and a vector spreads lines over the banks.
+const int kStagedLineUnits = (2 * kChunkSlots + kVectorBytes) / kUnitBytes;
+shared SharedUnit staged[kTileKeys * kStagedLineUnits];
+
+const int kOwnSlabs = 2 * kMatrixColumns / kSubgroupSize;  // of a chunk's plane
+uvec4 waiting[kTileChunks][2][kOwnSlabs];
+Sums sums[kBands][3];  // as add_products has them
 Sums numerators[kPieces][kBands];  // the bits of floats
 
-int first_own_line() { return own_index() / kSubgroupSize * kMatrixColumns; }
+int first_own_line() { return over(own_index(), kSubgroupSize) * kMatrixColumns; }
 bool has_strip(int lines) {
-  return kThreads / kSubgroupSize * kMatrixColumns <= lines || first_own_line() < lines;
+  return kThreads / kSubgroupSize * kMatrixColumns <= lines || subgroupAny(first_own_line() < lines);
 }
 
-// Only a CPU has matrices so shallow, and it would take minutes to compile every step.
-#define FOR_EACH_STEP(slots, statement)                                                \
-  if (kMatrixDepth < 16) {                                                             \
-    [[dont_unroll]] for (int step = 0; step < slots / kMatrixDepth; ++step) statement; \
-  } else {                                                                             \
-    [[unroll]] for (int step = 0; step < slots / kMatrixDepth; ++step) statement;      \
-  }
-
-void read_step(ReadWord2s own, int step, int lines, int planes) {
-  const int slot = step * kMatrixDepth;
-  [[unroll]] for (int plane = 0; plane < planes; ++plane) {
-    const int at = (slot / kChunkSlots * planes + plane) * lines * kChunkSlots + slot % kChunkSlots;
-    LOAD_COLUMNS(strip[step][plane], own.at, at / kUnitBytes, kChunkSlots / kUnitBytes);
-  }
+// Of a chunk's two slabs of the strip's lines, those of the invocation.
+int own_line(int which) {
+  const int index = which * kSubgroupSize + (own_index() & kSubgroupSize - 1);
+  return first_own_line() + (index & kMatrixColumns - 1);
+}
+int own_slab(int which) {
+  return over(which * kSubgroupSize + (own_index() & kSubgroupSize - 1), kMatrixColumns);
 }
 
-// `slots` slots of the subgroup's lines from `start`, whose planes have `lines`.
-void read_strip(Address start, int lines, int planes, int slots) {
-  ReadWord2s own = ReadWord2s(start + uint(first_own_line() * kChunkSlots));
-  FOR_EACH_STEP(slots, read_step(own, step, lines, planes))
+// `chunks` chunks of the subgroup's lines from `start`, whose planes have `lines`.
+void read_strip(Address start, int lines, int planes, int chunks) {
+  [[unroll]] for (int which = 0; which < kOwnSlabs; ++which) {
+    ReadWord4s own = ReadWord4s(
+        start + uint((own_slab(which) * planes * lines + own_line(which)) * kVectorBytes));
+    [[unroll]] for (int i = 0; i < chunks * planes; ++i) {
+      waiting[i / planes][i % planes][which] =
+          own.at[(i / planes * 2 * planes + i % planes) * lines];
+    }
+  }
 }
 
 void read_keys(Address tile, int piece) {
-  read_strip(tile + uint(key_chunk_at(piece * kPieceChunks, 0)), kTileKeys, kKeyPlanes, kPieceSize);
+  read_strip(tile + uint(key_slab_at(2 * piece * kPieceChunks, 0)), kTileKeys, kKeyPlanes,
+             kPieceChunks);
 }
 
 void read_values(Address tile, int piece) {
-  read_strip(tile + uint(kValuesAt + piece * kPieceSize * kChunkSlots), kSize, kValuePlanes,
-             kTileKeys);
+  read_strip(tile + uint(kValuesAt + piece * kPieceSize * kVectorBytes), kSize, kValuePlanes,
+             kTileChunks);
 }
 
-void multiply_step(inout Sums low, inout Sums middle, inout Sums high, int step, int planes,
-                   int rows_at, int row_vectors, int high_at) {
-  const int at = rows_at * kVectorUnits + step * kMatrixDepth / kUnitBytes;
-  RowBytes lows;
-  RowBytes highs;
-  LOAD_ROWS(lows, room, at, row_vectors * kVectorUnits);
-  LOAD_ROWS(highs, room, at + high_at * kVectorUnits, row_vectors * kVectorUnits);
-  middle = coopMatMulAdd(highs, strip[step][0], middle);
-  low = coopMatMulAdd(lows, strip[step][0], low);
-  if (planes == 1) return;
-  high = coopMatMulAdd(highs, strip[step][1], high);
-  middle = coopMatMulAdd(lows, strip[step][1], middle);
+void meet_in_subgroup() {
+  controlBarrier(gl_ScopeSubgroup, gl_ScopeSubgroup, gl_StorageSemanticsShared,
+                 gl_SemanticsAcquireRelease);
 }
 
-// Of the strip and the rows in the room that start at vector `rows_at`, added to `low`.
-Sums multiply(Sums low, int planes, int slots, int rows_at, int row_vectors, int high_at) {
-  Sums middle = Sums(0);
-  Sums high = Sums(0);
-  FOR_EACH_STEP(slots, multiply_step(low, middle, high, step, planes, rows_at, row_vectors, high_at))
-  [[unroll]] for (int i = 0; i < low.length(); ++i)
-    low[i] = total_of(ivec3(low[i], middle[i], high[i]));
-  return low;
+void stage_chunk(int chunk, int planes) {
+  [[unroll]] for (int i = 0; i < planes * kOwnSlabs; ++i) {
+    const int which = i / planes;
+    const int at =
+        own_line(which) * kStagedLineUnits + (2 * (i % planes) + own_slab(which)) * kVectorUnits;
+    staged[at] = waiting[chunk][i % planes][which].xy;
+    staged[at + 1] = waiting[chunk][i % planes][which].zw;
+  }
+}
+
+// Rows of codes in the room, counted in vectors.
+struct CodeRows {
+  int at;
+  int stride;
+  int high_at;
+};
+
+// From `slot` on, of the staged chunk.
+void multiply_step(int chunk, int slot, int planes, CodeRows rows) {
+  ColumnBytes lines[2];
+  [[unroll]] for (int plane = 0; plane < planes; ++plane) {
+    const int in_line = (plane * kChunkSlots + slot) / kUnitBytes;
+    LOAD_COLUMNS(lines[plane], staged, first_own_line() * kStagedLineUnits + in_line,
+                 kStagedLineUnits);
+  }
+  [[unroll]] for (int band = 0; band < kBands; ++band) {
+    const int at = (rows.at + band * kMatrixRows * rows.stride) * kVectorUnits +
+                   (chunk * kChunkSlots + slot) / kUnitBytes;
+    RowBytes lows;
+    RowBytes highs;
+    LOAD_ROWS(lows, room, at, rows.stride * kVectorUnits);
+    LOAD_ROWS(highs, room, at + rows.high_at * kVectorUnits, rows.stride * kVectorUnits);
+    sums[band][1] = coopMatMulAdd(highs, lines[0], sums[band][1]);
+    sums[band][0] = coopMatMulAdd(lows, lines[0], sums[band][0]);
+    if (planes == 1) continue;
+    sums[band][2] = coopMatMulAdd(highs, lines[1], sums[band][2]);
+    sums[band][1] = coopMatMulAdd(lows, lines[1], sums[band][1]);
+  }
+}
+
+// Lavapipe takes a subgroup's barrier for the workgroup's, so those with no strip meet too.
+void multiply_chunk(int chunk, int planes, CodeRows rows, bool works) {
+  if (works) stage_chunk(chunk, planes);
+  meet_in_subgroup();
+  if (works) {
+    [[dont_unroll]] for (int slot = 0; slot < kChunkSlots; slot += kMatrixDepth) {
+      multiply_step(chunk, slot, planes, rows);
+      if (kMatrixDepth == kChunkSlots) break;
+    }
+  }
+  meet_in_subgroup();
+}
+
+// Adds the products of the waiting lines to `sums`.
+void multiply(int chunks, int planes, CodeRows rows, bool works) {
+  // Only a CPU has matrices so shallow, and it compiles them slowly.
+  if (kMatrixDepth < 16) {
+    [[dont_unroll]] for (int chunk = 0; chunk < chunks; ++chunk)
+      multiply_chunk(chunk, planes, rows, works);
+    return;
+  }
+  // NVIDIA's driver does not unroll a loop that has a barrier.
+  multiply_chunk(0, planes, rows, works);
+  multiply_chunk(1, planes, rows, works);
+  if (chunks > 2) multiply_chunk(2, planes, rows, works);
+  if (chunks > 3) multiply_chunk(3, planes, rows, works);
+}
+
+void clear_sums() {
+  [[unroll]] for (int i = 0; i < 3 * kBands; ++i) sums[i / 3][i % 3] = Sums(0);
+}
+
+Sums total_of_band(int band) {
+  Sums total = sums[band][0];
+  [[unroll]] for (int i = 0; i < total.length(); ++i)
+    total[i] = total_of(ivec3(total[i], sums[band][1][i], sums[band][2][i]));
+  return total;
 }
 
 void store_band(int band, Sums words) {
@@ -93,29 +161,32 @@ void expect_values(Address tile) {
 }
 
 void multiply_keys(Address tile) {
-  if (!has_strip(kTileKeys)) return;
-  Sums dots[kBands];
-  [[unroll]] for (int piece = 0; piece < kPieces; ++piece) {
-    if (piece > 0) read_keys(tile, piece);
-    [[unroll]] for (int band = 0; band < kBands; ++band) {
-      const int at = band * kMatrixRows * kQueryVectors + piece * kPieceSize / kVectorBytes;
-      if (piece == 0) dots[band] = Sums(0);
-      dots[band] = multiply(dots[band], kKeyPlanes, kPieceSize, kQueriesAt + at, kQueryVectors,
-                            kQueryPlaneVectors);
-      if (piece == kPieces - 1) store_band(band, dots[band]);
-    }
+  const bool works = has_strip(kTileKeys);
+  clear_sums();
+  for (int piece = 0; piece < kPieces; ++piece) {
+    if (piece > 0 && works) read_keys(tile, piece);
+    const int at = kQueriesAt + piece * kPieceSize / kVectorBytes;
+    multiply(kPieceChunks, kKeyPlanes, CodeRows(at, kQueryVectors, kQueryPlaneVectors), works);
+    if (kPieces == 1) break;
   }
+  if (!works) return;
+  [[unroll]] for (int band = 0; band < kBands; ++band) store_band(band, total_of_band(band));
 }
+
+#define FOUR_OF(matrix, i) ivec4(matrix[i], matrix[i + 1], matrix[i + 2], matrix[i + 3])
+#define FLOATS_OF(matrix, i) intBitsToFloat(FOUR_OF(matrix, i))
 
 Sums folded(Sums numerators, Sums products, int band, bool careful) {
   Sums running;
   Sums added;
   LOAD_ROW_WORDS(running, room, kRunningFactorsAt * kVectorUnits + band * kMatrixRows / kUnitWords);
   LOAD_ROW_WORDS(added, room, kAddedFactorsAt * kVectorUnits + band * kMatrixRows / kUnitWords);
-#define FOLD_EACH(fma, product)                                                             \
-  [[unroll]] for (int i = 0; i < products.length(); ++i) {                                  \
-    const float kept = product(intBitsToFloat(numerators[i]), intBitsToFloat(running[i]));  \
-    numerators[i] = floatBitsToInt(fma(to_float(products[i]), intBitsToFloat(added[i]), kept)); \
+  // In fours, which share the long way round subnormals.
+#define FOLD_EACH(fma, product)                                                       \
+  [[unroll]] for (int i = 0; i < products.length(); i += 4) {                         \
+    const vec4 kept = product(FLOATS_OF(numerators, i), FLOATS_OF(running, i));       \
+    const vec4 sum = fma(to_float(FOUR_OF(products, i)), FLOATS_OF(added, i), kept);  \
+    [[unroll]] for (int j = 0; j < 4; ++j) numerators[i + j] = floatBitsToInt(sum[j]); \
   }
   if (careful) {
     FOLD_EACH(fused, times)
@@ -125,15 +196,22 @@ Sums folded(Sums numerators, Sums products, int band, bool careful) {
   return numerators;
 }
 
+// The numerators take turns at the front, so that a loop can leave them in registers.
 void multiply_values(Address tile, int keys, bool careful) {
-  if (!has_strip(kPieceSize)) return;
-  [[unroll]] for (int piece = 0; piece < kPieces; ++piece) {
-    if (piece > 0) read_values(tile, piece);
+  const bool works = has_strip(kPieceSize);
+  for (int piece = 0; piece < kPieces; ++piece) {
+    if (piece > 0 && works) read_values(tile, piece);
+    clear_sums();
+    multiply(kTileChunks, kValuePlanes, CodeRows(0, kRowVectors, kWeightPlaneVectors), works);
+    if (works) {
+      [[unroll]] for (int band = 0; band < kBands; ++band)
+        numerators[0][band] = folded(numerators[0][band], total_of_band(band), band, careful);
+    }
+    if (kPieces == 1) break;
     [[unroll]] for (int band = 0; band < kBands; ++band) {
-      const Sums products = multiply(Sums(0), kValuePlanes, kTileKeys,
-                                     band * kMatrixRows * kRowVectors, kRowVectors,
-                                     kWeightPlaneVectors);
-      numerators[piece][band] = folded(numerators[piece][band], products, band, careful);
+      const Sums front = numerators[0][band];
+      [[unroll]] for (int i = 1; i < kPieces; ++i) numerators[i - 1][band] = numerators[i][band];
+      numerators[kPieces - 1][band] = front;
     }
   }
 }

@@ -23,6 +23,11 @@ const int kKeyJob = 0;  // if there are no values, it is any job that does not q
 const int kValueJob = 1;
 const int kQueryJob = 2;
 
+// Whether every head but the values is rotated whole, has no padding, and is only quantized.
+const int kAnyHeads = 0;
+const int kWholeAdjacent = 1;
+const int kWholeHalves = 2;
+
 // Every attention shader takes these.
 struct AttentionArgs {
   StepRows rows;
@@ -37,8 +42,10 @@ struct AttentionArgs {
   int size;              // of a head, without its padding
   int heads;
   int window;
-  int parts;         // workgroups that share the queries of a key head, in a row or a block
-  int part_queries;  // the most in one of them, by tiles
+  int sharing;       // queries of one key head, in a row
+  int part_queries;  // the most that a workgroup takes, by tiles
+  int parts;         // workgroups that share a block's queries of one key head
   int item_groups;   // workgroups that share the items; 0 if each takes a whole row
   int row_spans;     // that `sums` has for each row of a block; 0 if it has tiles, or is not used
+  int unused;
 };

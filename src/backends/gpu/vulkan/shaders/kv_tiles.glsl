@@ -2,7 +2,8 @@
 //
 // A code is 256 * high + low, in signed bytes, or only the low byte if it is narrow. Codes are
 // multiplied along lines: a key's line has a slot for each element, and an element of the values
-// has a line with a slot for each key. Lines lie as [slot / 32][low, high][line][slot % 32].
+// has a line with a slot for each key. Lines lie in slabs of 16 slots, as
+// [slab][low, high][line][slot].
 //
 // A tile is the keys' scales, the values' scales, the keys' lines and the values' lines. Wherever
 // it has keys in a row, they are in the order of slot_of_key.
@@ -37,13 +38,20 @@ const int kTileBytes = kValuesAt + kValuePlanes * kTileKeys * kSize;
 // Four keys of one lane of the softmax's sums are neighbours, so their codes make one word.
 int slot_of_key(int key) { return key & -kChunkSlots | (key & 7) << 2 | key >> 3 & 3; }
 
+// For an x that is not negative, which compilers cannot tell.
+int over(int x, int divisor) { return int(uint(x) / uint(divisor)); }
+
 // Offsets in a tile, in bytes.
-int key_chunk_at(int chunk, int plane) {
-  return kKeysAt + (chunk * kKeyPlanes + plane) * kTileKeys * kChunkSlots;
+int key_slab_at(int slab, int plane) {
+  return kKeysAt + (slab * kKeyPlanes + plane) * kTileKeys * kVectorBytes;
 }
-int value_chunk_at(int chunk, int plane) {
-  return kValuesAt + (chunk * kValuePlanes + plane) * kSize * kChunkSlots;
+int value_slab_at(int slab, int plane) {
+  return kValuesAt + (slab * kValuePlanes + plane) * kSize * kVectorBytes;
 }
+
+// Whether to call what `lanes` neighbours do together. A subgroup that goes one way shuffles faster,
+// and beyond a subgroup, lanes meet at barriers, which need the idle ones too.
+bool joins_lanes(bool real, int lanes) { return kSubgroupSize < lanes || subgroupAny(real); }
 
 int page_table_at(RowInfo info) { return args.cache.pool == 0 ? info.pages_at.x : info.pages_at.y; }
 

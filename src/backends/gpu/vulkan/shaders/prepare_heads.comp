@@ -29,15 +29,15 @@ void main() {
   const int row = min(own_row, count - 1);
   read_head(job, row, head_index, row_info(rows, row).source, own_row < count);
   if (!of_queries && !stores) return;
-  quantize_head(job);
+  quantize_head(job, own_head(), true);
   barrier();
 
   if (of_queries && own_row < count) store_queries(row, head_index);
   const int stored = own_index() & kStoredRows - 1;
   if (stores && first_row + stored < count) {
     const RowInfo info = row_info(rows, first_row + stored);
-    const int page = word_at(rows, page_table_at(info) + info.position / kTileKeys);
+    const int page = word_at(rows, page_table_at(info) + over(info.position, kTileKeys));
     store_key_and_value(tile_address(page, head_index), info.position & kTileKeys - 1, 2 * stored,
-                        own_index() / kStoredRows, kThreads / kStoredRows);
+                        over(own_index(), kStoredRows), kThreads / kStoredRows);
   }
 }
