@@ -4,6 +4,7 @@
 
 #include "backends/gpu/vulkan/calls.h"
 #include "backends/gpu/vulkan/many_columns.h"
+#include "backends/gpu/vulkan/matrices.h"
 #include "backends/gpu/vulkan/row_args.h"
 #include "backends/gpu/vulkan/weights.h"
 
@@ -12,7 +13,9 @@ namespace {
 
 #include "backends/gpu/vulkan/shaders/few_columns_args.h"
 
-constexpr int kRunTokens = 8;
+static_assert(kMostRouted == RouteArgs::kMostInMatMul);
+
+constexpr int kMostColumns = call::MultiplyExperts::kMostColumns;
 // A group's gates, and its ups.
 constexpr int kGatedStrips = 2 * kGroupSize / kTileRows;
 // Gating has no more, and the plan mixes no more.
@@ -24,12 +27,39 @@ struct Job {
   int ending;
   int tokens;
   int strips;
-  int invocations = 256;
-  int shares = 4;
-  int batch = 1;
+  int teams = kMaxSlices;
+  int units = 0;
+  std::optional<MatrixSize> matrices;
+  int shares = 4;  // this and the next are for dots
+  bool doubles = false;
 };
 
-Job job_for(const call::MultiplyExperts& call) {
+// It takes long to compile, so it gets the fewest and shortest shaders that reach every path.
+bool is_software(const Device& device) { return device.kind == Device::Kind::software; }
+
+// As shaders/few_columns_matrices.comp has it, at most.
+int shared_bytes(const Job& job) {
+  constexpr int kOtherWords = 800;
+  const int stage_words = 16 * (20 + 12) + job.tokens * (28 + 6);
+  return 4 * (job.teams * stage_words + job.units * job.tokens * kTileRows + kOtherWords);
+}
+
+// Returns whether the device has the matrices and the room for so many tokens.
+bool use_matrices(const Device& device, int tokens, int tiles, Job& job) {
+  Job own = job;
+  own.tokens = tokens;
+  own.matrices = matrix_size(device, {kTileRows, tokens, kGroupSize});
+  // Teams that take whole rows start and end less often, if there are enough of them.
+  if (job.ending == kGates || tiles >= kMaxSlices * device.compute_units)
+    own.units = own.teams = own.strips = kGatedStrips;
+  if (!own.matrices || shared_bytes(own) > device.shared_bytes ||
+      own.teams * device.subgroup_size > device.most_invocations)
+    return false;
+  job = own;
+  return true;
+}
+
+Job job_for(const Device& device, const call::MultiplyExperts& call) {
   const ExpertRouting& routing = call.routing;
   Job job = {.source = routing.routes == nullptr         ? kPlainTokens
                        : routing.groups.pairs == nullptr ? kLonePairs
@@ -38,32 +68,50 @@ Job job_for(const call::MultiplyExperts& call) {
                        : call.gating.layout != ExpertGating::Layout::none ? kGates
                                                                           : kOnlyStores};
   const bool lone = job.source == kPlainTokens ? call.rows.count == 1 : job.source == kLonePairs;
-  job.tokens = lone ? 1 : kRunTokens;
+  job.tokens = lone ? 1 : kTileColumns;
   job.strips = job.ending == kMixes ? routing.chosen : job.ending == kGates ? kGatedStrips : 1;
+  if (job.ending != kOnlyStores) {
+    job.teams = kMostUnits;
+    job.shares = 1;
+  }
+  const bool long_slices = slice_length(call.parts[0].matrix.columns) > 2 * kStepWeights;
+  job.doubles = lone ? long_slices && job.shares > 1 : long_slices || !is_software(device);
+  job.units = std::min(job.strips * kMaxSlices, kMostUnits);
+  if (lone || call.input.wide || (device.subgroup_size < kWarp && !is_software(device))) return job;
+  const int most = job.source == kPlainTokens ? call.rows.count : routing.groups.block_places;
+  const int best = most > kTileColumns ? kMostColumns : kTileColumns;
+  const int tiles = call.parts[0].matrix.tiles * std::max(routing.experts, 1);
+  if (!use_matrices(device, best, tiles, job))
+    use_matrices(device, kTileColumns + kMostColumns - best, tiles, job);
   return job;
 }
 
 FewColumnsArgs arguments_of(Recorder& recorder, const call::MultiplyExperts& call, const Job& job) {
   const DeviceMatrix& first = call.parts[0].matrix;
   const ExpertRouting& routing = call.routing;
-  FewColumnsArgs args = {.rows = step_args(call.rows),
-                         .x = quantized_args(call.input),
+  const int slices = divide_up(first.columns, slice_length(first.columns));
+  FewColumnsArgs args = {.x = quantized_args(call.input),
+                         .slices = slices,
+                         .slice_steps = slice_length(first.columns) / kStepWeights,
+                         .run_slices = divide_up(slices, job.teams / job.strips),
+                         .row_count = call.rows.header,
                          .tables = weight_tables(recorder, first.type),
                          .routes = routing.routes,
-                         .pairs = routing.groups.pairs,
-                         .blocks = routing.groups.blocks,
                          .mixed = call.mixed,
-                         .gates = call.gating.gates,
-                         .ups = call.gating.ups,
                          .gated = output_args(call.gating.out),
-                         .slices = divide_up(first.columns, slice_length(first.columns)),
-                         .slice_steps = slice_length(first.columns) / kStepWeights,
                          .chosen = routing.chosen,
                          .pairs_per_input = routing.pairs_per_input,
-                         .block_runs = divide_up(routing.groups.block_places, job.tokens),
-                         .in_places = routing.groups.padded,
                          .interleaved = call.gating.layout == ExpertGating::Layout::interleaved,
-                         .limit = call.gating.op.limit};
+                         .limit = call.gating.op.limit,
+                         .gates = call.gating.gates,
+                         .ups = call.gating.ups,
+                         .logits = call.route.logits,
+                         .gains = call.route.gains,
+                         .experts = routing.experts,
+                         .block_runs = divide_up(routing.groups.block_places, job.tokens),
+                         .pairs = routing.groups.pairs,
+                         .blocks = routing.groups.blocks};
+  static_assert(offsetof(RowSetHeader, count) == 0);
   for (int i = 0; i < call.part_count; ++i) {
     const auto& [matrix, bias, out] = call.parts[i];
     args.parts[i] = {matrix.data, matrix.block_scales, bias, out, matrix.rows, matrix.tiles};
@@ -74,7 +122,11 @@ FewColumnsArgs arguments_of(Recorder& recorder, const call::MultiplyExperts& cal
 
 // A matmul without experts is such a call too.
 void record_few_columns(Recorder& recorder, const call::MultiplyExperts& call) {
-  const Job job = job_for(call);
+  const Job job = job_for(recorder.device(), call);
+  // One row's workgroups route for themselves, which spares a dispatch.
+  const bool routes = call.route.logits != nullptr && call.rows.count == 1;
+  if (call.route.logits != nullptr && !routes) record(recorder, call::Route{call.route, call.rows});
+
   const FewColumnsArgs args = arguments_of(recorder, call, job);
   const DeviceMatrix& matrix = call.parts[0].matrix;
   const int products = call.rows.count * std::max(call.routing.chosen, 1);
@@ -82,17 +134,22 @@ void record_few_columns(Recorder& recorder, const call::MultiplyExperts& call) {
                        ? most_expert_blocks(call.rows.count, call.routing) * args.block_runs
                    : job.ending == kMixes ? call.rows.count
                                           : divide_up(products, job.tokens);
-  const int units = std::min(job.strips * kMaxSlices, kMostUnits);
+  const int team_size = job.matrices ? recorder.device().subgroup_size : 8 * job.shares;
   std::vector<Constant> constants = weight_constants(
-      matrix.type, {job.invocations, call.input.wide, job.tokens, job.strips, units, job.source,
-                    job.ending, call.gating.op.kind, job.shares, job.batch});
-  recorder.dispatch(
-      {.shader = "few_columns_dots",
-       .constants = std::move(constants),
-       .groups = {runs, job.ending == kMixes ? args.tiles : divide_up(args.tiles, job.strips)},
-       .work = 1.0 * products * args.tiles * kTileRows * matrix.columns,
-       .independent = call.follows_sibling},
-      args);
+      matrix.type, {job.teams * team_size, call.input.wide, job.tokens, job.strips, job.units,
+                    routes ? kOwnRoute : job.source, job.ending, call.gating.op.kind});
+  if (job.matrices) {
+    constants.insert(constants.end(), {job.matrices->m, job.matrices->n, job.matrices->k, 4});
+  } else {
+    constants.insert(constants.end(), {job.shares, job.doubles});
+  }
+  const int blocks = job.ending == kMixes ? args.tiles : divide_up(args.tiles, job.strips);
+  recorder.dispatch({.shader = job.matrices ? "few_columns_matrices" : "few_columns_dots",
+                     .constants = std::move(constants),
+                     .groups = {runs, blocks + (routes ? 1 : 0)},
+                     .work = 1.0 * products * args.tiles * kTileRows * matrix.columns,
+                     .independent = call.follows_sibling},
+                    args);
 }
 
 }  // namespace
@@ -100,13 +157,12 @@ void record_few_columns(Recorder& recorder, const call::MultiplyExperts& call) {
 bool multiplies_few_pairs(const Device& /*device*/) { return true; }
 
 void record(Recorder& recorder, const call::MultiplyExperts& call) {
-  if (call.route.logits != nullptr) record(recorder, call::Route{call.route, call.rows});
   record_few_columns(recorder, call);
 }
 
 void record(Recorder& recorder, const call::MultiplyQuantized& call) {
   const int columns = call.rows.count * columns_per_token(call.input.wide);
-  if (call.routing.groups.padded || (call.routing.routes == nullptr && columns > 2 * kTileColumns))
+  if (call.routing.groups.padded || (call.routing.routes == nullptr && columns > kMostColumns))
     return record_many_columns(recorder, call);
   call::MultiplyExperts few = {call};
   if (call.gated.data != nullptr) {

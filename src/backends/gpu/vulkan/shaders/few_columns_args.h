@@ -7,6 +7,9 @@ const int kMixes = 2;
 const int kPlainTokens = 0;
 const int kLonePairs = 1;
 const int kGroupedPairs = 2;
+const int kOwnRoute = 3;  // the pairs of one row, which it routes itself
+
+const int kMostRouted = 256;
 
 struct FewPart {
   Address data;
@@ -17,26 +20,29 @@ struct FewPart {
   int tiles;
 };
 
+// What decoding reads comes first, since each line of these is a miss in turn.
 struct FewColumnsArgs {
-  FewPart parts[3];
-  StepRows rows;
   QuantizedArgs x;
-  Address tables;
-  Address routes;
-  Address pairs;
-  Address blocks;
-  Address mixed;
-  Address gates;
-  Address ups;
-  OutputArgs gated;
   int tiles;  // of all parts
   int slices;
   int slice_steps;
+  int run_slices;
+  FewPart parts[3];
+  Address row_count;
+  Address tables;
+  Address routes;
+  Address mixed;
+  OutputArgs gated;
   int chosen;
   int pairs_per_input;
-  int block_runs;  // workgroups for a block of grouped pairs
-  int in_places;   // whether the input is in the groups' places
   int interleaved;
   float limit;
-  int unused;
+  Address gates;
+  Address ups;
+  Address logits;  // this and the next two are to route
+  Address gains;
+  int experts;
+  int block_runs;  // workgroups for a block of grouped pairs
+  Address pairs;
+  Address blocks;
 };

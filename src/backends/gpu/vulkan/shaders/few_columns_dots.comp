@@ -7,7 +7,7 @@
 
 layout(local_size_x_id = 16) in;
 layout(constant_id = 24) const int kShares = 4;  // at most 4, which every subgroup holds
-layout(constant_id = 25) const int kBatch = 1;   // pairs that an invocation loads at once
+layout(constant_id = 25) const bool kDoubles = false;  // whether it takes two pairs or tokens at once
 
 #include "few_columns.glsl"
 
@@ -26,15 +26,6 @@ struct TokenPair {
   vec2 scales;
   vec2 scaled_sums;
 };
-
-RawPair load_pair(FewPart part, uint first_step, uint pair, uint g) {
-  const uint step = first_step + pair / 2;
-  const Address at = step_address(part.data, step);
-  RawPair raw;
-  [[unroll]] for (int t = 0; t < 4; ++t) raw.quarters[t] = load_codes(at, pair % 2, g, t);
-  raw.fields = load_fields(at, block_scales_address(part.block_scales, step), pair % 2, g);
-  return raw;
-}
 
 WeightPair unpack_pair(RawPair raw, uint pair) {
   WeightPair w;
@@ -80,6 +71,23 @@ ivec4 group_sums(WeightPair w, uvec4 x[4], int which) {
   return ivec4(scaled.xy + scaled.zw, kHasHalfOffsets ? offsets.xy + offsets.zw : ivec2(0));
 }
 
+// What a pair adds to two rows' sums. The first two are [group][row].
+struct Terms {
+  vec4 terms;
+  vec4 offsets;
+  vec2 scales;
+  vec2 offset_scales;
+};
+
+// Every sharer adds its terms, and all go on from the sums of the one whose turn it is.
+vec2 take_turn(vec2 acc, Terms own, int turn) {
+  [[unroll]] for (int i = 0; i < 4; ++i) {
+    acc[i % 2] = add_term(own.terms[i], own.scales[i / 2], acc[i % 2]);
+    if (kHasOffset) acc[i % 2] = fused_normal(own.offsets[i], own.offset_scales[i / 2], acc[i % 2]);
+  }
+  return kShares == 1 ? acc : vec2(shuffle(acc.x, turn, kShares), shuffle(acc.y, turn, kShares));
+}
+
 // Adds each sharer's pair to `acc`, which only the first of them need have. A pair that is not
 // `real` repeats an earlier one, and adds zeros.
 vec2 add_pairs(vec2 acc, WeightPair w, TokenPair x, bool real) {
@@ -98,64 +106,89 @@ vec2 add_pairs(vec2 acc, WeightPair w, TokenPair x, bool real) {
   }
   const vec2 scales = real ? x.scales : vec2(0);
   const vec2 offset_scales = kHasHalfOffsets ? scales : real ? x.scaled_sums : vec2(0);
-#define TURN                                                                                 \
-  [[unroll]] for (int which = 0; which < 2; ++which) {                                       \
-    acc = vec2(add_term(terms[which].x, scales[which], acc.x),                               \
-               add_term(terms[which].y, scales[which], acc.y));                              \
-    if (kHasOffset) acc = fused_normal(offsets[which], vec2(offset_scales[which]), acc);     \
-  }                                                                                          \
-  if (kShares > 1) acc = vec2(shuffle(acc.x, turn, kShares), shuffle(acc.y, turn, kShares));
-  // An fma in software is long.
-  if (kFmaIsFused && !kScaleIsExponent) {
-    [[unroll]] for (int turn = 0; turn < kShares; ++turn) { TURN }
-  } else {
-    [[dont_unroll]] for (int turn = 0; turn < kShares; ++turn) { TURN }
-  }
+  const Terms own = Terms(vec4(terms[0], terms[1]), vec4(offsets[0], offsets[1]), scales, offset_scales);
+  // Spelled out, unless an fma may be long.
+  if (kFmaIsFused && !kScaleIsExponent && kShares == 4)
+    return take_turn(take_turn(take_turn(take_turn(acc, own, 0), own, 1), own, 2), own, 3);
+  for (int turn = 0; turn < kShares; ++turn) acc = take_turn(acc, own, turn);
   return acc;
 }
 
-void multiply_unit(int unit, int g, int share) {
-  const int strip = unit % kStrips;
-  const Strip own = find_strip(strip);
-  const uint first_step = first_step_of(own);
-  const int start = unit / kStrips * 2 * args.slice_steps;
-  const int end = min(start + 2 * args.slice_steps, 2 * args.x.steps);
-  const int lone_column = input_column(strip, 0);
+Run run;
+int g;
+int share;
+
+// Here and below, `first` is the first sharer's pair.
+int own_pair(int first) { return min(first + share, 2 * run.slice_end - 1); }
+
+RawPair load_pair(int first) {
+  const uint pair = own_pair(first);
+  const Address at = step_address(run.data, pair / 2);
+  RawPair raw;
+  load_quarters(at, pair % 2, g, raw.quarters);
+  raw.fields = load_fields(at, block_scales_address(run.block_scales, pair / 2), pair % 2, g);
+  return raw;
+}
+
+vec2 add_token(vec2 acc, WeightPair w, int first, int token) {
+  return add_pairs(acc, w, load_token(input_column(run.strip, token), own_pair(first)),
+                   first + share < 2 * run.slice_end);
+}
+
+void put_sums(int token, vec2 sums) {
+  const int at = sums_at(run.unit, token) + g;
+  if (share == 0) unit_sums[at] = floatBitsToInt(sums.x);
+  if (share == 0) unit_sums[at + 8] = floatBitsToInt(sums.y);
+}
+
+// Only the first sharer gets them.
+vec2 sums_so_far(int token, bool started) {
+  const int at = sums_at(run.unit, token) + g;
+  return share == 0 && started ? intBitsToFloat(ivec2(unit_sums[at], unit_sums[at + 8])) : vec2(0);
+}
+
+// NVIDIA's driver unrolls no loop that has a shuffle, so the second pair is spelled out.
+void multiply_one_token(int start) {
   vec2 acc = vec2(0);
-  [[dont_unroll]] for (int first = start; first < end; first += kShares * kBatch) {
-    RawPair raws[kBatch];
-    TokenPair xs[kBatch];
-    [[unroll]] for (int i = 0; i < kBatch; ++i) {
-      const int pair = min(first + i * kShares + share, end - 1);
-      if (kTokens == 1) xs[i] = load_token(lone_column, pair);
-      raws[i] = load_pair(own.part, first_step, pair, g);
-    }
-    [[unroll]] for (int i = 0; i < kBatch; ++i) {
-      const bool real = first + i * kShares + share < end;
-      const int pair = min(first + i * kShares + share, end - 1);
-      const WeightPair w = unpack_pair(raws[i], pair);
-      if (kTokens == 1) {
-        acc = add_pairs(acc, w, xs[i], real);
-        continue;
-      }
-      // The sums of many tokens wait in shared memory, so that this loop need not be unrolled.
-      [[dont_unroll]] for (int token = 0; token < token_count; ++token) {
-        const int at = sums_at(unit, token) + g;
-        acc = share == 0 && (i > 0 || first > start) ? unit_sums[at] : vec2(0);
-        acc = add_pairs(acc, w, load_token(input_column(strip, token), pair), real);
-        if (share == 0) unit_sums[at] = acc;
-      }
+  [[dont_unroll]] for (int first = start; first < 2 * run.slice_end;
+                       first += kDoubles ? 2 * kShares : kShares) {
+    const RawPair raw = load_pair(first);
+    RawPair second;
+    if (kDoubles) second = load_pair(first + kShares);
+    acc = add_token(acc, unpack_pair(raw, own_pair(first)), first, 0);
+    if (kDoubles)
+      acc = add_token(acc, unpack_pair(second, own_pair(first + kShares)), first + kShares, 0);
+  }
+  put_sums(0, acc);
+}
+
+// Their sums wait in shared memory, so that the loop need not be unrolled.
+void multiply_tokens(int start) {
+  [[dont_unroll]] for (int first = start; first < 2 * run.slice_end; first += kShares) {
+    const WeightPair w = unpack_pair(load_pair(first), own_pair(first));
+    [[dont_unroll]] for (int token = 0; token < token_count; token += kDoubles ? 2 : 1) {
+      const vec2 sums = add_token(sums_so_far(token, first > start), w, first, token);
+      if (kDoubles)
+        put_sums(token + 1, add_token(sums_so_far(token + 1, first > start), w, first, token + 1));
+      put_sums(token, sums);
     }
   }
-  if (kTokens == 1 && share == 0) unit_sums[sums_at(unit, 0) + g] = acc;
 }
 
 void main() {
   if (!find_tokens()) return;
-  const int kUnitInvocations = 8 * kShares;
-  [[dont_unroll]] for (int unit = own_index() / kUnitInvocations; unit < args.slices * kStrips;
-                       unit += kInvocations / kUnitInvocations) {
-    multiply_unit(unit, own_index() / kShares % 8, own_index() % kShares);
+  // Shuffles are cheaper where a compiler knows that a subgroup stays together.
+  const uint index = gl_LocalInvocationIndex;
+  run = find_run(int(8 * kShares == kSubgroupSize ? gl_SubgroupID : index / (8 * kShares)));
+  g = int(index / kShares % 8);
+  share = int(index % kShares);
+  [[dont_unroll]] for (int start = run.start; start < run.end; start += args.slice_steps) {
+    if (kTokens == 1) {
+      multiply_one_token(2 * start);
+    } else {
+      multiply_tokens(2 * start);
+    }
+    next_slice(run);
   }
   finish();
 }

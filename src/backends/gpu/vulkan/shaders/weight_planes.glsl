@@ -3,8 +3,8 @@
 const int kRowPairBytes = 8 * kFieldBytes / kFieldGroups;
 
 uvec2 load_field_set(Address set, uint pair, uint g) {
-  if (kRowPairBytes == 16) return ReadWord2s(set).at[2 * g + pair];
-  return uvec2(ReadWords(set).at[kRowPairBytes == 8 ? 2 * g + pair : g]);
+  if (kRowPairBytes == 16) return ReadWord2s(set + 16 * g).at[pair];
+  return uvec2(ReadWords(set + kRowPairBytes * g).at[kRowPairBytes == 8 ? pair : 0]);
 }
 
 void load_plane_fields(Address step, uint pair, uint g, inout PairFields fields) {
@@ -13,11 +13,13 @@ void load_plane_fields(Address step, uint pair, uint g, inout PairFields fields)
     fields.second = load_field_set(step + uint(kFieldsAt + 8 * kRowPairBytes), pair, g);
 }
 
-void load_planes(Address step, uint pair, uint lane, inout PairCodes codes) {
-  codes.high = ReadWord4s(step).at[(kBits == 8 ? 64 * pair : kBits < 4 ? 0 : 32 * pair) + lane];
-  if (kBits == 8) codes.low = ReadWord4s(step + 512).at[64 * pair + lane];
-  if (kBits == 6) codes.low = ReadWord4s(step + 1024).at[lane];
-  if (kBits % 2 != 0) codes.low = ReadWord2s(step + uint(kBits / 2 * 512)).at[lane].xxyy;
+// Of lane `lane` + `further`. Compilers put a constant `further` in the instruction.
+void load_planes(Address step, uint pair, uint lane, uint further, inout PairCodes codes) {
+  const Address high = step + 16 * lane + (kBits == 8 ? 1024 : kBits < 4 ? 0 : 512) * pair;
+  codes.high = ReadWord4s(high).at[further];
+  if (kBits == 8) codes.low = ReadWord4s(high).at[32 + further];
+  if (kBits == 6) codes.low = ReadWord4s(step + 16 * lane).at[64 + further];
+  if (kBits % 2 != 0) codes.low = ReadWord2s(step + 8 * lane).at[kBits / 2 * 64 + further].xxyy;
 }
 
 // Of each byte, `count` bits move from `from` to `to`, and the rest are cleared.

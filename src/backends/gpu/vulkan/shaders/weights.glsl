@@ -77,8 +77,13 @@ PairFields load_fields(Address step, Address block_scales, uint pair, uint g) {
 
 PairCodes load_codes(Address step, uint pair, uint g, uint t) {
   PairCodes codes;
-  if (!kHasCodebook) load_planes(step, pair, 4 * g + t, codes);
+  if (!kHasCodebook) load_planes(step, pair, 4 * g + t, 0, codes);
   return codes;
+}
+
+void load_quarters(Address step, uint pair, uint g, out PairCodes quarters[4]) {
+  if (kHasCodebook) return;
+  [[unroll]] for (int t = 0; t < 4; ++t) load_planes(step, pair, 4 * g, t, quarters[t]);
 }
 
 // Signed bytes of group `which` of the pair, in the order of GroupFactors::half_scales.
