@@ -222,7 +222,7 @@ void for_each_tall_matmul_case(const CaseVisitor& visit) {
   visit(gated_case(TensorType::q4_k, 2848, ActivationWidth::int8, {141, 171}));
   visit(parts_case({1024, 4096, 1022}, 64, {512}));
   // A block of the kernel for one team has every step, and a last turn is split between two.
-  visit(matmul_case(type_info(TensorType::q4_k), 17000, 512, ActivationWidth::int8, {20, 67}));
+  visit(matmul_case(type_info(TensorType::q4_k), 17000, 512, ActivationWidth::int8, {7, 20, 67}));
 }
 
 // Rows as long as a real model's, for which a GPU's kernels take the most shared memory, at every
