@@ -47,7 +47,7 @@ void record(Recorder& recorder, const call::MultiplyFloats& call) {
   const auto [runs, row_blocks, blocks] = product_dispatch(call, kManyTiles, tokens).groups;
   const bool has_many = run > 2 * tokens && runs * row_blocks >= device.compute_units / blocks;
   const int tiles = has_many ? kManyTiles : 1;
-  int batch = has_many ? 1 : run == 1 ? 8 : 2;
+  const int batch = has_many ? 1 : run == 1 ? 8 : 2;
   const TensorType type = call.parts[0].matrix.type;
   Dispatch dispatch = product_dispatch(call, tiles, tokens);
   dispatch.shader = "multiply_floats";

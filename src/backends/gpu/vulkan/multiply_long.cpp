@@ -13,9 +13,11 @@ struct Tiling {
   int invocations;
   int lines;
   int columns;
-  int depth;
+  int depth;  // in vectors
 
-  int shared_bytes() const { return (lines + columns) * (depth + 1) * kVectorBytes + columns * 8; }
+  int shared_bytes() const {
+    return (lines + columns) * (depth + 1) * kVectorBytes + columns * kHalfVectorBytes;
+  }
 };
 
 // The columns of most runs. The plan leaves room in a block for twice an expert's share.
@@ -38,17 +40,20 @@ Dispatch dispatch_of(const call::MultiplyLong& call, int lines, int columns) {
 Dispatch for_few_columns(const call::MultiplyLong& call) {
   const int each = columns_per_token(call.codes.wide);
   const bool gates = call.activated != nullptr;
-  int columns = call.longest_run() == each ? each : usual_columns(call) <= 4 ? 4 : kTileColumns;
-  int invocations = 256, batch = 2;
+  const int columns = call.longest_run() == each ? each
+                      : usual_columns(call) <= 4 ? 4
+                                                 : kTileColumns;
+  const int batch = columns == each ? 2 : 1;
   Dispatch dispatch = dispatch_of(call, gates ? 2 * kTileRows : kTileRows, columns);
   dispatch.shader = "multiply_long_few";
-  dispatch.constants = {invocations, call.codes.wide, gates, columns, batch};
+  dispatch.constants = {call.codes.wide, gates, columns, batch};
   return dispatch;
 }
 
 // The largest that the columns fill, the device holds, and leaves no compute unit idle.
 Tiling tiling_for(const Device& device, const call::MultiplyLong& call) {
-  Tiling tilings[] = {{256, 128, 128, 8}, {256, 128, 64, 8}, {128, 64, 64, 8}, {128, 32, 32, 16}};
+  constexpr Tiling kTilings[] = {
+      {256, 128, 128, 8}, {256, 128, 64, 8}, {128, 64, 64, 8}, {128, 32, 32, 16}};
   const bool is_nvidia = device.vendor == Device::Vendor::nvidia;
   // Others have too few registers for more.
   const int most_sums = is_nvidia ? 128 : device.vendor == Device::Vendor::amd ? 64 : 32;
@@ -59,7 +64,13 @@ Tiling tiling_for(const Device& device, const call::MultiplyLong& call) {
            tiling.lines * tiling.columns <= most_sums * tiling.invocations &&
            4 * runs * line_blocks >= 3 * device.compute_units / blocks;
   };
-  return *std::find_if(std::begin(tilings), std::end(tilings) - 1, suits);
+  const Tiling best = *std::find_if(std::begin(kTilings), std::end(kTilings) - 1, suits);
+  // Few workgroups keep memory busy only if each fetches more at once.
+  const Tiling deeper = {best.invocations, best.lines, best.columns, 2 * best.depth};
+  const auto [runs, line_blocks, blocks] = dispatch_of(call, best.lines, best.columns).groups;
+  const bool are_few =
+      best.depth > kLineVectors && runs * line_blocks < 2 * device.compute_units / blocks;
+  return are_few && deeper.shared_bytes() <= device.shared_bytes ? deeper : best;
 }
 
 Dispatch for_many_columns(const Device& device, const call::MultiplyLong& call) {

@@ -16,7 +16,9 @@ void main() {
   const int token = int(gl_WorkGroupID.x);
   if (token >= row_count(args.rows)) return;
   const RowInfo info = row_info(args.rows, token);
-  const int row = args.by_position != 0 ? info.position : args.by_segment != 0 ? info.segment : info.token;
+  const int row = args.by_position != 0  ? info.position
+                  : args.by_segment != 0 ? info.segment
+                                         : info.token;
   const int block = own_block(int(gl_WorkGroupID.y));
   const int step = min(block, args.table.steps - 1);
   [[unroll]] for (int i = 0; i < kFours; ++i) {

@@ -52,7 +52,8 @@ float block_squares() {
   float sums[kFours];
   [[unroll]] for (int i = 0; i < kFours; ++i) {
     const vec4 squares = times(own[i], own[i]);
-    sums[i] = sum_in_pairs(plus(plus(squares.x, squares.y), plus(squares.z, squares.w)), kBlockLanes);
+    sums[i] =
+        sum_in_pairs(plus(plus(squares.x, squares.y), plus(squares.z, squares.w)), kBlockLanes);
   }
   [[unroll]] for (int count = kFours / 2; count > 0; count /= 2) {
     [[unroll]] for (int i = 0; i < kFours / 2; ++i) {

@@ -38,7 +38,8 @@ struct FourRows {
 FourRows four_rows(ProductPart part, int expert, int row) {
   // Adding -0 changes no bit.
   vec4 biases = float_from_bits(uvec4(kSignBit));
-  if (part.bias != 0) biases = load_four(row_at(part.bias, expert, part.rows), row, part.rows, false);
+  if (part.bias != 0)
+    biases = load_four(row_at(part.bias, expert, part.rows), row, part.rows, false);
   return FourRows(load_four(row_at(part.scales, expert, part.rows), row, part.rows, false), biases);
 }
 
@@ -53,8 +54,8 @@ vec4 rounded_sums(int token, int four) {
   const ivec4 low_high = ivec4(a.yw, b.yw);
   const ivec4 high_low = ivec4(c.xz, d.xz);
   const ivec4 low_low = ivec4(c.yw, d.yw);
-  const ivec4 lower = ((high_high & 0xff) << 16) + ((low_high & 0xffff) + (high_low & 0xffff) << 8) +
-                      (low_low & 0xffffff);
+  const ivec4 lower = ((high_high & 0xff) << 16) +
+                      ((low_high & 0xffff) + (high_low & 0xffff) << 8) + (low_low & 0xffffff);
   const ivec4 upper =
       (high_high >> 8) + (low_high >> 16) + (high_low >> 16) + (low_low >> 24) + (lower >> 24);
   return plus_normal(times_normal(to_float(upper), vec4(TWO_TO(24))), to_float(lower & 0xffffff));

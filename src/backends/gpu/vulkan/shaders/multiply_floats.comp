@@ -31,7 +31,8 @@ vec2 widened(uint halves) {
 
 vec4 four_in(uvec4 step, int four) {
   if (kStepWeights == 4) return float_from_bits(step);
-  return four == 0 ? vec4(widened(step.x), widened(step.y)) : vec4(widened(step.z), widened(step.w));
+  return four == 0 ? vec4(widened(step.x), widened(step.y))
+                   : vec4(widened(step.z), widened(step.w));
 }
 
 // In the invocation's row.
@@ -43,7 +44,8 @@ float weight_at(Address tile, int column) {
 
 // Past the last, that one repeats.
 Address tile_of(ProductPart part, int expert, int tile) {
-  return row_at(part.data, expert * part.tiles + min(tile, part.tiles - 1), args.steps * 4 * kTileRows);
+  return row_at(part.data, expert * part.tiles + min(tile, part.tiles - 1),
+                args.steps * 4 * kTileRows);
 }
 
 Address input_of(TokenRun run, int token) {
@@ -73,7 +75,8 @@ void sum_own_slice(Address tiles[kTiles], Address inputs[kTokens]) {
         const vec4 x = ReadFloat4s(inputs[token]).at[(at >> 2) + four];
         [[unroll]] for (int i = 0; i < 4 * kTiles; ++i) {
           const int tile = i % kTiles;
-          sums[tile][token] = native_fma(weights[tile][i / kTiles], x[i / kTiles], sums[tile][token]);
+          sums[tile][token] =
+              native_fma(weights[tile][i / kTiles], x[i / kTiles], sums[tile][token]);
         }
       }
     }
@@ -86,7 +89,8 @@ void sum_own_slice(Address tiles[kTiles], Address inputs[kTokens]) {
         sums[tile][token] = native_fma(weight, ReadFloats(inputs[token]).at[at], sums[tile][token]);
     }
   }
-  for (int i = int(gl_LocalInvocationIndex); kNotesFactors && i < args.columns; i += kTileRows * kSlices) {
+  for (int i = int(gl_LocalInvocationIndex); kNotesFactors && i < args.columns;
+       i += kTileRows * kSlices) {
     [[unroll]] for (int token = 0; token < kTokens; ++token)
       note_factor(ReadFloats(inputs[token]).at[i]);
   }
@@ -94,8 +98,8 @@ void sum_own_slice(Address tiles[kTiles], Address inputs[kTokens]) {
 
 float guarded_slice_sum(Address tile, Address x, int first) {
   float sum = 0;
-  [[dont_unroll]] for (int at = first; at < min(first + slice_length(args.columns), args.columns); ++at)
-    sum = fused(weight_at(tile, at), ReadFloats(x).at[at], sum);
+  [[dont_unroll]] for (int at = first; at < min(first + slice_length(args.columns), args.columns);
+                       ++at) sum = fused(weight_at(tile, at), ReadFloats(x).at[at], sum);
   return sum;
 }
 
@@ -115,7 +119,8 @@ void main() {
   for (int tile = 0; tile < kTiles && first_tile + tile < part.tiles; ++tile) {
     if (are_exact) {
       [[unroll]] for (int i = 0; i < kTiles * kTokens; ++i) {
-        if (i / kTokens == tile) slice_sums[slice][i % kTokens][lane] = sums[i / kTokens][i % kTokens];
+        if (i / kTokens == tile)
+          slice_sums[slice][i % kTokens][lane] = sums[i / kTokens][i % kTokens];
       }
     } else {
       [[dont_unroll]] for (int token = 0; token < run.count; ++token) {
@@ -130,7 +135,8 @@ void main() {
     if (token < run.count && row < part.rows) {
       float total = 0;
       for (int i = 0; i < kSlices; ++i) total = plus(total, slice_sums[i][token][lane]);
-      if (part.bias != 0) total = plus(total, ReadFloats(part.bias).at[run.expert * part.rows + row]);
+      if (part.bias != 0)
+        total = plus(total, ReadFloats(part.bias).at[run.expert * part.rows + row]);
       Floats(row_at(part.to, token_of(run, token), part.rows)).at[row] = total;
     }
     if (kTiles > 1) barrier();

@@ -1,5 +1,5 @@
-// r8 or q16 weights times many columns. A workgroup brings a stage of its lines and columns to
-// registers while it multiplies the one before from shared memory, and then passes the sums through that memory.
+// r8 or q16 weights times many columns. A workgroup fetches a stage of its lines and columns while
+// it multiplies the one before from shared memory, and at last passes the sums through that memory.
 // To gate, half its lines are of each part.
 #ifndef MULTIPLY_LONG_GLSL
 #define MULTIPLY_LONG_GLSL
@@ -89,7 +89,8 @@ void finish() {
     share_sums(first * kLinesEach);
     barrier();
     const int count = outlet.row < part.rows ? min(pass_tokens, run.count - first) : 0;
-    [[dont_unroll]] for (int i = own_index() / kPartFours; i < count; i += kInvocations / kPartFours) {
+    [[dont_unroll]] for (int i = own_index() / kPartFours; i < count;
+                         i += kInvocations / kPartFours) {
       const uvec2 token = tokens[first + i];
       store_products(part, outlet, i, int(token.y), float_from_bits(token.x));
     }

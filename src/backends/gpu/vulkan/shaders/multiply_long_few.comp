@@ -1,15 +1,15 @@
 // r8 or q16 weights times few columns, where reading the weights takes the time. A workgroup takes
-// one tile, or one of each part, and teams of 32 take a tile's steps in turn. Each invocation has one
-// vector of four lines.
+// one tile, or one of each part, and teams of 32 take a tile's steps in turn. Each invocation has
+// one vector of four lines.
 #version 460
 #extension GL_GOOGLE_include_directive : require
 #include "prelude.glsl"
 
-layout(local_size_x_id = 0) in;
-layout(constant_id = 1) const bool kWide = false;
-layout(constant_id = 2) const bool kGates = false;
-layout(constant_id = 3) const int kColumns = 1;
-layout(constant_id = 4) const int kBatch = 1;  // steps that a team reads at once
+layout(local_size_x = 256) in;
+layout(constant_id = 0) const bool kWide = false;
+layout(constant_id = 1) const bool kGates = false;
+layout(constant_id = 2) const int kColumns = 1;
+layout(constant_id = 3) const int kBatch = 1;  // steps that a team reads at once
 
 const int kTiles = kGates ? 2 : 1;
 const int kLines = 16 * kTiles;

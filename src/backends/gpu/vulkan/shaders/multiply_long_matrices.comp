@@ -8,7 +8,6 @@
 #include "multiply_long.glsl"
 
 layout(constant_id = 6) const int kOwnLines = 64;
-layout(constant_id = 10) const int kUnroll = 1;  // KNOB
 
 const int kLineTeams = kLines / kOwnLines;
 const int kOwnColumns = kColumns / (kInvocations / kSubgroupSize / kLineTeams);
@@ -26,19 +25,23 @@ void clear_sums() {
   [[unroll]] for (int i = 0; i < kAcross * kDown; ++i) sums[i / kDown][i % kDown] = Sums(0);
 }
 
-void multiply_vectors() {
-  [[dont_unroll]] for (int first = 0; first < kDepth; first += kUnroll * kMatrixVectors)
-  [[unroll]] for (int u = 0; u < kUnroll; ++u) {
-    const int at = first + u * kMatrixVectors;
-    RowBytes lines[kDown];
+void multiply_at(int vector) {
+  RowBytes lines[kDown];
+  [[unroll]] for (int i = 0; i < kDown; ++i)
+    LOAD_ROWS(lines[i], staged, own_line(i) * kStagedStride + vector, kStagedStride);
+  [[unroll]] for (int column = 0; column < kAcross; ++column) {
+    ColumnBytes x;
+    LOAD_COLUMNS(x, staged, (kLines + own_column(column)) * kStagedStride + vector, kStagedStride);
     [[unroll]] for (int i = 0; i < kDown; ++i)
-      LOAD_ROWS(lines[i], staged, own_line(i) * kStagedStride + at, kStagedStride);
-    [[unroll]] for (int column = 0; column < kAcross; ++column) {
-      ColumnBytes x;
-      LOAD_COLUMNS(x, staged, (kLines + own_column(column)) * kStagedStride + at, kStagedStride);
-      [[unroll]] for (int i = 0; i < kDown; ++i)
-        sums[column][i] = coopMatMulAdd(lines[i], x, sums[column][i]);
-    }
+      sums[column][i] = coopMatMulAdd(lines[i], x, sums[column][i]);
+  }
+}
+
+// Unrolled further, its loads would all be hoisted, and take too many registers.
+void multiply_vectors() {
+  [[dont_unroll]] for (int vector = 0; vector < kDepth; vector += 2 * kMatrixVectors) {
+    multiply_at(vector);
+    multiply_at(vector + kMatrixVectors);
   }
 }
 

@@ -76,8 +76,10 @@ void main() {
   const int first_four = (slice * kLegs + leg) * kLegFours;
   vec4 weights[kLegFours];
   [[unroll]] for (int i = 0; i < kLegFours; ++i) weights[i] = weights_at(row, first_four + i);
-  const bool stores = own_index() < kRouterRows && row < args.matrix_rows && token < row_count(args.rows);
-  const float bias = intBitsToFloat(item_or(args.bias, min(row, args.matrix_rows - 1), 0, args.rows));
+  const bool stores =
+      own_index() < kRouterRows && row < args.matrix_rows && token < row_count(args.rows);
+  const float bias =
+      intBitsToFloat(item_or(args.bias, min(row, args.matrix_rows - 1), 0, args.rows));
   share_inputs(token);
   [[unroll]] for (int i = 0; i < kLegFours; ++i) note_factors(weights[i]);
   if (leg == 0) chains[chain] = 0;
@@ -89,10 +91,12 @@ void main() {
     if (turn == leg) {
       float sum = chains[chain];
       if (are_exact) {
-        [[unroll]] for (int i = 0; i < 4 * kLegFours; ++i) sum = native_fma(weights[i / 4][i % 4], x[i], sum);
+        [[unroll]] for (int i = 0; i < 4 * kLegFours; ++i) sum =
+            native_fma(weights[i / 4][i % 4], x[i], sum);
       } else {
-        [[dont_unroll]] for (int i = 0; i < 4 * kLegFours; ++i)
-          sum = fused(weights_at(row, first_four + i / 4)[i % 4], inputs[slice][4 * leg * kLegFours + i], sum);
+        [[dont_unroll]] for (int i = 0; i < 4 * kLegFours; ++i) sum =
+            fused(weights_at(row, first_four + i / 4)[i % 4],
+                  inputs[slice][4 * leg * kLegFours + i], sum);
       }
       chains[chain] = sum;
     }

@@ -36,7 +36,8 @@ vec4 four_of(Address rows, int which, int four) {
 
 void store_fours(Address rows, vec4 x[kFours]) {
   [[unroll]] for (int i = 0; i < kFours; ++i) {
-    if (rows != 0 && place(i) < args.width) Float4s(row_at(rows, row, args.width)).at[place(i) >> 2] = x[i];
+    if (rows != 0 && place(i) < args.width)
+      Float4s(row_at(rows, row, args.width)).at[place(i) >> 2] = x[i];
   }
 }
 
@@ -118,7 +119,8 @@ void compute_block() {
       store_fours(args.sum, own);
     }
     const vec4 factor = vec4(rms_factor(row_squares(), args.width, args.epsilon));
-    [[unroll]] for (int i = 0; i < kFours; ++i) own[i] = times(times(own[i], factor), kHoldsGains ? gains[i] : four_of(args.gain, 0, i));
+    [[unroll]] for (int i = 0; i < kFours; ++i) own[i] =
+        times(times(own[i], factor), kHoldsGains ? gains[i] : four_of(args.gain, 0, i));
   }
   [[unroll]] for (int i = 0; i < kFours; ++i) {
     if (kSource == kActivatedRow && place(i) < args.width)
@@ -146,7 +148,8 @@ void note_largest() {
 // A root is at least 2^-75.
 Quantizer row_quantizer() {
   if (!kWide) return quantizer_for(row_largest[0], kInt8Bound);
-  const float by_norm = times_normal(root(float_from_bits(row_largest[1])), kInt16Bound / kBlockNorm);
+  const float by_norm =
+      times_normal(root(float_from_bits(row_largest[1])), kInt16Bound / kBlockNorm);
   return quantizer_for(max(magnitude_bits(by_norm), row_largest[0]), kInt16Bound);
 }
 
