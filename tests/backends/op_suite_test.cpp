@@ -33,19 +33,23 @@ void expect_reference_bytes(const std::string& kind, void (*for_each_case)(const
   const auto backends = backends_named(kind == "gpu" ? gpu_backend() : kind);
   ASSERT_FALSE(backends.empty());
   int cases = 0;
+  int checked = 0;
   size_t values = 0;
   size_t finite = 0;
   for_each_case([&](const OpCase& op_case) {
+    if (const int index = cases++; kind == "gpu" && !is_sampled_on_gpu(index)) return;
     const std::vector<float> expected = run_case(*reference(), op_case);
     for (const auto& backend : backends) {
       EXPECT_EQ(first_difference(expected, run_case(*backend, op_case)), "")
           << op_case.name << " on " << backend->name() << " (" << backend->device() << ")";
     }
-    ++cases;
+    ++checked;
     values += expected.size();
     finite += std::count_if(expected.begin(), expected.end(), is_finite);
   });
   EXPECT_GT(cases, 30);
+  EXPECT_GT(finite, 0);
+  if (checked < cases) return;
   // NaNs all agree, so a suite that drowned in them would check nothing.
   EXPECT_GT(finite, values * 2 / 3);
   EXPECT_LT(finite, values);

@@ -127,7 +127,8 @@ TEST(Embedding, DecodersGiveTheSameBits) {
 
 TEST(GpuEmbedding, BertGivesTheSameBitsInEveryFormat) {
   SKIP_WITHOUT_GPU();
-  for (const TypeInfo& type : all_types()) {
+  for (int index = 0; const TypeInfo& type : all_types()) {
+    if (!is_sampled_on_gpu(index++)) continue;
     SCOPED_TRACE(type.name);
     const TestModel model(random_bert(type.type));
     expect_same_bits(model, gpu_backend());

@@ -2,8 +2,8 @@
 
 #include <set>
 
-#include "backends/providers/registry.h"
 #include "runtime/odd_logits.h"
+#include "support/gpu.h"
 
 namespace isobit::test {
 namespace {
@@ -11,11 +11,8 @@ namespace {
 class VulkanDraws : public ::testing::Test {
  protected:
   void SetUp() override {
-    try {
-      backend_ = make_backend({.backend = "vulkan"});
-    } catch (const Error& error) {
-      GTEST_SKIP() << error.what();
-    }
+    if (gpu_backend() != std::string_view("vulkan")) GTEST_SKIP() << "set ISOBIT_TEST_GPU=vulkan";
+    backend_ = make_backend({.backend = "vulkan"});
   }
 
   // The last has more parts than a workgroup has invocations.

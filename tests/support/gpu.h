@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <string>
 
 #include "backends/providers/registry.h"
 
@@ -18,6 +19,14 @@ inline const char* gpu_backend() {
 inline bool skips_gpu() {
   return named_gpu_backend() == nullptr &&
          std::ranges::count(list_devices(), gpu_backend(), &DeviceListing::backend) == 0;
+}
+
+// A software device is slow, so ISOBIT_TEST_SAMPLE=K/N gives it only the cases K, K + N and so on.
+inline bool is_sampled_on_gpu(int index) {
+  const char* sample = std::getenv("ISOBIT_TEST_SAMPLE");
+  if (sample == nullptr) return true;
+  const std::string text = sample;
+  return index % std::stoi(text.substr(text.find('/') + 1)) == std::stoi(text);
 }
 
 }  // namespace isobit::test
