@@ -3,7 +3,7 @@
 # In NAME|PATTERN, an installed package that matches PATTERN serves too. NAME would conflict with it.
 BUILD_PACKAGES=(g++ cmake ninja-build pkg-config ca-certificates nlohmann-json3-dev libcli11-dev
   libfmt-dev libpcre2-dev libutf8proc-dev 'libcurl4-openssl-dev|libcurl4-*-dev' libssl-dev
-  libedit-dev 'libboost-dev|libboost1.??-dev' libzip-dev)
+  libedit-dev 'libboost-dev|libboost1.??-dev' libzip-dev libvulkan-dev glslang-tools)
 
 # Prints the installed packages that match the given patterns.
 installed_packages() {

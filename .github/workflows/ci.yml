@@ -1,4 +1,4 @@
-# Runs the tests, and builds and tries the packages. They are for the CPU: the image has no CUDA toolkit.
+# Runs the tests, and builds and tries the packages. They lack CUDA: the image has no toolkit.
 name: CI
 
 on:
