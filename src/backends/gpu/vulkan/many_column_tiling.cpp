@@ -35,7 +35,7 @@ std::vector<BlockShape> shapes_of(const Device& device, const MatMulArgs& call, 
   // Its compiler's time grows with a team's part.
   if (device.kind == Device::Kind::software) return {{32, 32, 8, 16}};
   if (device.vendor == Device::Vendor::nvidia && by_matrices) {
-    if (call.routing.routes != nullptr) return {{64, 64, 16, 64}};
+    if (call.routing.routes != nullptr) return {{128, 64, 16, 64}, {64, 64, 16, 64}};
     return {{128, 128, 32, 64}, {64, 128, 16, 64}, {128, 64, 32, 32}, {64, 64, 32, 32}};
   }
   if (device.vendor != Device::Vendor::nvidia && device.vendor != Device::Vendor::amd)

@@ -83,7 +83,8 @@ float term_of(GroupSums sums, int e, float scale, ivec2 halves) {
   return times_normal(whole, scale);
 }
 
-void add_group(int group) {
+// For the team's first `patches` patches of tokens.
+void add_group(int group, int patches) {
   const int rows_at = first_team_row() * kRowVectors + group * kGroupVectors;
   const int columns_at = first_team_token() * kColumnVectors + (kColumnsAt + 2 * group);
   const int row_factors_at = first_team_row() + group * kGroupFactors;
@@ -98,7 +99,7 @@ void add_group(int group) {
     }
   }
   EACH(j, kTokenPatches) {
-    if (kHasExperts && j > 0 && first_team_token() + j * kPatchColumns >= block.tokens) break;
+    if (j >= patches) break;
     const GroupColumns columns =
         load_group_columns(columns_at + j * kPatchColumns * kColumnVectors);
     const Sums scales = column_words(token_factors_at + j * kPatchColumns);
@@ -127,17 +128,33 @@ void add_group(int group) {
   }
 }
 
-// Multiplies one pair of groups of a step, replaces the other pair, and fetches that one's successor.
+void add_groups(int pair, int patches) {
+  if (kCompact) {
+    // The bound is 2, but compilers must not know it.
+    for (int which = 0; which < min(2, args.block_rows); ++which)
+      add_group(2 * pair + which, patches);
+  } else {
+    EACH(which, 2) add_group(2 * pair + which, patches);
+  }
+}
+
+// Multiplies one pair of groups of a step, replaces the other pair, and fetches its successor.
 void add_pair(int step, int pair) {
   barrier();
-  if (2 * step + pair >= 2 * block.first_step - 1 || !kCompact) put_pair(1 - pair);
+  if (!kCompact || 2 * step + pair + 1 >= 2 * block.first_step) put_pair(1 - pair);
   fetch_pair(min(step + 1 + pair, block.end_step - 1), 1 - pair);
-  if (kHasExperts && first_team_token() >= block.tokens) return;
-  if (!kCompact) {
-    EACH(which, 2) add_group(2 * pair + which);
-  } else if (step >= block.first_step) {
-    // The bound is 2, but compilers must not know it.
-    for (int which = 0; which < min(2, args.block_rows); ++which) add_group(2 * pair + which);
+  // An expert's block is often half empty. Straight code for three sizes is faster than a branch
+  // at each patch.
+  const int tokens = kHasExperts ? block.tokens - first_team_token() : kBlockTokens;
+  if (tokens <= 0) return;
+  if (kCompact) {
+    if (step >= block.first_step) add_groups(pair, (tokens + kPatchColumns - 1) / kPatchColumns);
+  } else if (tokens <= kTokenPatches / 2 * kPatchColumns) {
+    add_groups(pair, kTokenPatches / 2);
+  } else if (tokens <= kTokenPatches * 3 / 4 * kPatchColumns) {
+    add_groups(pair, kTokenPatches * 3 / 4);
+  } else {
+    add_groups(pair, kTokenPatches);
   }
 }
 

@@ -86,8 +86,8 @@ bool find_block() {
   return block.tokens > 0;
 }
 
-// In a turn, a run of 32 invocations fetches a pair's codes for a tile of rows or of columns, or its
-// floats for 16 tokens. Runs with no floats of their own repeat others' work, to spare a branch.
+// In a turn, a run of 32 invocations fetches a pair's codes for a tile of rows or of columns, or
+// its floats for 16 tokens. Runs with no floats of their own repeat others', to spare a branch.
 const int kInvocations = int(gl_WorkGroupSize.x);
 const int kRuns = kInvocations / 32;
 const int kRowTiles = kBlockRows / 16;
@@ -110,11 +110,6 @@ uint own_lane() {
 }
 uint own_tile(int turn) { return own_run() + turn * kRuns; }
 bool has_tile(int turn, int tiles) { return tiles % kRuns == 0 || own_tile(turn) < tiles; }
-// An expert's block is often half empty.
-bool has_columns(int turn) {
-  if (kHasExperts) return 8 * own_tile(turn) < min(block.tokens * kTokenColumns, kBlockColumns);
-  return has_tile(turn, kColumnTiles);
-}
 uint own_float_token(int turn) { return own_tile(turn) % kFloatTiles * 16 + own_lane() % 16; }
 
 // In these two, tiles past the end repeat the last.
@@ -143,7 +138,7 @@ void fetch_pair(uint step, int pair) {
   }
   const Address columns = activation_step(args.x, block.first_token * kTokenColumns, int(step));
   [[unroll]] for (int turn = 0; turn < kCodeTurns; ++turn) {
-    if (!has_columns(turn)) continue;
+    if (!has_tile(turn, kColumnTiles)) continue;
     const uint offset = columns_offset(own_tile(turn)) + 16 * lane;
     fetched_codes[2 * turn + pair] = ReadWord4s(columns + offset).at[32 * pair];
   }
@@ -200,7 +195,7 @@ void put_pair(int pair) {
     put_row_factors(fields, t, 2 * pair * kGroupFactors + row);
   }
   [[unroll]] for (int turn = 0; turn < kCodeTurns; ++turn) {
-    if (!has_columns(turn)) continue;
+    if (!has_tile(turn, kColumnTiles)) continue;
     const uint column = own_tile(turn) * 8 + g;
     const uint at = (kWide ? column % 2 * kBlockTokens + column / 2 : column) * kColumnVectors;
     [[unroll]] for (int i = 0; i < 4; ++i) {
