@@ -44,15 +44,20 @@ uint shuffle(uint x, int lane, int n) {
 int shuffle(int x, int lane, int n) { return int(shuffle(uint(x), lane, n)); }
 float shuffle(float x, int lane, int n) { return float_from_bits(shuffle(bits_of(x), lane, n)); }
 
-// In all that follow, each of the n gets the result. NVIDIA's driver unrolls no loop that has a
-// barrier, even a dead one, so the steps within a subgroup are apart from the others.
+// In all that follow, each of the n gets the result. The steps that most subgroups hold are written
+// out, since NVIDIA's driver does not unroll them.
+#define LANE_STEP(combine, mask) \
+  if (mask < min(n, kSubgroupSize)) x = combine(x, within_subgroup(x, mask));
 #define ACROSS_LANES(Value, name, combine)                                  \
   Value name(Value x, int n) {                                              \
-    [[unroll]] for (int mask = 1; mask < min(n, kSubgroupSize); mask *= 2) { \
-      x = combine(x, within_subgroup(x, mask));                             \
-    }                                                                       \
-    if (n <= kSubgroupSize) return x;                                       \
-    for (int mask = kSubgroupSize; mask < n; mask *= 2) x = combine(x, shuffle_xor(x, mask)); \
+    LANE_STEP(combine, 1)                                                   \
+    LANE_STEP(combine, 2)                                                   \
+    LANE_STEP(combine, 4)                                                   \
+    LANE_STEP(combine, 8)                                                   \
+    LANE_STEP(combine, 16)                                                  \
+    const int done = min(kSubgroupSize, 32);                                \
+    if (n <= done) return x;                                                \
+    for (int mask = done; mask < n; mask *= 2) x = combine(x, shuffle_xor(x, mask)); \
     return x;                                                               \
   }
 #define WRAPPING_SUM(a, b) ((a) + (b))
@@ -69,12 +74,15 @@ ACROSS_LANES(float, sum_in_pairs_normal, plus_normal)
 
 // The upper half is added to the lower half until one is left.
 float sum_in_halves(float x, int n) {
-  if (n > kSubgroupSize) {
-    for (int mask = n / 2; mask >= kSubgroupSize; mask /= 2) x = plus(x, shuffle_xor(x, mask));
+  const int left = min(kSubgroupSize, 32);
+  if (n > left) {
+    for (int mask = n / 2; mask >= left; mask /= 2) x = plus(x, shuffle_xor(x, mask));
   }
-  [[unroll]] for (int mask = min(n, kSubgroupSize) / 2; mask > 0; mask /= 2) {
-    x = plus(x, within_subgroup(x, mask));
-  }
+  LANE_STEP(plus, 16)
+  LANE_STEP(plus, 8)
+  LANE_STEP(plus, 4)
+  LANE_STEP(plus, 2)
+  LANE_STEP(plus, 1)
   return x;
 }
 
