@@ -104,7 +104,7 @@ Dispatch for_many_columns(const Device& device, const call::MultiplyLong& call) 
 }  // namespace
 
 void record(Recorder& recorder, const call::MultiplyLong& call) {
-  int kMostFewColumns = 2 * kTileColumns;
+  constexpr int kMostFewColumns = 2 * kTileColumns;
   ProductArgs args = product_args(call);
   args.x = call.codes.codes;
   args.x_scales = call.codes.scales;

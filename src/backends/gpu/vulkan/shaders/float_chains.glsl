@@ -1,6 +1,6 @@
-// A matmul of floats is chains of fma, too hot for a guard each. But if every factor is zero or at
-// least 2^-40, all sums are multiples of 2^-126, and none is subnormal. So a workgroup notes its
-// factors, and takes the guarded way only if one of them is smaller.
+// Some chains of fma are too hot for a guard on each. But if every factor is zero or at least
+// 2^-40, all sums are multiples of 2^-126, and none is subnormal. So a shader notes its factors,
+// and takes the guarded way only if one of them is smaller.
 #ifndef FLOAT_CHAINS_GLSL
 #define FLOAT_CHAINS_GLSL
 

@@ -98,8 +98,9 @@ void sum_own_slice(Address tiles[kTiles], Address inputs[kTokens]) {
 
 float guarded_slice_sum(Address tile, Address x, int first) {
   float sum = 0;
-  [[dont_unroll]] for (int at = first; at < min(first + slice_length(args.columns), args.columns);
-                       ++at) sum = fused(weight_at(tile, at), ReadFloats(x).at[at], sum);
+  const int end = min(first + slice_length(args.columns), args.columns);
+  [[dont_unroll]] for (int at = first; at < end; ++at)
+    sum = fused(weight_at(tile, at), ReadFloats(x).at[at], sum);
   return sum;
 }
 

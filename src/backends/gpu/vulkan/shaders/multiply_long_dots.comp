@@ -19,16 +19,16 @@ int own_line(int i) { return i * kLineLanes + own_index() % kLineLanes; }
 int own_column(int i) { return own_index() / kLineLanes * kOwnColumns + i; }
 
 void clear_sums() {
-  [[unroll]] for (int i = 0; i < kOwnColumns * kOwnLines; ++i) sums[i / kOwnLines][i % kOwnLines] =
-      0;
+  [[unroll]] for (int i = 0; i < kOwnColumns * kOwnLines; ++i)
+    sums[i / kOwnLines][i % kOwnLines] = 0;
 }
 
 void multiply_stage(int columns) {
   if (own_column(0) >= columns) return;
   [[dont_unroll]] for (int vector = 0; vector < kDepth; ++vector) {
     uvec4 lines[kOwnLines];
-    [[unroll]] for (int i = 0; i < kOwnLines; ++i) lines[i] =
-        staged[own_line(i) * kStagedStride + vector];
+    [[unroll]] for (int i = 0; i < kOwnLines; ++i)
+      lines[i] = staged[own_line(i) * kStagedStride + vector];
     [[unroll]] for (int column = 0; column < kOwnColumns; ++column) {
       const uvec4 x = staged[(kLines + own_column(column)) * kStagedStride + vector];
       [[unroll]] for (int i = 0; i < 4 * kOwnLines; ++i) {

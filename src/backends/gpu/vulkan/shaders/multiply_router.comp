@@ -91,12 +91,12 @@ void main() {
     if (turn == leg) {
       float sum = chains[chain];
       if (are_exact) {
-        [[unroll]] for (int i = 0; i < 4 * kLegFours; ++i) sum =
-            native_fma(weights[i / 4][i % 4], x[i], sum);
+        [[unroll]] for (int i = 0; i < 4 * kLegFours; ++i)
+          sum = native_fma(weights[i / 4][i % 4], x[i], sum);
       } else {
-        [[dont_unroll]] for (int i = 0; i < 4 * kLegFours; ++i) sum =
-            fused(weights_at(row, first_four + i / 4)[i % 4],
-                  inputs[slice][4 * leg * kLegFours + i], sum);
+        [[dont_unroll]] for (int i = 0; i < 4 * kLegFours; ++i)
+          sum = fused(weights_at(row, first_four + i / 4)[i % 4],
+                      inputs[slice][4 * leg * kLegFours + i], sum);
       }
       chains[chain] = sum;
     }

@@ -119,8 +119,8 @@ void compute_block() {
       store_fours(args.sum, own);
     }
     const vec4 factor = vec4(rms_factor(row_squares(), args.width, args.epsilon));
-    [[unroll]] for (int i = 0; i < kFours; ++i) own[i] =
-        times(times(own[i], factor), kHoldsGains ? gains[i] : four_of(args.gain, 0, i));
+    [[unroll]] for (int i = 0; i < kFours; ++i)
+      own[i] = times(times(own[i], factor), kHoldsGains ? gains[i] : four_of(args.gain, 0, i));
   }
   [[unroll]] for (int i = 0; i < kFours; ++i) {
     if (kSource == kActivatedRow && place(i) < args.width)
