@@ -58,13 +58,23 @@ ChatPlan ConfiguredModel::plan_chat_of_any_length(Json request) const {
   return plan_within(std::move(request), SIZE_MAX, SIZE_MAX);
 }
 
-ChatPlan ConfiguredModel::plan_within(Json request, size_t most_tokens, size_t fit_tokens) const {
+std::vector<TextSpan> ConfiguredModel::chat_prompt(Json request) const {
+  request = with_default_system(std::move(request));
+  return planner().plan(request, options_.date, std::nullopt).prompt;
+}
+
+Json ConfiguredModel::with_default_system(Json request) const {
   file_.require_generation();
   Json& messages = request["messages"];
   if (defaults_.system && messages.is_array() && !messages.empty() &&
       std::ranges::none_of(messages, chat::is_system_message)) {
     messages.insert(messages.begin(), Json{{"role", "system"}, {"content", *defaults_.system}});
   }
+  return request;
+}
+
+ChatPlan ConfiguredModel::plan_within(Json request, size_t most_tokens, size_t fit_tokens) const {
+  request = with_default_system(std::move(request));
   if (fit_tokens == SIZE_MAX) return planner().plan(request, options_.date, most_tokens);
   return planner().plan_to_fit(std::move(request), options_.date, most_tokens, fit_tokens);
 }

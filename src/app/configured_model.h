@@ -40,11 +40,15 @@ class ConfiguredModel {
   const ChatPlanner& planner() const;
   // Plans an OpenAI-style request, after giving it the default system message if it has none.
   ChatPlan plan_chat_of_any_length(Json request) const;
+  // That plan's prompt, without the time to tokenize it.
+  std::vector<TextSpan> chat_prompt(Json request) const;
 
  protected:
   ChatPlan plan_within(Json request, size_t most_tokens, size_t fit_tokens) const;
 
  private:
+  Json with_default_system(Json request) const;
+
   ModelFile file_;
   ModelOptions options_;
   RequestDefaults defaults_;

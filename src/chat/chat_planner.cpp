@@ -105,7 +105,7 @@ ChatAbilities ChatPlanner::abilities() const {
 }
 
 ChatPlan ChatPlanner::plan(const Json& request, std::optional<Date> date,
-                           size_t most_tokens) const {
+                           std::optional<size_t> most_tokens) const {
   using namespace chat;
   const Fields root = Fields::for_template(request);
   root.expect_keys({"tools", "tool_choice", "parallel_tool_calls", "response_format", "grammar",
@@ -130,7 +130,7 @@ ChatPlan ChatPlanner::plan(const Json& request, std::optional<Date> date,
   if (rules->stage == Stage::mid_answer && form.schema != nullptr) {
     fail("response_format cannot be given with a prefill, as the schema is for the whole answer");
   }
-  plan.tokens = prompt_tokens(plan.prompt, *tokenizer_, most_tokens);
+  if (most_tokens) plan.tokens = prompt_tokens(plan.prompt, *tokenizer_, *most_tokens);
   plan.starts_text = rules->stage != Stage::mid_answer && !rules->continues_reasoning;
 
   rules->thinking = dialect.thinking;

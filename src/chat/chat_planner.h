@@ -52,9 +52,9 @@ class ChatPlanner {
   //   reasoning_effort      "none" turns thinking off, and any other turns it on
   //   chat_template_kwargs  `enable_thinking` here wins over reasoning_effort
   // Throws, naming the field, if the request is malformed or asks for what the model cannot do.
-  // `most_tokens` is as for Tokenizer::encode.
+  // `most_tokens` is as for Tokenizer::encode. Without it, the prompt is not tokenized.
   ChatPlan plan(const Json& request, std::optional<Date> date = {},
-                size_t most_tokens = SIZE_MAX) const;
+                std::optional<size_t> most_tokens = SIZE_MAX) const;
   // The same, with the fewest oldest turns dropped that bring the prompt to `fit_tokens`. System
   // messages and the last turn stay, so the prompt may still be longer.
   ChatPlan plan_to_fit(Json request, std::optional<Date> date, size_t most_tokens,

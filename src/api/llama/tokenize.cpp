@@ -151,7 +151,8 @@ Response detokenize(Exchange& exchange, app::Pool& pool) {
 
 Response apply_template(Exchange& exchange, app::Pool& pool) {
   const app::Lease model = lease_model(exchange, pool);
-  return Json{{"prompt", prompt_text(plan_chat(Fields(exchange.body()), *model).prompt)}};
+  Json request = openai_chat_request(Fields(exchange.body()));
+  return Json{{"prompt", prompt_text(model->chat_prompt(std::move(request)))}};
 }
 
 Response count_chat_tokens(Exchange& exchange, app::Pool& pool) {
