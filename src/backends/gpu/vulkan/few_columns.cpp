@@ -34,7 +34,6 @@ struct Job {
   bool doubles = false;
 };
 
-// It takes long to compile, so it gets the fewest and shortest shaders that reach every path.
 bool is_software(const Device& device) { return device.kind == Device::Kind::software; }
 
 // As shaders/few_columns_matrices.comp has it, at most.
@@ -45,13 +44,11 @@ int shared_bytes(const Job& job) {
 }
 
 // Returns whether the device has the matrices and the room for so many tokens.
-bool use_matrices(const Device& device, int tokens, int tiles, Job& job) {
+bool use_matrices(const Device& device, int tokens, Job& job) {
   Job own = job;
   own.tokens = tokens;
   own.matrices = matrix_size(device, {kTileRows, tokens, kGroupSize});
-  // Teams that take whole rows start and end less often, if there are enough of them.
-  if (job.ending == kGates || tiles >= kMaxSlices * device.compute_units)
-    own.units = own.teams = own.strips = kGatedStrips;
+  if (job.strips > 1) own.units = own.teams = job.strips;
   if (!own.matrices || shared_bytes(own) > device.shared_bytes ||
       own.teams * device.subgroup_size > device.most_invocations)
     return false;
@@ -59,30 +56,38 @@ bool use_matrices(const Device& device, int tokens, int tiles, Job& job) {
   return true;
 }
 
-Job job_for(const Device& device, const call::MultiplyExperts& call) {
+Job job_by_dots(const Device& device, const call::MultiplyExperts& call) {
   const ExpertRouting& routing = call.routing;
-  Job job = {.source = routing.routes == nullptr         ? kPlainTokens
-                       : routing.groups.pairs == nullptr ? kLonePairs
-                                                         : kGroupedPairs,
-             .ending = call.mixed != nullptr                              ? kMixes
-                       : call.gating.layout != ExpertGating::Layout::none ? kGates
-                                                                          : kOnlyStores};
-  const bool lone = job.source == kPlainTokens ? call.rows.count == 1 : job.source == kLonePairs;
-  job.tokens = lone ? 1 : kTileColumns;
-  job.strips = job.ending == kMixes ? routing.chosen : job.ending == kGates ? kGatedStrips : 1;
-  if (job.ending != kOnlyStores) {
+  Job job = {.source = kPlainTokens, .ending = kOnlyStores, .tokens = 1, .strips = 1};
+  if (routing.routes != nullptr)
+    job.source = routing.groups.pairs == nullptr ? kLonePairs : kGroupedPairs;
+  if (job.source == kGroupedPairs || (job.source == kPlainTokens && call.rows.count > 1))
+    job.tokens = kTileColumns;
+  if (call.gating.layout != ExpertGating::Layout::none) job.ending = kGates;
+  if (call.mixed != nullptr) job.ending = kMixes;
+  // Many tokens are better served by several strips, where that still fills the device.
+  const int tiles = call.parts[0].matrix.tiles * std::max(routing.experts, 1);
+  if (job.ending != kOnlyStores || (job.tokens > 1 && tiles >= kMaxSlices * device.compute_units)) {
+    job.strips = job.ending == kMixes ? routing.chosen : kGatedStrips;
     job.teams = kMostUnits;
     job.shares = 1;
   }
-  const bool long_slices = slice_length(call.parts[0].matrix.columns) > 2 * kStepWeights;
-  job.doubles = lone ? long_slices && job.shares > 1 : long_slices || !is_software(device);
   job.units = std::min(job.strips * kMaxSlices, kMostUnits);
-  if (lone || call.input.wide || (device.subgroup_size < kWarp && !is_software(device))) return job;
-  const int most = job.source == kPlainTokens ? call.rows.count : routing.groups.block_places;
-  const int best = most > kTileColumns ? kMostColumns : kTileColumns;
-  const int tiles = call.parts[0].matrix.tiles * std::max(routing.experts, 1);
-  if (!use_matrices(device, best, tiles, job))
-    use_matrices(device, kTileColumns + kMostColumns - best, tiles, job);
+  // Software is slow to compile, so it doubles no more than its tests need.
+  const bool long_slices = slice_length(call.parts[0].matrix.columns) > 2 * kStepWeights;
+  job.doubles =
+      job.tokens == 1 ? long_slices && job.shares > 1 : long_slices || !is_software(device);
+  return job;
+}
+
+Job job_for(const Device& device, const call::MultiplyExperts& call) {
+  Job job = job_by_dots(device, call);
+  if (job.tokens == 1 || call.input.wide || (device.subgroup_size < kWarp && !is_software(device)))
+    return job;
+  const int most = job.source == kPlainTokens ? call.rows.count : call.routing.groups.block_places;
+  const bool few = most <= kTileColumns;
+  if (!use_matrices(device, few ? kTileColumns : kMostColumns, job))
+    use_matrices(device, few ? kMostColumns : kTileColumns, job);
   return job;
 }
 
@@ -139,7 +144,7 @@ void record_few_columns(Recorder& recorder, const call::MultiplyExperts& call) {
       matrix.type, {job.teams * team_size, call.input.wide, job.tokens, job.strips, job.units,
                     routes ? kOwnRoute : job.source, job.ending, call.gating.op.kind});
   if (job.matrices) {
-    constants.insert(constants.end(), {job.matrices->m, job.matrices->n, job.matrices->k, 4});
+    constants.insert(constants.end(), {job.matrices->m, job.matrices->n, job.matrices->k});
   } else {
     constants.insert(constants.end(), {job.shares, job.doubles});
   }

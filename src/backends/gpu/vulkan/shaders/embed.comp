@@ -18,7 +18,8 @@ layout(constant_id = 17) const bool kIsBf16 = false;
 
 vec4 float_weights(uint row, uint column) {
   const uint byte = column * kFloatBytes;
-  const Address vector = args.data + ((uint64_t(row / 32) * args.steps + byte / 16) * 32 + row % 32) * 16;
+  const uint step = row / 32 * args.steps + byte / 16;
+  const Address vector = args.data + Address(step) * 512 + row % 32 * 16;
   if (kFloatBytes == 4) return uintBitsToFloat(ReadWord4s(vector).at[0]);
   const uvec2 halves = ReadWord2s(vector).at[byte / 8 % 2];
   if (kIsBf16) return uintBitsToFloat(halves.xxyy >> uvec4(0, 16, 0, 16) << 16);
@@ -41,7 +42,8 @@ vec4 quantized_weights(uint row, uint column) {
   float offset = factors.offset[lower];
   if (kHasHalfScales) scale = times_normal(scale, to_float(factors.half_scales[word]));
   if (kHasHalfOffsets) offset = times_normal(offset, to_float(factors.half_offsets[word]));
-  const vec4 own = to_float(signed_bytes(unpack_codes(fields, codes, pair, which, t, args.tables)[word]));
+  const uvec4 bytes = unpack_codes(fields, codes, pair, which, t, args.tables);
+  const vec4 own = to_float(signed_bytes(bytes[word]));
   const vec4 weights = kScaleIsExponent ? times(vec4(scale), own) : times_normal(vec4(scale), own);
   return kHasOffset ? plus_normal(weights, vec4(offset)) : weights;
 }

@@ -1,9 +1,8 @@
 // What the matmuls for few columns share: which work is a workgroup's, and how it ends.
 //
 // A workgroup takes a few tokens and kStrips strips. A strip is a tile of one expert, a unit is
-// one slice of a strip, and a team of invocations takes a run of units.
-// To gate, the strips are the gates and ups of one group. To mix, they are
-// the same tile of each expert that a row chose.
+// one slice of a strip, and a team of invocations takes a run of units. To gate, the strips are the
+// gates and ups of one group. To mix, they are the same tile of each expert that a row chose.
 
 #include "quantized_rows.glsl"
 #include "weights.glsl"
@@ -135,7 +134,8 @@ Run find_run(int team) {
   run.strip = int(uint(team) % kStrips);
   const Strip own = find_strip(run.strip);
   // A strip that does not exist repeats the last.
-  const uint first = (own.expert * own.part.tiles + min(own.tile, own.part.tiles - 1)) * args.x.steps;
+  const uint tile = own.expert * own.part.tiles + min(own.tile, own.part.tiles - 1);
+  const uint first = tile * args.x.steps;
   run.data = step_address(own.part.data, first);
   run.block_scales = block_scales_address(own.part.block_scales, first);
   const int slice = int(uint(team) / kStrips) * args.run_slices;
@@ -199,7 +199,8 @@ void gate(int from) {
     if (args.gates != 0) store_four(row_at(args.gates, row, width), at, width, gates, true);
     if (args.ups != 0) store_four(row_at(args.ups, row, width), at, width, ups, true);
   }
-  store_output(args.gated, row, at, width, activate(kActivation, gates, ups, args.limit), inside, true);
+  const vec4 gated = activate(kActivation, gates, ups, args.limit);
+  store_output(args.gated, row, at, width, gated, inside, true);
 }
 
 void mix_experts() {

@@ -7,7 +7,7 @@
 
 layout(local_size_x_id = 16) in;
 layout(constant_id = 24) const int kShares = 4;  // at most 4, which every subgroup holds
-layout(constant_id = 25) const bool kDoubles = false;  // whether it takes two pairs or tokens at once
+layout(constant_id = 25) const bool kDoubles = false;  // two pairs, or two tokens, at once
 
 #include "few_columns.glsl"
 
@@ -44,7 +44,8 @@ TokenPair load_token(int column, int pair) {
   const Address codes = step + uint((pair & 1) * 512 + (column & 7) * 64);
   const Address floats = step + uint((pair & 1) * 64 + (column & 6) * 8 + (column & 1) * 4);
   TokenPair x;
-  [[unroll]] for (int i = 0; i < (kWide ? 8 : 4); ++i) x.codes[i / 4][i % 4] = ReadWord4s(codes).at[i];
+  [[unroll]] for (int i = 0; i < (kWide ? 8 : 4); ++i)
+    x.codes[i / 4][i % 4] = ReadWord4s(codes).at[i];
   [[unroll]] for (int which = 0; which < 2; ++which) {
     x.scales[which] = ReadFloats(floats).at[kActivationScalesAt / 4 + 2 * which];
     if (kHasOffset && !kHasHalfOffsets)
@@ -62,7 +63,8 @@ ivec4 group_sums(WeightPair w, uvec4 x[4], int which) {
       const uint bytes = x[t][2 * which + i / 2];
       const int own = kHasHalfScales ? i : i % 2;
       halves[own] = dot_bytes(w.codes[which][t][i], bytes, halves[own]);
-      if (kHasHalfOffsets && i % 2 == 0) inputs[i / 2] = dot_bytes(0x01010101, bytes, inputs[i / 2]);
+      if (kHasHalfOffsets && i % 2 == 0)
+        inputs[i / 2] = dot_bytes(0x01010101, bytes, inputs[i / 2]);
     }
   }
   if (!kHasHalfScales) return halves;
@@ -106,7 +108,8 @@ vec2 add_pairs(vec2 acc, WeightPair w, TokenPair x, bool real) {
   }
   const vec2 scales = real ? x.scales : vec2(0);
   const vec2 offset_scales = kHasHalfOffsets ? scales : real ? x.scaled_sums : vec2(0);
-  const Terms own = Terms(vec4(terms[0], terms[1]), vec4(offsets[0], offsets[1]), scales, offset_scales);
+  const Terms own =
+      Terms(vec4(terms[0], terms[1]), vec4(offsets[0], offsets[1]), scales, offset_scales);
   // Spelled out, unless an fma may be long.
   if (kFmaIsFused && !kScaleIsExponent && kShares == 4)
     return take_turn(take_turn(take_turn(take_turn(acc, own, 0), own, 1), own, 2), own, 3);

@@ -1,5 +1,5 @@
-// The matmul for a few streams, by cooperative matrices. A team is a subgroup. It has two steps on
-// their way in registers, and passes a pair of groups at a time through its own shared memory.
+// The matmul for a few streams, by cooperative matrices. A team is a subgroup. It has a step on
+// its way in registers, and passes a pair of groups at a time through its own shared memory.
 #version 460
 #extension GL_GOOGLE_include_directive : require
 #define FIRST_MATRIX_CONSTANT 24
@@ -9,7 +9,7 @@ layout(local_size_x_id = 16) in;
 
 #include "few_columns.glsl"
 
-// A team's stage, in words; stage_bytes() has the total. Strides of an odd number of vectors avoid
+// A team's stage, in words; shared_bytes() has the total. Strides of an odd number of vectors avoid
 // bank conflicts. Where a product covers a whole group, zeros between a column's halves let it take
 // either alone.
 const bool kSpacesHalves = kHasHalfScales && kMatrixDepth == 32;
@@ -31,21 +31,20 @@ shared int stages[gl_WorkGroupSize.x / kSubgroupSize * kStageWords];
 
 // Packed operands have 32 lanes, which a smaller subgroup takes in turns.
 const int kTurns = (31 + kSubgroupSize) / kSubgroupSize;
+const int kPairs = 2;  // in a step
 const int kColumnTiles = kTokens / 8;
 const int kRowPatches = 16 / kMatrixRows;
 const int kPatches = kRowPatches * kTokens / kMatrixColumns;
 const int kElements = kMatrixRows * kMatrixColumns / kSubgroupSize;
-layout(constant_id = 27) const int kSlots = 4;
-const int kSlotSteps = kSlots / 2;
 
-// [turn][slot], and [tile][turn][slot]
-PairFields fetched_fields[kTurns * kSlots];
-PairCodes fetched_weights[kTurns * kSlots];
-uvec4 fetched_codes[kColumnTiles * kTurns * kSlots];
-int fetched_factors[kColumnTiles * kTurns * kSlots];
+// [turn][pair], and [tile][turn][pair]
+PairFields fetched_fields[kTurns * kPairs];
+PairCodes fetched_weights[kTurns * kPairs];
+uvec4 fetched_codes[kColumnTiles * kTurns * kPairs];
+int fetched_factors[kColumnTiles * kTurns * kPairs];
 uint codes_at[kColumnTiles * kTurns];  // this and the next count bytes of the input
 uint factor_at[kColumnTiles * kTurns];
-uvec2 block_scales[kTurns];  // the first slot's, which serve all
+uvec2 block_scales[kTurns];  // the first pair's, which serve both
 
 // [patch][element]
 float acc[kPatches * kElements];
@@ -63,7 +62,9 @@ Run run;
 
 uint lane_of(int turn) { return (gl_SubgroupInvocationID + turn * kSubgroupSize) % 32; }
 uint stage_at(uint word) { return gl_SubgroupID * kStageWords + word; }
-uint row_factor_at(int kind, uint which) { return stage_at(kRowFactorsAt + (2 * kind + which) * 16); }
+uint row_factor_at(int kind, uint which) {
+  return stage_at(kRowFactorsAt + (2 * kind + which) * 16);
+}
 uint token_factor_at(int kind, uint which) {
   return stage_at(kTokenFactorsAt + (2 * kind + which) * kTokens);
 }
@@ -78,24 +79,19 @@ void await_team() {
   }
 }
 
-// Slots are the pairs of two steps from `first`. The second may be past the end, where weights and
-// activations have one to spare.
-void fetch(uint first, int slot, int turn) {
+void fetch(uint step, int pair, int turn) {
   const uint g = lane_of(turn) / 4;
   const uint t = lane_of(turn) % 4;
-  const int pair = slot % 2;
-  const Address at = step_address(run.data, first) + uint(slot / 2 * kStepBytes);
-  fetched_weights[turn * kSlots + slot] = load_codes(at, pair, g, t);
-  fetched_fields[turn * kSlots + slot] =
-      load_fields(at, block_scales_address(run.block_scales, first), pair, g);
+  const Address at = step_address(run.data, step);
+  fetched_weights[turn * kPairs + pair] = load_codes(at, pair, g, t);
+  fetched_fields[turn * kPairs + pair] =
+      load_fields(at, block_scales_address(run.block_scales, step), pair, g);
   [[unroll]] for (int tile = 0; tile < kColumnTiles; ++tile) {
     const int own = tile * kTurns + turn;
-    const Address x = args.x.data + (codes_at[own] + first * kActivationStepBytes);
-    const Address factor = args.x.data + (factor_at[own] + first * kActivationStepBytes);
-    fetched_codes[own * kSlots + slot] =
-        ReadWord4s(x).at[slot / 2 * kActivationStepBytes / 16 + 32 * pair];
-    fetched_factors[own * kSlots + slot] =
-        ReadInts(factor).at[slot / 2 * kActivationStepBytes / 4 + 16 * pair];
+    const Address x = args.x.data + (codes_at[own] + step * kActivationStepBytes);
+    const Address factor = args.x.data + (factor_at[own] + step * kActivationStepBytes);
+    fetched_codes[own * kPairs + pair] = ReadWord4s(x).at[32 * pair];
+    fetched_factors[own * kPairs + pair] = ReadInts(factor).at[16 * pair];
   }
 }
 
@@ -131,18 +127,19 @@ void put_column(uvec4 codes, int factor, uint token, uint t) {
   if (!kHasHalfOffsets || t < 2) stages[token_factor_at(kScale, t) + token] = factor;
   if (!kHasHalfOffsets) return;
   ivec4 sums;
-  [[unroll]] for (int i = 0; i < 4; ++i) sums[i] = sum_across(dot_bytes(0x01010101, codes[i], 0), 4);
+  [[unroll]] for (int i = 0; i < 4; ++i)
+    sums[i] = sum_across(dot_bytes(0x01010101, codes[i], 0), 4);
   stages[token_factor_at(kOffset, t % 2 * 2 + t / 2) + token] = sums[t];
 }
 
-void put(int slot, int turn) {
+void put(int pair, int turn) {
   const uint g = lane_of(turn) / 4;
   const uint t = lane_of(turn) % 4;
-  PairFields fields = fetched_fields[turn * kSlots + slot];
-  if (slot == 0) block_scales[turn] = fields.block_scales;
+  PairFields fields = fetched_fields[turn * kPairs + pair];
+  if (pair == 0) block_scales[turn] = fields.block_scales;
   fields.block_scales = block_scales[turn];
   [[unroll]] for (int which = 0; which < 2; ++which) {
-    const uvec4 codes = unpack_codes(fields, fetched_weights[turn * kSlots + slot], slot % 2,
+    const uvec4 codes = unpack_codes(fields, fetched_weights[turn * kPairs + pair], pair,
                                      which, t, args.tables);
     [[unroll]] for (int i = 0; i < 4; ++i) {
       const uint word = i % 2 * 8 * kRowWords + which * 8 + i / 2 * 4;
@@ -151,7 +148,7 @@ void put(int slot, int turn) {
   }
   put_row_factors(fields, g, t);
   [[unroll]] for (int tile = 0; tile < kColumnTiles; ++tile) {
-    const int own = (tile * kTurns + turn) * kSlots + slot;
+    const int own = (tile * kTurns + turn) * kPairs + pair;
     put_column(fetched_codes[own], fetched_factors[own], 8 * tile + g, t);
   }
 }
@@ -201,8 +198,9 @@ void add_group(int which, int own_patch) {
     inputs_sums = token_factors(kOffset, which, token);
   }
   if (kHasHalfOffsets) {
+    const Sums second_half = token_factors(kOffset + 1, which, token);
     inputs_sums = inputs_sums * row_factors(kHalfOffsets, which, row) +
-                  token_factors(kOffset + 1, which, token) * row_factors(kHalfOffsets + 1, which, row);
+                  second_half * row_factors(kHalfOffsets + 1, which, row);
   }
   [[unroll]] for (int i = 0; i < kElements; ++i) {
     const float scale = intBitsToFloat(scales[i]);
@@ -218,13 +216,12 @@ void add_group(int which, int own_patch) {
   }
 }
 
-void take_slot(int first, int slot) {
+void take_pair(int step, int pair) {
   await_team();
-  EACH(turn, kTurns, put(slot, turn))
-  // Fetching the last steps again costs less than a branch.
-  EACH(turn, kTurns, fetch(first + kSlotSteps < run.end ? first + kSlotSteps : first, slot, turn))
+  EACH(turn, kTurns, put(pair, turn))
+  // Fetching the last step again costs less than a branch.
+  EACH(turn, kTurns, fetch(min(step + 1, run.end - 1), pair, turn))
   await_team();
-  if (!kHasBlockScales && slot >= 2 && first + 1 == run.end) return;
   EACH(i, 2 * kPatches, add_group(i / kPatches, i % kPatches))
 }
 
@@ -253,18 +250,16 @@ void main() {
     for (uint i = gl_SubgroupInvocationID; i < 8 * kTokens; i += kSubgroupSize)
       stages[stage_at(kColumnsAt + i / 8 * kColumnWords + i / 4 % 2 * kGroupWords + 4 + i % 4)] = 0;
   }
-  if (run.start < run.end) EACH(i, kSlots * kTurns, fetch(run.start, i % kSlots, i / kSlots))
-  [[dont_unroll]] for (int first = run.start; first < run.end; first += kSlotSteps) {
+  if (run.start < run.end) EACH(i, kPairs * kTurns, fetch(run.start, i % kPairs, i / kPairs))
+  [[dont_unroll]] for (int step = run.start; step < run.end; ++step) {
     if (kTurns == 1) {
       // NVIDIA's driver unrolls no loop that has a barrier.
-      take_slot(first, 0);
-      take_slot(first, 1);
-      if (kSlots > 2) take_slot(first, 2);
-      if (kSlots > 2) take_slot(first, 3);
+      take_pair(step, 0);
+      take_pair(step, 1);
     } else {
-      [[dont_unroll]] for (int slot = 0; slot < kSlots; ++slot) take_slot(first, slot);
+      [[dont_unroll]] for (int pair = 0; pair < kPairs; ++pair) take_pair(step, pair);
     }
-    if (first + kSlotSteps >= run.slice_end) {
+    if (step + 1 == run.slice_end) {
       end_slice(run.unit);
       next_slice(run);
     }

@@ -1,5 +1,5 @@
-// route_row, by a whole workgroup. An expert's rank is the count of those that beat it. The includer
-// defines kMostRouted, the most experts.
+// route_row, by a whole workgroup. An expert's rank is the count of those that beat it. The
+// includer defines kMostRouted, the most experts.
 
 #include "lanes.glsl"
 #include "memory.glsl"
