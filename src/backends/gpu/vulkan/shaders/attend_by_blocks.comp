@@ -75,7 +75,9 @@ void multiply_values(Address tile, int keys, bool careful) {
       const vec4 before = numerators[piece][query];
       const vec4 added = to_float(products[query]);
       numerators[piece][query] =
-          careful ? fold_numerators(before, added, factors) : fold_quickly(before, added, factors);
+          careful ? fold_numerators(before, added, factors)
+                  : fused_normal(added, vec4(factors.added),
+                                 times_normal(before, vec4(factors.running)));
     }
   }
 }

@@ -42,12 +42,21 @@ int own_row;
 int own_head;
 Partial span;
 Partial all;
-int grain;  // of the span's numerators
+int grain;  // its span's numerators are multiples of 2 to this power
 
 void start_span() {
   span = empty_partial();
   grain = 0;
   clear_numerators();
+}
+
+// Whether a numerator, or a step towards one, may be subnormal after this fold.
+bool follow_grain(FoldFactors factors) {
+  const uint running = bits_of(factors.running);
+  const uint added = bits_of(factors.added);
+  grain = running == 0u ? 0 : grain + int(running >> 23) - 127;
+  if (added != 0u) grain = min(grain, int(added >> 23) - 127 - 23);
+  return grain < -126;
 }
 
 // Between spans, the output holds the numerators so far.
@@ -56,7 +65,7 @@ void finish_span(int index, bool is_first, bool is_last) {
   const float inverse_den = is_last ? divided(1.0, is_real ? all.den : 1.0) : 0.0;
   const Address sum = sum_address(own_row * args.row_spans + index, own_head);
   const Address result = row_at(args.result.floats, own_row * args.heads + own_head, args.size);
-  if (args.row_spans > 0 && is_real && own_query_lane() == 0) store_partial(sum, span, grain);
+  if (args.row_spans > 0 && is_real && own_query_lane() == 0) store_partial(sum, span);
   [[dont_unroll]] for (int piece = 0; piece < kPieces; ++piece) {
     store_numerators(piece);
     barrier();
@@ -150,14 +159,14 @@ void main() {
       if (has_row && own_query_lane() == 0) {
         set_room_word(kRunningFactorsAt, own_query(), bits_of(factors.running));
         set_room_word(kAddedFactorsAt, own_query(), bits_of(factors.added));
-        if (needs_care(grain, 0, factors)) careful_tile = index;
+        if (follow_grain(factors)) careful_tile = index;
       }
     }
     barrier();
 
     const bool keeps_subnormals = kFmaKeepsSubnormals && kSumsKeepSubnormals;
     multiply_values(tile, last_key + 1 - start,
-                    !kFmaIsFused || !keeps_subnormals && subgroupAny(careful_tile == index));
+                    !kFmaIsFused || keeps_subnormals || subgroupAny(careful_tile == index));
     tile = tile_address(next_page, key_head);
     expect_keys(tile);
     barrier();

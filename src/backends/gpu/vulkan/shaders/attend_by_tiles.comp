@@ -159,7 +159,7 @@ void weigh_tile(int begin, int end, int item, bool is_first) {
     tile_factors[query] = fold(span, tile);
     spans[query] = span;
   } else {
-    store_partial(sum_address(item, first_head + query), tile, 0);
+    store_partial(sum_address(item, first_head + query), tile);
   }
 }
 

@@ -38,24 +38,6 @@ vec4 fold_numerators(vec4 running, vec4 added, FoldFactors factors) {
   return fused(added, vec4(factors.added), times(running, vec4(factors.running)));
 }
 
-// The same, in far fewer instructions, for a fold that needs no care.
-vec4 fold_quickly(vec4 running, vec4 added, FoldFactors factors) {
-  return fused_normal(added, vec4(factors.added), times_normal(running, vec4(factors.running)));
-}
-
-// Numerators are multiples of 2 to the power of their grain, which is 0 for a tile's. So one
-// integer tells whether any of them, or a step towards one, may be subnormal after a fold.
-bool needs_care(inout int grain, int added_grain, FoldFactors factors) {
-  if (!kFmaIsFused) return true;
-  if (kFmaKeepsSubnormals && kSumsKeepSubnormals) return false;
-  const uint running = bits_of(factors.running);
-  const uint added = bits_of(factors.added);
-  grain = running == 0u ? 0 : grain + int(running >> 23) - 127;
-  const int last_place = int(added >> 23) - 127 - 23 + findLSB(added | kLeastNormalBits);
-  if (added != 0u) grain = min(grain, added_grain + last_place);
-  return grain < -126;
-}
-
 // fma(num, inverse_den, +0). It is the product, unless that is exactly -0.
 vec4 attention_output(vec4 num, float inverse_den) {
   const uvec4 product = bits_of(times(num, vec4(inverse_den)));
@@ -63,21 +45,15 @@ vec4 attention_output(vec4 num, float inverse_den) {
   return float_from_bits(mix(product, product & ~kSignBit, is_zero));
 }
 
-// What one tile or span adds to one query: a Partial, the grain, and the numerators.
+// What one tile or span adds to one query: a Partial, padded to four floats, then the numerators.
 const int kSumFloats = 4 + kSize;
 
 Address sum_address(int entry, int head_index) {
   return row_at(args.sums, entry * args.heads + head_index, kSumFloats);
 }
 
-vec4 packed_partial(Partial partial, int grain) {
-  return vec4(partial.exponent, partial.den, partial.unit, to_float(grain));
-}
-Partial partial_of(vec4 four) { return Partial(four.x, four.y, four.z); }
-int grain_of(vec4 four) { return int(four.w); }
-
-void store_partial(Address sum, Partial partial, int grain) {
-  Float4s(sum).at[0] = packed_partial(partial, grain);
+void store_partial(Address sum, Partial partial) {
+  Float4s(sum).at[0] = vec4(partial.exponent, partial.den, partial.unit, 0.0);
 }
 
 // Elements `at` onwards of one head. Every invocation of the workgroup calls it.
