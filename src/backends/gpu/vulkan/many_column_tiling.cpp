@@ -31,13 +31,11 @@ Factors factors_of(TensorType type) {
 }
 
 // A team keeps two floats in registers for each of its products.
-std::vector<BlockShape> shapes_of(const Device& device, const MatMulArgs& call, bool by_matrices) {
+std::vector<BlockShape> shapes_of(const Device& device, bool by_matrices) {
   // Its compiler's time grows with a team's part.
   if (device.kind == Device::Kind::software) return {{32, 32, 8, 16}};
-  if (device.vendor == Device::Vendor::nvidia && by_matrices) {
-    if (call.routing.routes != nullptr) return {{128, 64, 16, 64}, {64, 64, 16, 64}};
+  if (device.vendor == Device::Vendor::nvidia && by_matrices)
     return {{128, 128, 32, 64}, {64, 128, 16, 64}, {128, 64, 32, 32}, {64, 64, 32, 32}};
-  }
   if (device.vendor != Device::Vendor::nvidia && device.vendor != Device::Vendor::amd)
     return {{64, 64, 16, 16}, {64, 32, 16, 16}};
   return {{128, 64, 32, 32}, {64, 64, 32, 32}};
@@ -118,7 +116,7 @@ Tiling choose_tiling(const Device& device, const MatMulArgs& call) {
   const DeviceMatrix& matrix = call.parts[0].matrix;
   const bool by_matrices = matrix_size(device).has_value();
   std::optional<Tiling> best;
-  for (const BlockShape shape : shapes_of(device, call, by_matrices)) {
+  for (const BlockShape shape : shapes_of(device, by_matrices)) {
     for (const int slices : {1, divide_up(matrix.columns, slice_length(matrix.columns))}) {
       const Tiling tiling = tiling_of(device, call, shape, slices);
       if (fits(device, call, tiling) && (!best || tiling.time < best->time)) best = tiling;
