@@ -104,14 +104,14 @@ Dispatch for_many_columns(const Device& device, const call::MultiplyLong& call) 
 }  // namespace
 
 void record(Recorder& recorder, const call::MultiplyLong& call) {
-  constexpr int kMostFewColumns = 2 * kTileColumns;
+  const int most_few_columns = (matrix_size(recorder.device()) ? 1 : 2) * kTileColumns;
   ProductArgs args = product_args(call);
   args.x = call.codes.codes;
   args.x_scales = call.codes.scales;
   args.x_lines = call.codes.lines;
   args.activated = call.activated;
   args.parts_are_read = call.parts_are_read ? 1 : 0;
-  const bool has_few = usual_columns(call) <= kMostFewColumns;
+  const bool has_few = usual_columns(call) <= most_few_columns;
   recorder.dispatch(has_few ? for_few_columns(call) : for_many_columns(recorder.device(), call),
                     args);
 }
