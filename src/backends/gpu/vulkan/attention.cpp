@@ -204,6 +204,9 @@ void record(Recorder& recorder, const call::AttendByBlocks& call) {
   dispatch.constants.emplace_back(queries);
   if (matrices) {
     dispatch.shader = "attend_by_blocks_matrices";
+    // Counted as dot products, a deep dispatch would be cut into parts too small to fill a card.
+    constexpr double kSpeedOverDots = 4;
+    dispatch.work /= kSpeedOverDots;
     dispatch.constants.insert(dispatch.constants.end(), {matrices->m, matrices->n, matrices->k});
     dispatch.subgroup_size = std::min(device.subgroup_size, kThreads * matrices->n / kTileKeys);
   }
