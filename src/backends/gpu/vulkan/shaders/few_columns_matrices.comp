@@ -220,7 +220,7 @@ void take_pair(int step, int pair) {
   await_team();
   EACH(turn, kTurns, put(pair, turn))
   // Fetching the last step again costs less than a branch.
-  EACH(turn, kTurns, fetch(min(step + 1, run.end - 1), pair, turn))
+  EACH(turn, kTurns, fetch(step + 1 < run.end ? step + 1 : step, pair, turn))
   await_team();
   EACH(i, 2 * kPatches, add_group(i / kPatches, i % kPatches))
 }
@@ -259,7 +259,7 @@ void main() {
     } else {
       [[dont_unroll]] for (int pair = 0; pair < kPairs; ++pair) take_pair(step, pair);
     }
-    if (step + 1 == run.slice_end) {
+    if (step + 1 >= run.slice_end) {
       end_slice(run.unit);
       next_slice(run);
     }
