@@ -4,7 +4,6 @@
 
 #include "backends/gpu/plan/borrowing.h"
 #include "backends/gpu/plan/planner.h"
-extern int probe_epoch __attribute__((weak));  // PROBE
 
 namespace isobit::gpu {
 
@@ -122,8 +121,6 @@ std::vector<PlannedProgram::Leg> PlannedProgram::capture_legs(std::span<const Ca
 
 void PlannedProgram::run_step(const Batch& batch) {
   constexpr size_t kMostSteps = 64;
-  static int epoch = 0;                                                                  // PROBE
-  if (&probe_epoch && std::exchange(epoch, probe_epoch) != probe_epoch) steps_.clear();  // PROBE
   auto found = std::ranges::find(steps_, bucket_, &CapturedStep::first);
   if (found == steps_.end()) {
     const bool borrows = lent_ && choose_experts(graph_, *lent_, bucket_, link_bytes_per_s());

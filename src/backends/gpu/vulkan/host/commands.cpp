@@ -4,8 +4,6 @@
 
 #include "backends/gpu/vulkan/submissions.h"
 #include "base/stopwatch.h"
-extern int probe_profiles __attribute__((weak));                                     // PROBE
-void probe_stamp(const std::string&, double, double) __attribute__((weak));  // PROBE
 
 namespace isobit::gpu::vulkan {
 namespace {
@@ -24,10 +22,10 @@ void await_shaders(vk::CommandBuffer commands) {
 
 // Every command buffer ends with this, so none needs to start with it.
 void await_all(vk::CommandBuffer commands) {
-  const vk::MemoryBarrier writes = {
-      .srcAccessMask = Access::eShaderWrite | Access::eTransferWrite,
-      .dstAccessMask = Access::eShaderRead | Access::eShaderWrite | Access::eUniformRead |
-                       Access::eTransferRead | Access::eTransferWrite | Access::eHostRead};
+  const vk::MemoryBarrier writes = {.srcAccessMask = Access::eShaderWrite | Access::eTransferWrite,
+                                    .dstAccessMask = Access::eShaderRead | Access::eShaderWrite |
+                                                     Access::eUniformRead | Access::eTransferRead |
+                                                     Access::eTransferWrite | Access::eHostRead};
   const auto work = Stage::eComputeShader | Stage::eTransfer;
   commands.pipelineBarrier(work, work | Stage::eHost, {}, writes, {}, {});
 }
@@ -52,7 +50,8 @@ std::vector<uint32_t> argument_offsets(const Recorder& recorder) {
 void require_grid_fits(const Dispatch& dispatch, const Card& card) {
   const auto& most = card.properties.limits.maxComputeWorkGroupCount;
   const auto [x, y, z] = dispatch.groups;
-  if (std::cmp_greater(x, most[0]) || std::cmp_greater(y, most[1]) || std::cmp_greater(z, most[2])) {
+  if (std::cmp_greater(x, most[0]) || std::cmp_greater(y, most[1]) ||
+      std::cmp_greater(z, most[2])) {
     fail("the shader ", dispatch.shader, " needs ", x, " by ", y, " by ", z,
          " workgroups, which is more than ", card.device.name, " allows");
   }
@@ -116,7 +115,6 @@ void Stream::play(const Recording& recording) {
     unsubmitted_.push_back(commands);
     has_dispatches_ = true;
   }
-  if (recording.stamps) played_.push_back(&recording);  // PROBE
 }
 
 void Stream::submit(vk::Fence fence) {
@@ -145,7 +143,6 @@ void Stream::await() {
     }
   }
   static_cast<void>(device.waitForFences(*fence_, VK_TRUE, UINT64_MAX));
-  for (auto* recording : std::exchange(played_, {})) recording->report();  // PROBE
   is_running_ = is_started_ = false;
   device.resetFences(*fence_);
   if (std::exchange(used_, 0) > 0) device.resetCommandPool(*pool_);
@@ -190,53 +187,21 @@ Recording::Recording(Stream& stream, const Recorder& recorder)
           .dstSet = set, .descriptorCount = 1, .descriptorType = kType, .pBufferInfo = &buffer},
       {});
 
-  // PROBE{
-  profiled = &gpu;
-  if (&probe_profiles && probe_profiles)
-    stamps = device.createQueryPoolUnique({.queryType = vk::QueryType::eTimestamp, .queryCount = 8192});
-  const auto stamp = [&](vk::CommandBuffer commands, std::string label) {
-    if (!stamps) return;
-    if (labels.empty()) commands.resetQueryPool(*stamps, 0, 8192);
-    commands.writeTimestamp(Stage::eBottomOfPipe, *stamps, labels.size());
-    labels.push_back(std::move(label));
-  };
-  std::string label;
-  // PROBE}
   constexpr auto kCompute = vk::PipelineBindPoint::eCompute;
-  for (const Submission& parts :
-       cut_into_submissions(entries, gpu.card().most_work)) {
+  for (const Submission& parts : cut_into_submissions(entries, gpu.card().most_work)) {
     const vk::CommandBuffer commands = submissions_.emplace_back(make_commands(gpu, *pool_));
     commands.begin(vk::CommandBufferBeginInfo{});
-    stamp(commands, "(between submissions)");  // PROBE
     for (const DispatchPart& part : parts) {
       const auto& [entry, first, count, work] = part;
-      if (&part != &parts.front() && !entries[entry].independent) stamp(commands, std::exchange(label, ""));  // PROBE
       if (&part != &parts.front() && !entries[entry].independent) await_shaders(commands);
       commands.bindPipeline(kCompute, pipelines[entry]);
       commands.bindDescriptorSets(kCompute, gpu.pipelines().layout(), 0, set, offsets[entry]);
       commands.dispatchBase(first[0], first[1], first[2], count[0], count[1], count[2]);
-      // PROBE{
-      if (!stamps) continue;
-      label += concat(label.empty() ? "" : " & ", entries[entry].shader, "<");
-      for (const Constant c : entries[entry].constants) label += concat(c.bits, ",");
-      label += concat("> [", join(count, ","), "]");
-      // PROBE}
     }
-    stamp(commands, std::exchange(label, ""));  // PROBE
     await_all(commands);
     commands.end();
   }
   stream.run([&] { stream.send(arguments_.start(), arguments.data(), arguments.size()); });
 }
-
-// PROBE{
-void Recording::report() const {
-  if (labels.empty()) return;
-  std::vector<uint64_t> times(labels.size());
-  static_cast<void>(profiled->handle().getQueryPoolResults(*stamps, 0, times.size(), times.size() * 8, times.data(), 8, vk::QueryResultFlagBits::e64 | vk::QueryResultFlagBits::eWait));
-  const double ns = profiled->card().properties.limits.timestampPeriod;
-  for (size_t i = 1; i < times.size(); ++i) probe_stamp(labels[i], (times[i] - times[i - 1]) * ns, 0);
-}
-// PROBE}
 
 }  // namespace isobit::gpu::vulkan

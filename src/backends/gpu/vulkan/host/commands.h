@@ -56,7 +56,6 @@ class Stream {
   bool has_dispatches_ = false;  // among those
   bool is_running_ = false;
   bool is_started_ = false;
-  std::vector<const Recording*> played_;  // PROBE
 };
 
 // Dispatches that can be played many times. Their arguments are on the device when it returns.
@@ -65,10 +64,6 @@ class Recording {
   Recording(Stream& stream, const Recorder& recorder);
 
   std::span<const vk::CommandBuffer> submissions() const { return submissions_; }
-  void report() const;              // PROBE
-  vk::UniqueQueryPool stamps;       // PROBE
-  std::vector<std::string> labels;  // PROBE
-  Gpu* profiled;                    // PROBE
 
  private:
   Block arguments_;

@@ -6,7 +6,6 @@
 #include "backends/gpu/vulkan/shaders.h"
 #include "base/escape.h"
 #include "base/log.h"
-#include "base/stopwatch.h"  // PROBE
 #include "base/parallel_failures.h"
 #include "os/machine.h"
 
@@ -17,12 +16,13 @@ constexpr uint32_t kFirstDeviceConstant = 100;
 
 std::vector<FloatModes> float_modes_of(const Card& card) {
   const vk::PhysicalDeviceVulkan12Properties& has = card.properties12;
-  return {{16, bool(has.shaderDenormPreserveFloat16),
-           bool(has.shaderSignedZeroInfNanPreserveFloat16), bool(has.shaderRoundingModeRTEFloat16)},
-          {32, bool(has.shaderDenormPreserveFloat32),
-           bool(has.shaderSignedZeroInfNanPreserveFloat32), bool(has.shaderRoundingModeRTEFloat32)},
-          {64, bool(has.shaderDenormPreserveFloat64),
-           bool(has.shaderSignedZeroInfNanPreserveFloat64), bool(has.shaderRoundingModeRTEFloat64)}};
+  return {
+      {16, bool(has.shaderDenormPreserveFloat16), bool(has.shaderSignedZeroInfNanPreserveFloat16),
+       bool(has.shaderRoundingModeRTEFloat16)},
+      {32, bool(has.shaderDenormPreserveFloat32), bool(has.shaderSignedZeroInfNanPreserveFloat32),
+       bool(has.shaderRoundingModeRTEFloat32)},
+      {64, bool(has.shaderDenormPreserveFloat64), bool(has.shaderSignedZeroInfNanPreserveFloat64),
+       bool(has.shaderRoundingModeRTEFloat64)}};
 }
 
 std::span<const uint32_t> shader_named(std::string_view name) {
@@ -36,12 +36,13 @@ std::string cache_version(const Card& card) {
   static const uint64_t sources = [] {
     uint64_t sum = 0;
     for (const Shader& shader : shaders())
-      sum += checksum({reinterpret_cast<const uint8_t*>(shader.words.data()), shader.words.size_bytes()});
+      sum += checksum(
+          {reinterpret_cast<const uint8_t*>(shader.words.data()), shader.words.size_bytes()});
     return sum;
   }();
   const vk::PhysicalDeviceProperties& of = card.properties;
-  std::string version = concat("Vulkan pipelines 1, shaders ", sources, ", device ", of.vendorID, ' ',
-                               of.deviceID, ", driver ", of.driverVersion, ' ');
+  std::string version = concat("Vulkan pipelines 1, shaders ", sources, ", device ", of.vendorID,
+                               ' ', of.deviceID, ", driver ", of.driverVersion, ' ');
   for (const uint8_t byte : of.pipelineCacheUUID) version += hex_digits(byte, 2);
   return version;
 }
@@ -116,8 +117,6 @@ vk::UniquePipeline Pipelines::make(const Key& key) const {
                 .pName = "main",
                 .pSpecializationInfo = &constants},
       .layout = *layout_};
-  const Stopwatch clock;  // PROBE
-  const std::shared_ptr<void> said(nullptr, [&](void*) { if (std::getenv("PIPELINE_TIMES") && clock.seconds() > 0.15) log_line("  ", key.shader, " ", clock.seconds()); });  // PROBE
   return attempt(concat("compiling the shader ", key.shader).c_str(),
                  [&] { return device_.createComputePipelineUnique(*cache_, info).value; });
 }
@@ -132,13 +131,10 @@ std::vector<vk::Pipeline> Pipelines::get(std::span<const Recorder::Entry> entrie
     if (!slot->second && std::ranges::find(missing, slot) == missing.end()) missing.push_back(slot);
   }
   if (const int count = static_cast<int>(missing.size()); count > 0) {
-    const Stopwatch clock;  // PROBE
     ThreadPool pool(std::min(count, usable_cores()));
     for_each_or_throw(pool, count,
                       [&](int item) { missing[item]->second = make(missing[item]->first); });
-    const double took = clock.seconds();  // PROBE
     save();
-    if (std::getenv("PIPELINE_TIMES")) log_line(count, " pipelines in ", took, " s, saved by ", clock.seconds(), " first ", missing[0]->first.shader);  // PROBE
   }
   std::vector<vk::Pipeline> pipelines;
   pipelines.reserve(wanted.size());

@@ -18,7 +18,8 @@ class Pipelines {
   vk::DescriptorSetLayout set_layout() const { return *set_layout_; }
   vk::PipelineLayout layout() const { return *layout_; }
 
-  // Takes what earlier runs left in the loader's cache, if it has one, and adds to that from now on.
+  // Takes what earlier runs left in the loader's cache, if it has one, and adds to that from now
+  // on.
   void keep_in(const WeightLoader& loader);
 
   // One for each entry. Those that are new are made in parallel.

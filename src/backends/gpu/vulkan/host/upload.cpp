@@ -7,8 +7,6 @@
 #include "backends/gpu/vulkan/host/commands.h"
 #include "base/float_mode.h"
 #include "base/parallel_failures.h"
-#include "base/log.h"  // PROBE
-#include "base/stopwatch.h"  // PROBE
 #include "formats/long_rows.h"
 #include "weights/requantize.h"
 #include "weights/weight_loader.h"
@@ -45,11 +43,13 @@ std::vector<vk::BufferCopy> copies_of(const Piece& piece) {
   } else {
     const size_t spare = shape_of(whole.type, 0, whole.columns).data_bytes;
     const bool is_last = piece.first_row + piece.shape.matrix.rows == whole.rows;
-    copies.push_back({0, before.data_bytes - spare, piece.shape.data_bytes - (is_last ? 0 : spare)});
+    copies.push_back(
+        {0, before.data_bytes - spare, piece.shape.data_bytes - (is_last ? 0 : spare)});
   }
   if (piece.shape.scale_bytes > 0) {
     const size_t scales = reinterpret_cast<uint8_t*>(whole.block_scales) - whole.data;
-    copies.push_back({piece.shape.data_bytes, scales + before.scale_bytes, piece.shape.scale_bytes});
+    copies.push_back(
+        {piece.shape.data_bytes, scales + before.scale_bytes, piece.shape.scale_bytes});
   }
   return copies;
 }
@@ -78,10 +78,11 @@ std::vector<std::vector<Piece>> cut_into_rounds(const Graph& graph, const Buffer
 // A weight's pieces go together, since each call stops all the threads.
 void release(const std::vector<Piece>& round) {
   for (auto first = round.begin(); first != round.end();) {
-    const auto end = std::find_if(first, round.end(),
-                                  [&](const Piece& piece) { return piece.weight != first->weight; });
+    const auto end = std::find_if(
+        first, round.end(), [&](const Piece& piece) { return piece.weight != first->weight; });
     const Piece& last = end[-1];
-    last.weight->release(first->first_row, last.first_row + last.shape.matrix.rows - first->first_row);
+    last.weight->release(first->first_row,
+                         last.first_row + last.shape.matrix.rows - first->first_row);
     first = end;
   }
 }
@@ -109,7 +110,6 @@ void fill_constants(const Buffers& buffers, Stream& stream) {
 
 void upload(const Graph& graph, const Buffers& buffers, Gpu& gpu) {
   const StandardFloatMode float_mode;
-  const Stopwatch clock; double waits = 0, packs = 0; std::atomic<double> rel = 0, pk = 0, ms = 0;  // PROBE
   const std::vector<std::vector<Piece>> rounds = cut_into_rounds(graph, buffers);
   size_t most_bytes = 0;
   for (const std::vector<Piece>& round : rounds) {
@@ -126,30 +126,23 @@ void upload(const Graph& graph, const Buffers& buffers, Gpu& gpu) {
     const std::vector<Piece>& round = rounds[index];
     const size_t half = index % 2 * most_bytes;
     Stream& stream = streams[index % 2];
-    waits -= clock.seconds();  // PROBE
     stream.await();
-    waits += clock.seconds(); packs -= clock.seconds();  // PROBE
     for_each_or_throw(pool, static_cast<int>(round.size()), [&](int item) {
       const Piece& piece = round[item];
       uint8_t* room = mapped + half + piece.offset;
-      double t0 = clock.seconds();  // PROBE
       std::memset(room, 0, piece.bytes());
-      double t1 = clock.seconds(); ms += t1 - t0;  // PROBE
       std::vector<uint8_t> scratch;
-      const Weight rows = rows_in_type(*piece.weight, piece.first_row, piece.shape.matrix.rows, scratch);
+      const Weight rows =
+          rows_in_type(*piece.weight, piece.first_row, piece.shape.matrix.rows, scratch);
       pack_on_host(piece.shape.at(room), rows.data, 0, rows.rows);
-      t0 = clock.seconds(); pk += t0 - t1;  // PROBE
     });
-    packs += clock.seconds();  // PROBE
     for (const Piece& piece : round)
-      stream.copy_pieces(piece.whole->data, staging.start() + half + piece.offset, copies_of(piece));
+      stream.copy_pieces(piece.whole->data, staging.start() + half + piece.offset,
+                         copies_of(piece));
     stream.start();
-    rel -= clock.seconds();  // PROBE
     release(round);
-    rel += clock.seconds();  // PROBE
   }
   for (Stream& stream : streams) stream.await();
-  if (std::getenv("PIPELINE_TIMES") && rounds.size() > 2) log_line("upload ", clock.seconds(), " waits ", waits, " packs ", packs, " threads ", pool.size(), " memset ", ms.load(), " pack ", pk.load(), " release ", rel.load(), " rounds ", rounds.size());  // PROBE
 }
 
 }  // namespace isobit::gpu::vulkan
