@@ -107,7 +107,7 @@ void read_any_head(int job, int index, int source, bool real) {
   }
 
   [[unroll]] for (int four = 0; four < kFours; ++four) {
-    const ivec4 elements = own_element(four, 0) + ivec4(0, 1, 2, 3) * kHeadLanes;
+    const ivec4 elements = own_element(four, 0) + ivec4(0, kHeadLanes, 2 * kHeadLanes, 3 * kHeadLanes);
     const vec4 rotated =
         rotated_four(head[four], partners[four], cosines[four], sines[four], is_second[four]);
     head[four] = mix(head[four], rotated, lessThan(elements, ivec4(2 * pairs)));
