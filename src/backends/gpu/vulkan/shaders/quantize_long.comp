@@ -119,8 +119,16 @@ void compute_block() {
       store_fours(args.sum, own);
     }
     const vec4 factor = vec4(rms_factor(row_squares(), args.width, args.epsilon));
-    [[unroll]] for (int i = 0; i < kFours; ++i)
-      own[i] = times(times(own[i], factor), kHoldsGains ? gains[i] : four_of(args.gain, 0, i));
+    if (kHoldsGains) {
+      [[unroll]] for (int i = 0; i < kFours; ++i) own[i] = times(times(own[i], factor), gains[i]);
+    } else {
+      // Unrolled, all the gains would be loaded at once.
+      [[dont_unroll]] for (int four = 0; four < kFours; ++four) {
+        const vec4 scaled = times(times(own[0], factor), four_of(args.gain, 0, four));
+        [[unroll]] for (int i = 1; i < kFours; ++i) own[i - 1] = own[i];
+        own[kFours - 1] = scaled;
+      }
+    }
   }
   [[unroll]] for (int i = 0; i < kFours; ++i) {
     if (kSource == kActivatedRow && place(i) < args.width)
