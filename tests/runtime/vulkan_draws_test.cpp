@@ -72,7 +72,7 @@ TEST_F(VulkanDraws, AreTheHostsWithAnySettings) {
       drawer.run(logits, draw);
       for (int row = 0; row < rows; ++row) {
         const auto own = std::span(logits).subspan(size_t{1} * row * vocabulary, vocabulary);
-        const HashedDraw drawn = drawer.program->drawn(row).value();
+        const HashedDraw drawn = drawer.program->drawn(row).value_or(HashedDraw{0, -1});
         EXPECT_EQ(drawn.token, sampler.draw(own, draw))
             << vocabulary << ' ' << attempt << ' ' << row;
         EXPECT_EQ(drawn.row_hash, checked_row_hash(own));

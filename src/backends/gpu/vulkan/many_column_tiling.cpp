@@ -61,8 +61,8 @@ double time_of(const Device& device, const Tiling& tiling, int length) {
   // A unit needs about this many teams to be busy.
   const int together = std::max(1, 8 / (rows / team_rows * (columns / team_columns)));
   const int blocks = tiling.row_blocks * tiling.column_blocks * tiling.slices;
-  const double block = 1.0 * (rows * columns + kFetchProducts * (rows + columns)) *
-                       (length / tiling.slices + kEndWeights);
+  const int weights = length / tiling.slices + kEndWeights;
+  const double block = 1.0 * (rows * columns + kFetchProducts * (rows + columns)) * weights;
   return divide_up(blocks, together * device.compute_units) * together * block +
          (tiling.slices > 1 ? kDispatchProducts : 0);
 }

@@ -67,9 +67,9 @@ uint32_t level_byte(uint32_t stored) {
 // Two levels for each two nibbles.
 template <class Format>
 std::vector<uint32_t> level_table() {
-  std::vector<uint32_t> table;
-  for (uint32_t nibbles = 0; nibbles < 256; ++nibbles)
-    table.push_back(level_byte<Format>(nibbles & 15) | level_byte<Format>(nibbles >> 4) << 8);
+  std::vector<uint32_t> table(256);
+  for (uint32_t nibbles = 0; nibbles < table.size(); ++nibbles)
+    table[nibbles] = level_byte<Format>(nibbles & 15) | level_byte<Format>(nibbles >> 4) << 8;
   return table;
 }
 

@@ -93,7 +93,8 @@ void fill_constants(const Buffers& buffers, Stream& stream) {
   stream.run([&] {
     size_t queued = 0;
     for (const auto& [address, bytes, source] : buffers.constants) {
-      if ((queued += bytes) > kMostSubmittedBytes) {
+      queued += bytes;
+      if (queued > kMostSubmittedBytes) {
         stream.await();
         queued = bytes;
       }

@@ -196,7 +196,8 @@ Sums folded(Sums numerators, Sums products, int band, bool careful) {
   return numerators;
 }
 
-// The numerators take turns at the front, so that a loop can leave them in registers.
+// Constant indices leave the numerators in registers. Rotating them would too, but on lavapipe that
+// gives zeros.
 void multiply_values(Address tile, int keys, bool careful) {
   const bool works = has_strip(kPieceSize);
   for (int piece = 0; piece < kPieces; ++piece) {
@@ -204,15 +205,18 @@ void multiply_values(Address tile, int keys, bool careful) {
     clear_sums();
     multiply(kTileChunks, kValuePlanes, CodeRows(0, kRowVectors, kWeightPlaneVectors), works);
     if (works) {
-      [[unroll]] for (int band = 0; band < kBands; ++band)
-        numerators[0][band] = folded(numerators[0][band], total_of_band(band), band, careful);
+      [[unroll]] for (int band = 0; band < kBands; ++band) {
+        Sums own = numerators[0][band];
+        [[unroll]] for (int i = 1; i < kPieces; ++i) {
+          if (i == piece) own = numerators[i][band];
+        }
+        own = folded(own, total_of_band(band), band, careful);
+        [[unroll]] for (int i = 0; i < kPieces; ++i) {
+          if (kPieces == 1 || i == piece) numerators[i][band] = own;
+        }
+      }
     }
     if (kPieces == 1) break;
-    [[unroll]] for (int band = 0; band < kBands; ++band) {
-      const Sums front = numerators[0][band];
-      [[unroll]] for (int i = 1; i < kPieces; ++i) numerators[i - 1][band] = numerators[i][band];
-      numerators[kPieces - 1][band] = front;
-    }
   }
 }
 
