@@ -42,8 +42,7 @@ void record_case(Recorder& recorder, const OpCase& c) {
     batch.draws.resize(batch.wanted.size());
     sequences.extend(batch);
     const Bucket bucket = writer.write(batch, sequences);
-    for (const Call& call :
-         Planner::plan(c.graph, buffers, bucket, multiplies_few_pairs(recorder.device()), true)) {
+    for (const Call& call : Planner::plan(c.graph, buffers, bucket, true, true)) {
       std::visit(
           [&](const auto& each) {
             if constexpr (requires { record(recorder, each); }) record(recorder, each);

@@ -38,8 +38,6 @@ void record(Recorder& recorder, const LogprobArgs& call);
 
 // The room that quantized matmuls want in MatMulArgs::slice_sums.
 size_t slice_sums_floats(const Device& device);
-// Whether the planner may use call::MultiplyExperts.
-bool multiplies_few_pairs(const Device& device);
 
 // Copies `data` to the device, runs what `record` dispatches with its address, and copies it back.
 using RunOnce = std::function<void(std::span<std::byte> data,

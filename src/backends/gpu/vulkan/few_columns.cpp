@@ -118,9 +118,8 @@ FewColumnsArgs arguments_of(Recorder& recorder, const call::MultiplyExperts& cal
                          .blocks = routing.groups.blocks};
   static_assert(offsetof(RowSetHeader, count) == 0);
   for (int i = 0; i < call.part_count; ++i) {
-    const auto& [matrix, bias, out] = call.parts[i];
-    args.parts[i] = {matrix.data, matrix.block_scales, bias, out, matrix.rows, matrix.tiles};
-    args.tiles += matrix.tiles;
+    args.parts[i] = part_args(call.parts[i]);
+    args.tiles += args.parts[i].tiles;
   }
   return args;
 }
@@ -158,8 +157,6 @@ void record_few_columns(Recorder& recorder, const call::MultiplyExperts& call) {
 }
 
 }  // namespace
-
-bool multiplies_few_pairs(const Device& /*device*/) { return true; }
 
 void record(Recorder& recorder, const call::MultiplyExperts& call) {
   record_few_columns(recorder, call);

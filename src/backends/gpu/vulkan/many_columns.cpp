@@ -27,10 +27,7 @@ ManyColumnsArgs arguments_of(Recorder& recorder, const MatMulArgs& call, const T
                           .slices = tiling.slices,
                           .slice_steps = slice_length(first.columns) / kStepWeights,
                           .block_rows = tiling.shape.rows};
-  for (int i = 0; i < call.part_count; ++i) {
-    const auto& [matrix, bias, out] = call.parts[i];
-    args.parts[i] = {matrix.data, matrix.block_scales, bias, out, matrix.rows, matrix.tiles};
-  }
+  for (int i = 0; i < call.part_count; ++i) args.parts[i] = part_args(call.parts[i]);
   return args;
 }
 

@@ -23,4 +23,9 @@ inline OutputArgs output_args(const RowOutput& out) {
   return {out.floats, quantized_args(out.quantized)};
 }
 
+inline PartArgs part_args(const MatMulArgs::Part& part) {
+  const auto& [matrix, bias, out] = part;
+  return {matrix.data, matrix.block_scales, bias, out, matrix.rows, matrix.tiles};
+}
+
 }  // namespace isobit::gpu::vulkan

@@ -13,8 +13,10 @@ class VulkanProgram final : public PlannedProgram {
   VulkanProgram(Graph graph, const FunctionOptions& function, const Limits& limits,
                 const std::shared_ptr<Gpu>& gpu, std::vector<size_t> blocks)
       : PlannedProgram(std::move(graph), function, limits,
-                       {slice_sums_floats(gpu->card().device),
-                        multiplies_few_pairs(gpu->card().device), true, true},
+                       {.slice_floats = slice_sums_floats(gpu->card().device),
+                        .tensor_cores = true,
+                        .by_depth = true,
+                        .always_gates_long = true},
                        std::make_unique<DeviceMemory>(
                            std::shared_ptr<Allocator>(gpu, &gpu->allocator()), std::move(blocks))),
         stream_(*gpu) {

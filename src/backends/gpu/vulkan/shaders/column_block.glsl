@@ -8,7 +8,7 @@
 ARGUMENTS(ManyColumnsArgs);
 
 // Each part has whole blocks. Leaves `row_block` relative to its part.
-ManyPart find_part(inout int row_block, int block_rows) {
+PartArgs find_part(inout int row_block, int block_rows) {
   int index = 0;
   [[unroll]] for (int i = 0; i < 2; ++i) {
     const int blocks = (args.parts[i].rows + block_rows - 1) / block_rows;

@@ -91,7 +91,7 @@ int input_column(int strip, int token) {
 bool is_interleaved() { return kSource != kPlainTokens && args.interleaved != 0; }
 
 struct Strip {
-  FewPart part;
+  PartArgs part;
   int tile;  // in the part's expert; past its last for a strip that does not exist
   int expert;
 };

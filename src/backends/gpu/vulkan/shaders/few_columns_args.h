@@ -11,15 +11,6 @@ const int kOwnRoute = 3;  // the pairs of one row, which it routes itself
 
 const int kMostRouted = 256;
 
-struct FewPart {
-  Address data;
-  Address block_scales;
-  Address bias;
-  Address to;
-  int rows;  // this and the next are of one expert
-  int tiles;
-};
-
 // What decoding reads comes first, since each line of these is a miss in turn.
 struct FewColumnsArgs {
   QuantizedArgs x;
@@ -27,7 +18,7 @@ struct FewColumnsArgs {
   int slices;
   int slice_steps;
   int run_slices;
-  FewPart parts[3];
+  PartArgs parts[3];
   Address row_count;
   Address tables;
   Address routes;

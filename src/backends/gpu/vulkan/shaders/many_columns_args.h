@@ -1,16 +1,7 @@
 const int kExpertColumns = 64;  // in a padded block of the groups
 
-struct ManyPart {
-  Address data;
-  Address block_scales;
-  Address bias;
-  Address to;
-  int rows;  // this and the next are of one expert
-  int tiles;
-};
-
 struct ManyColumnsArgs {
-  ManyPart parts[3];
+  PartArgs parts[3];
   StepRows rows;
   QuantizedArgs x;
   Address tables;

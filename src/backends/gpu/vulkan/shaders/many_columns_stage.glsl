@@ -56,7 +56,7 @@ shared int factors[kMarksAt + (kMarksRows ? kBlockRows : 0)];
 void put_codes(uint vector, uint word, uint codes);
 
 struct Block {
-  ManyPart part;
+  PartArgs part;
   int expert;
   int first_row;
   int first_token;  // in the input

@@ -1,7 +1,7 @@
 #ifndef ISOBIT_STEP_ARGS_H
 #define ISOBIT_STEP_ARGS_H
 
-// The plan's Rows, QuantizedRows and RowOutput. row_args.h converts them.
+// The plan's Rows, QuantizedRows, RowOutput and a matmul's Part. row_args.h converts them.
 
 struct StepRows {
   Address words;
@@ -22,6 +22,15 @@ struct QuantizedArgs {
 struct OutputArgs {
   Address floats;
   QuantizedArgs quantized;
+};
+
+struct PartArgs {
+  Address data;
+  Address block_scales;
+  Address bias;
+  Address to;
+  int rows;  // this and the next are of one expert
+  int tiles;
 };
 
 #endif

@@ -10,7 +10,7 @@ layout(local_size_x_id = 0) in;  // a block's rows
 void main() {
   const int token = int(gl_WorkGroupID.x);
   int row_block = int(gl_WorkGroupID.y);
-  const ManyPart part = find_part(row_block, int(gl_WorkGroupSize.x));
+  const PartArgs part = find_part(row_block, int(gl_WorkGroupSize.x));
   const int row = row_block * args.block_rows + own_index();
   if (token >= row_count(args.rows) || row >= part.rows) return;
   const uint at = gl_WorkGroupID.y * args.block_rows + own_index();
